@@ -1,0 +1,39 @@
+export const COLLECTOR_NAMES = ["sockets", "owners", "selinux", "network", "netfilter", "ipvs", "kubernetes"] as const;
+export type CollectorName = (typeof COLLECTOR_NAMES)[number];
+
+export const COLLECTOR_STATUSES = ["ok", "absent", "disabled", "partial", "failed"] as const;
+export type CollectorStatus = (typeof COLLECTOR_STATUSES)[number];
+
+export interface HostPaths {
+  readonly procfs: string;
+  readonly sysfs: string;
+  readonly rootfs: string;
+}
+
+export interface CollectOptions {
+  readonly paths: HostPaths;
+  readonly disabled: readonly CollectorName[];
+  /** False reads /proc only. */
+  readonly netlink: boolean;
+  /** True for the agent, which scans again and again; false for a single pass. */
+  readonly continuous: boolean;
+  readonly nodeName?: string | undefined;
+  readonly kubeconfig?: string | undefined;
+  readonly caFile?: string | undefined;
+}
+
+/** `partial` and `failed` need a `detail` with the cause and the remedy. On the others it is a note. */
+export interface Reading<T> {
+  readonly status: Exclude<CollectorStatus, "disabled">;
+  readonly detail?: string | undefined;
+  readonly facts?: T | undefined;
+}
+
+/**
+ * Lives as long as the process, and may remember things between scans. The runner times it and turns a throw into
+ * `failed`. Returning the very same `facts` object tells later stages that nothing changed.
+ */
+export interface Collector<T, Input = void> {
+  read(input: Input): Promise<Reading<T>>;
+  close?(): void;
+}

@@ -1,0 +1,59 @@
+import { ADDRESS_BITS, type Address, type Family, formatAddress, parseAddress } from "./address.ts";
+import { contains, type Range, type Ranges, rangesOf } from "./ranges.ts";
+
+export interface Network {
+  readonly family: Family;
+  readonly range: Range;
+}
+
+/** Addresses of both families. */
+export type AddressSet = Readonly<Record<Family, Ranges>>;
+
+export function networkOf({ family, value }: Address, prefixLength: number): Network {
+  const hostMask = (1n << BigInt(ADDRESS_BITS[family] - prefixLength)) - 1n;
+  return { family, range: [value & ~hostMask, value | hostMask] };
+}
+
+/** A CIDR, which may have host bits set, or a single address. */
+export function parseCidr(text: string): Network | undefined {
+  const slash = text.indexOf("/");
+  const address = parseAddress(slash < 0 ? text : text.slice(0, slash));
+  if (address === undefined) return undefined;
+  if (slash < 0) return { family: address.family, range: [address.value, address.value] };
+  const length = text.slice(slash + 1);
+  const isValid = /^\d{1,3}$/.test(length) && Number(length) <= ADDRESS_BITS[address.family];
+  return isValid ? networkOf(address, Number(length)) : undefined;
+}
+
+/** For text that is already validated: anything that is no CIDR or address is left out. */
+export function addressSet(cidrs: Iterable<string>): AddressSet {
+  const ranges: Record<Family, Range[]> = { 4: [], 6: [] };
+  for (const cidr of cidrs) {
+    const network = parseCidr(cidr);
+    if (network !== undefined) ranges[network.family].push(network.range);
+  }
+  return { 4: rangesOf(ranges[4]), 6: rangesOf(ranges[6]) };
+}
+
+export function includesAddress(set: AddressSet, text: string): boolean {
+  const address = parseAddress(text);
+  return address !== undefined && contains(set[address.family], address.value);
+}
+
+/** The fewest CIDRs that cover exactly these addresses, in order. */
+export function toCidrs(family: Family, set: Ranges): string[] {
+  const cidrs: string[] = [];
+  for (const [first, last] of set) {
+    for (let start = first; start <= last; ) {
+      const alignment = start === 0n ? ADDRESS_BITS[family] : log2(start & -start);
+      const hostBits = Math.min(alignment, log2(last - start + 1n));
+      cidrs.push(`${formatAddress({ family, value: start })}/${ADDRESS_BITS[family] - hostBits}`);
+      start += 1n << BigInt(hostBits);
+    }
+  }
+  return cidrs;
+}
+
+function log2(value: bigint): number {
+  return value.toString(2).length - 1;
+}

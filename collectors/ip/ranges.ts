@@ -1,0 +1,110 @@
+/** Inclusive bounds. */
+export type Range = readonly [low: bigint, high: bigint];
+
+/** A set of integers (addresses, ports, marks) as sorted ranges that neither overlap nor touch. */
+export type Ranges = readonly Range[];
+
+export const NOTHING: Ranges = [];
+
+export function span(low: bigint, high: bigint): Ranges {
+  return low <= high ? [[low, high]] : NOTHING;
+}
+
+export function only(value: bigint): Ranges {
+  return [[value, value]];
+}
+
+/** The set covered by ranges given in any order. */
+export function rangesOf(ranges: Iterable<Range>): Ranges {
+  const sorted = [...ranges].sort((a, b) => (a[0] < b[0] ? -1 : a[0] > b[0] ? 1 : 0));
+  const merged: Range[] = [];
+  for (const range of sorted) {
+    if (range[0] > range[1]) continue;
+    const last = merged[merged.length - 1];
+    if (last === undefined || range[0] > last[1] + 1n) merged.push(range);
+    else if (range[1] > last[1]) merged[merged.length - 1] = [last[0], range[1]];
+  }
+  return merged;
+}
+
+export function union(a: Ranges, b: Ranges): Ranges {
+  if (a.length === 0 || a === b) return b;
+  return b.length === 0 ? a : rangesOf([...a, ...b]);
+}
+
+/** The index of the first range that ends at or after `value`. */
+export function seek(set: Ranges, value: bigint): number {
+  let low = 0;
+  let high = set.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((set[middle] as Range)[1] < value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export function contains(set: Ranges, value: bigint): boolean {
+  const range = set[seek(set, value)];
+  return range !== undefined && range[0] <= value;
+}
+
+/** Costs in proportion to the smaller set, so that one port can be held against thousands. */
+export function intersect(a: Ranges, b: Ranges): Ranges {
+  if (a.length > b.length) return intersect(b, a);
+  const common: Range[] = [];
+  for (const [low, high] of a) {
+    for (let index = seek(b, low); index < b.length; index++) {
+      const other = b[index] as Range;
+      if (other[0] > high) break;
+      common.push([other[0] > low ? other[0] : low, other[1] < high ? other[1] : high]);
+    }
+  }
+  return common;
+}
+
+export function overlaps(a: Ranges, b: Ranges): boolean {
+  if (a.length > b.length) return overlaps(b, a);
+  return a.some((range) => {
+    const other = b[seek(b, range[0])];
+    return other !== undefined && other[0] <= range[1];
+  });
+}
+
+export function subtract(set: Ranges, removed: Ranges): Ranges {
+  if (removed.length === 0) return set;
+  const left: Range[] = [];
+  for (const range of set) {
+    let low = range[0];
+    for (let index = seek(removed, low); index < removed.length; index++) {
+      const cut = removed[index] as Range;
+      if (cut[0] > range[1]) break;
+      if (cut[0] > low) left.push([low, cut[0] - 1n]);
+      low = cut[1] + 1n;
+    }
+    if (low === range[0]) left.push(range);
+    else if (low <= range[1]) left.push([low, range[1]]);
+  }
+  return left;
+}
+
+export function isSubset(inner: Ranges, outer: Ranges): boolean {
+  return inner.every((range) => {
+    const around = outer[seek(outer, range[0])];
+    return around !== undefined && around[0] <= range[0] && around[1] >= range[1];
+  });
+}
+
+export function equal(a: Ranges, b: Ranges): boolean {
+  return a === b || (a.length === b.length && a.every((range, i) => range[0] === b[i]?.[0] && range[1] === b[i]?.[1]));
+}
+
+/** The set's one member, if it has exactly one. */
+export function soleMember(set: Ranges): bigint | undefined {
+  const range = set[0];
+  return set.length === 1 && range !== undefined && range[0] === range[1] ? range[0] : undefined;
+}
+
+export function size(set: Ranges): bigint {
+  return set.reduce((total, [low, high]) => total + high - low + 1n, 0n);
+}

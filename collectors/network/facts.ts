@@ -1,0 +1,65 @@
+import * as z from "zod";
+import { addressSchema, cidrSchema, familySchema, portSchema } from "../ip/schema.ts";
+
+const interfaceSchema = z.object({
+  name: z.string(),
+  index: z.number(),
+  zone: z.enum(["loopback", "container", "external"]),
+  /** Administratively up, with or without a carrier. */
+  up: z.boolean(),
+  /** The link type, such as `bridge`, `veth`, `dummy` or `vrf`. A physical device has none. */
+  kind: z.string().optional(),
+  /** The bridge, bond or VRF that it is a member of. */
+  master: z.string().optional(),
+  addresses: z.array(z.object({ address: addressSchema, prefixLength: z.int().min(0).max(128) })),
+  /** The settings in effect, with `conf/all` already folded in as the kernel does it. */
+  forwardsIpv4: z.boolean(),
+  forwardsIpv6: z.boolean(),
+  routeLocalnet: z.boolean(),
+  rpFilter: z.number(),
+});
+
+/** From every table, `local` (255) included. */
+const routeSchema = z.object({
+  family: familySchema,
+  table: z.number(),
+  /** As `ip route` names it: unicast, local, broadcast, anycast, multicast, blackhole, unreachable, prohibit, throw. */
+  type: z.string(),
+  destination: cidrSchema,
+  metric: z.number(),
+  /** One for each next hop. */
+  interfaces: z.array(z.string()),
+  gateway: addressSchema.optional(),
+});
+
+const routingRuleSchema = z.object({
+  family: familySchema,
+  priority: z.number(),
+  action: z.enum(["lookup", "goto", "nop", "refuse"]),
+  /** The table for `lookup`, the priority for `goto`. */
+  target: z.number().optional(),
+  invert: z.boolean().optional(),
+  from: cidrSchema.optional(),
+  to: cidrSchema.optional(),
+  mark: z.object({ value: z.number(), mask: z.number() }).optional(),
+  inputInterface: z.string().optional(),
+  outputInterface: z.string().optional(),
+  protocolNumber: z.number().optional(),
+  destinationPorts: z.tuple([portSchema, portSchema]).optional(),
+  suppressPrefixLength: z.number().optional(),
+  /** A selector that is not listed above, by its `ip rule` name. */
+  otherSelector: z.string().optional(),
+});
+
+export const networkFactsSchema = z.object({
+  interfaces: z.array(interfaceSchema),
+  routes: z.array(routeSchema),
+  /** Left out where they could not be read; the kernel's defaults are then assumed. */
+  rules: z.array(routingRuleSchema).optional(),
+});
+
+export type NetworkInterface = z.infer<typeof interfaceSchema>;
+export type Zone = NetworkInterface["zone"];
+export type Route = z.infer<typeof routeSchema>;
+export type RoutingRule = z.infer<typeof routingRuleSchema>;
+export type NetworkFacts = z.infer<typeof networkFactsSchema>;

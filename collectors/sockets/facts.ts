@@ -1,0 +1,24 @@
+import * as z from "zod";
+import { addressSchema, portSchema, protocolSchema } from "../ip/schema.ts";
+
+const listenerSchema = z.object({
+  protocol: protocolSchema,
+  /** Canonical text. An IPv4-mapped address is given as IPv4. */
+  address: addressSchema,
+  port: portSchema,
+  inode: z.number(),
+  uid: z.number(),
+  /** Only netlink tells this. A `::` socket without it is taken to answer on IPv4 too. */
+  v6only: z.boolean().optional(),
+  /** The index of the interface that the socket is bound to. */
+  deviceIndex: z.number().optional(),
+});
+
+export const socketFactsSchema = z.object({
+  listeners: z.array(listenerSchema),
+  /** `ip_local_port_range` */
+  ephemeralPorts: z.tuple([portSchema, portSchema]),
+});
+
+export type Listener = z.infer<typeof listenerSchema>;
+export type SocketFacts = z.infer<typeof socketFactsSchema>;

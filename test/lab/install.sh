@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Installs what the lab tests run. Servers are unpacked into a cache, so that none starts on this machine.
+set -euo pipefail
+source "$(dirname "$0")/../../scripts/install-tools.sh"
+
+require_root
+install_debian_packages iproute2 iptables nftables ipset conntrack util-linux procps python3 openssl curl \
+  chromium fonts-dejavu-core
+# From Debian 13 on, promtool has a package of its own.
+unpack_debian_packages monitoring prometheus prometheus-alertmanager $(apt-cache pkgnames promtool)
+install_conda_packages kubernetes-1.34 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 \
+  etcd kubernetes-helm
+install_conda_packages kubernetes-1.23 kubernetes-server=1.23.6 kubernetes-node=1.23.6 kubernetes-client=1.23.6

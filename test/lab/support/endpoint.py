@@ -1,0 +1,103 @@
+"""Both ends of a lab connection. Node cannot bind to a device, or answer UDP from the address that was asked.
+
+    endpoint.py listen NAME   reads a JSON list of sockets, opens them, prints "listening", and answers for ever
+    endpoint.py probe SECONDS reads a JSON list of targets, and prints a JSON list: did each answer in time?
+"""
+
+import json
+import resource
+import select
+import socket
+import sys
+import time
+
+IP_PKTINFO = 8
+IP_TRANSPARENT = 19
+IPV6_TRANSPARENT = 75
+
+
+def socket_for(spec):
+    kind = socket.SOCK_DGRAM if spec["protocol"] == "udp" else socket.SOCK_STREAM
+    number = socket.IPPROTO_SCTP if spec["protocol"] == "sctp" else 0
+    return socket.socket(socket.AF_INET6 if ":" in spec["address"] else socket.AF_INET, kind | socket.SOCK_NONBLOCK, number)
+
+
+def open_listener(spec):
+    sock = socket_for(spec)
+    is_ipv6 = sock.family == socket.AF_INET6
+    options = [(socket.SOL_SOCKET, socket.SO_REUSEPORT, int(spec.get("reuseport", False)))]
+    if is_ipv6:
+        options.append((socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, int(spec.get("v6only", False))))
+    if "device" in spec:
+        options.append((socket.SOL_SOCKET, socket.SO_BINDTODEVICE, spec["device"].encode()))
+    if spec["protocol"] == "udp":
+        options.append((socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1) if is_ipv6 else (socket.IPPROTO_IP, IP_PKTINFO, 1))
+    else:
+        options.append((socket.SOL_SOCKET, socket.SO_REUSEADDR, 1))
+    for option in options:
+        sock.setsockopt(*option)
+    sock.bind((spec["address"], spec["port"]))
+    if spec["protocol"] != "udp":
+        sock.listen(1024)
+    return sock
+
+
+def answer(sock):
+    if sock.type == socket.SOCK_DGRAM:
+        payload, ancillary, _, client = sock.recvmsg(128, 512)
+        sock.sendmsg([payload], ancillary, 0, client)
+    else:
+        connection, _ = sock.accept()
+        connection.close()
+
+
+def listen(name, specs):
+    with open("/proc/self/comm", "w") as comm:
+        comm.write(name)
+    listeners = {sock.fileno(): sock for sock in map(open_listener, specs)}
+    poller = select.poll()
+    for descriptor in listeners:
+        poller.register(descriptor, select.POLLIN)
+    print("listening", flush=True)
+    while True:
+        for descriptor, _ in poller.poll():
+            try:
+                answer(listeners[descriptor])
+            except OSError:
+                continue  # The client gave up, or a rule refused the reply.
+
+
+def start_probe(spec):
+    sock = socket_for(spec)
+    if "source" in spec:
+        sock.setsockopt(*((socket.IPPROTO_IPV6, IPV6_TRANSPARENT) if ":" in spec["source"] else (socket.IPPROTO_IP, IP_TRANSPARENT)), 1)
+        sock.bind((spec["source"], 0))
+    try:
+        sock.connect((spec["address"], spec["port"]))
+        if spec["protocol"] == "udp":
+            sock.send(b"?")
+    except BlockingIOError:
+        pass
+    except OSError:
+        return None
+    return sock
+
+
+def probe(seconds, specs):
+    sockets = [start_probe(spec) for spec in specs]
+    waiting = {sock.fileno(): sock for sock in sockets if sock}
+    poller = select.poll()
+    for descriptor, sock in waiting.items():
+        poller.register(descriptor, select.POLLIN if sock.type == socket.SOCK_DGRAM else select.POLLOUT)
+    answered = set()
+    end = time.monotonic() + float(seconds)
+    while waiting and (left := end - time.monotonic()) > 0:
+        for descriptor, _ in poller.poll(left * 1000):
+            poller.unregister(descriptor)
+            if waiting.pop(descriptor).getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == 0:
+                answered.add(descriptor)
+    print(json.dumps([sock is not None and sock.fileno() in answered for sock in sockets]))
+
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+{"listen": listen, "probe": probe}[sys.argv[1]](sys.argv[2], json.load(sys.stdin))
