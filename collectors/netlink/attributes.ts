@@ -1,0 +1,33 @@
+import { aligned, readU16, readU32 } from "./bytes.ts";
+
+export type Attributes = ReadonlyMap<number, Buffer>;
+
+const HEADER_SIZE = 4;
+/** Less the flags for "nested" and "network byte order". */
+const TYPE_MASK = 0x3fff;
+
+/** The attributes from `offset` to the end, by type. As in the kernel, one with an impossible length ends the list. */
+export function parseAttributes(buffer: Buffer, offset: number): Map<number, Buffer> {
+  const attributes = new Map<number, Buffer>();
+  for (let start = offset; start + HEADER_SIZE <= buffer.length; ) {
+    const length = readU16(buffer, start);
+    if (length < HEADER_SIZE || start + length > buffer.length) break;
+    attributes.set(readU16(buffer, start + 2) & TYPE_MASK, buffer.subarray(start + HEADER_SIZE, start + length));
+    start += aligned(length);
+  }
+  return attributes;
+}
+
+export function nestedAttributes(attributes: Attributes, type: number): Attributes {
+  return parseAttributes(attributes.get(type) ?? Buffer.alloc(0), 0);
+}
+
+/** A 32-bit attribute in the machine's byte order. */
+export function numberAttribute(attributes: Attributes, type: number): number | undefined {
+  const value = attributes.get(type);
+  return value !== undefined && value.length >= 4 ? readU32(value) : undefined;
+}
+
+export function textAttribute(attributes: Attributes, type: number): string | undefined {
+  return attributes.get(type)?.toString().split("\0", 1)[0];
+}

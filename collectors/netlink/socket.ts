@@ -1,0 +1,181 @@
+import { getSystemErrorName } from "node:util";
+import { codeOf } from "../errors.ts";
+import { type Libc, loadLibc } from "../node/libc.ts";
+import { aligned, readU16, readU32, writeU16, writeU32 } from "./bytes.ts";
+
+export const NETLINK_ROUTE = 0;
+export const NETLINK_SOCK_DIAG = 4;
+export const NETLINK_NETFILTER = 12;
+
+export const NLM_F_REQUEST = 0x1;
+export const NLM_F_DUMP = 0x300;
+const NLM_F_MULTI = 0x2;
+const NLM_F_DUMP_INTR = 0x10;
+const NLMSG_ERROR = 2;
+const NLMSG_DONE = 3;
+const HEADER_SIZE = 16;
+
+const AF_NETLINK = 16;
+const SOCK_RAW = 3;
+const SOCK_CLOEXEC = 0x80000;
+const MSG_DONTWAIT = 0x40;
+const MSG_TRUNC = 0x20;
+
+const DUMP_ATTEMPTS = 8;
+
+export interface NetlinkMessage {
+  readonly type: number;
+  readonly payload: Buffer;
+}
+
+/** Sees one message's payload, from `start` to `end` of a buffer that the next message overwrites. */
+export type MessageVisitor = (buffer: Buffer, start: number, end: number, type: number) => void;
+
+/** Errors carry the errno name as their `code`. NLM_F_REQUEST is always added to the flags. */
+export interface NetlinkSocket {
+  /** The whole answer. A dump that a change interrupted is asked for again. */
+  request(type: number, flags: number, payload: Buffer): NetlinkMessage[];
+  /** Like `request`, but copies nothing and does not ask again. */
+  visit(type: number, flags: number, payload: Buffer, visitor: MessageVisitor): void;
+  close(): void;
+}
+
+export interface NetlinkSubscription {
+  /** Whether the kernel has announced anything since the last call. */
+  hasNews(): boolean;
+  close(): void;
+}
+
+// The kernel fills at most 32 KiB at a time, unless one message is larger. All calls are synchronous, so one serves.
+const inbox = Buffer.allocUnsafeSlow(128 * 1024);
+
+/** Speaks to our own network namespace. Undefined without koffi, or where netlink is refused. */
+export async function openNetlink(protocol: number): Promise<NetlinkSocket | undefined> {
+  const channel = openChannel(await loadLibc(), protocol);
+  if (channel === undefined) return undefined;
+  let sequence = 0;
+
+  function visit(type: number, flags: number, payload: Buffer, visitor: MessageVisitor): void {
+    const open = channel as Channel;
+    sequence = (sequence % 0x7fffffff) + 1;
+    try {
+      open.send(frame(type, flags | NLM_F_REQUEST, sequence, payload));
+      readAnswer(open, sequence, visitor);
+    } catch (error) {
+      // A dump that is left unread would make the socket refuse the next one.
+      open.drain();
+      throw error;
+    }
+  }
+
+  function request(type: number, flags: number, payload: Buffer): NetlinkMessage[] {
+    for (let attempt = 1; ; attempt++) {
+      const messages: NetlinkMessage[] = [];
+      try {
+        visit(type, flags, payload, (buffer, start, end, answerType) => {
+          messages.push({ type: answerType, payload: Buffer.from(buffer.subarray(start, end)) });
+        });
+        return messages;
+      } catch (error) {
+        if (codeOf(error) !== "EINTR" || attempt === DUMP_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  return { request, visit, close: channel.close };
+}
+
+/** Joins multicast groups, which are numbered from 1 to 32. */
+export async function subscribe(protocol: number, groups: readonly number[]): Promise<NetlinkSubscription | undefined> {
+  const channel = openChannel(await loadLibc(), protocol);
+  if (channel === undefined) return undefined;
+  if (channel.bind(groups.reduce((mask, group) => mask + 2 ** (group - 1), 0))) {
+    return { hasNews: channel.drain, close: channel.close };
+  }
+  channel.close();
+  return undefined;
+}
+
+interface Channel {
+  bind(groupMask: number): boolean;
+  send(message: Buffer): void;
+  /** Fills the inbox, and gives the length. */
+  receive(): number;
+  /** Discards all that waits, and tells whether there was anything. */
+  drain(): boolean;
+  close(): void;
+}
+
+// No call waits: the kernel answers within send(), and prepares the next part of a dump within recv().
+function openChannel(libc: Libc | undefined, protocol: number): Channel | undefined {
+  if (libc === undefined) return undefined;
+  let fd = libc.func("int socket(int, int, int)")(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
+  if (fd < 0) return undefined;
+  const send = libc.func("long send(int, const void *, size_t, int)");
+  const recv = libc.func("long recv(int, void *, size_t, int)");
+  return {
+    bind(groupMask: number): boolean {
+      const address = Buffer.alloc(12);
+      writeU16(address, AF_NETLINK, 0);
+      writeU32(address, groupMask, 8);
+      return libc.func("int bind(int, const void *, unsigned int)")(fd, address, address.length) === 0;
+    },
+    send(message: Buffer): void {
+      if (send(fd, message, message.length, MSG_DONTWAIT) < 0) throw netlinkError(libc.errorName());
+    },
+    receive(): number {
+      const length = recv(fd, inbox, inbox.length, MSG_DONTWAIT | MSG_TRUNC);
+      if (length < 0) throw netlinkError(libc.errorName());
+      if (length < HEADER_SIZE || length > inbox.length) throw netlinkError("EMSGSIZE");
+      return length;
+    },
+    drain(): boolean {
+      for (let found = false; ; found = true) {
+        if (recv(fd, inbox, inbox.length, MSG_DONTWAIT) >= 0) continue;
+        // ENOBUFS says that announcements were lost, and comes before those that were not.
+        const error = libc.errorName();
+        if (error !== "ENOBUFS") return found || error !== "EAGAIN";
+      }
+    },
+    close(): void {
+      if (fd >= 0) libc.func("int close(int)")(fd);
+      fd = -1;
+    },
+  };
+}
+
+function frame(type: number, flags: number, sequence: number, payload: Buffer): Buffer {
+  const message = Buffer.allocUnsafe(HEADER_SIZE + payload.length).fill(0, 0, HEADER_SIZE);
+  writeU32(message, message.length, 0);
+  writeU16(message, type, 4);
+  writeU16(message, flags, 6);
+  writeU32(message, sequence, 8);
+  message.set(payload, HEADER_SIZE);
+  return message;
+}
+
+function readAnswer(channel: Channel, sequence: number, visitor: MessageVisitor): void {
+  for (;;) {
+    const length = channel.receive();
+    for (let start = 0, size = 0; start + HEADER_SIZE <= length; start += aligned(size)) {
+      size = readU32(inbox, start);
+      if (size < HEADER_SIZE || start + size > length) throw netlinkError("EBADMSG");
+      // Left over from an earlier request, such as its acknowledgement.
+      if (readU32(inbox, start + 8) !== sequence) continue;
+      const type = readU16(inbox, start + 4);
+      const flags = readU16(inbox, start + 6);
+      if (flags & NLM_F_DUMP_INTR) throw netlinkError("EINTR");
+      if (type === NLMSG_ERROR || type === NLMSG_DONE) {
+        const errno = size >= HEADER_SIZE + 4 ? readU32(inbox, start + HEADER_SIZE) | 0 : 0;
+        if (errno < 0) throw netlinkError(getSystemErrorName(errno));
+        return;
+      }
+      visitor(inbox, start + HEADER_SIZE, start + size, type);
+      if (!(flags & NLM_F_MULTI)) return;
+    }
+  }
+}
+
+function netlinkError(code: string): Error {
+  return Object.assign(new Error(`netlink answered ${code}`), { code });
+}
