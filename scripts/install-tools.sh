@@ -51,3 +51,8 @@ install_conda_packages() {
   micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
   echo "$*" >"$folder/.contents"
 }
+
+install_kubernetes_1_34() {
+  install_conda_packages kubernetes-1.34 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 \
+    etcd kubernetes-helm
+}

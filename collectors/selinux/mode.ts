@@ -1,0 +1,44 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { HostPaths } from "../collector.ts";
+import { codeOf } from "../errors.ts";
+import { readLabel } from "./label.ts";
+
+export type SecurityState =
+  | { readonly mode: "enforcing" | "permissive"; readonly selinuxfs: string }
+  | { readonly mode: "disabled"; readonly apparmor: boolean }
+  | { readonly mode: "unknown"; readonly cause: string };
+
+function hasNoPolicy(selinuxfs: string): boolean {
+  return existsSync(join(selinuxfs, "class")) && !existsSync(join(selinuxfs, "class/process"));
+}
+
+function readEnforce(sysfs: string): SecurityState | undefined {
+  const selinuxfs = join(sysfs, "fs/selinux");
+  const file = join(selinuxfs, "enforce");
+  try {
+    const value = readFileSync(file, "utf8").trim();
+    if (value !== "0" && value !== "1") return { mode: "unknown", cause: `${file} holds neither 0 nor 1` };
+    // Until a policy is loaded the file says 0, and there are no classes.
+    if (value === "0" && hasNoPolicy(selinuxfs)) return { mode: "disabled", apparmor: false };
+    return { mode: value === "1" ? "enforcing" : "permissive", selinuxfs };
+  } catch (error) {
+    const code = codeOf(error);
+    return code === "ENOENT" ? undefined : { mode: "unknown", cause: `${file} cannot be read (${code})` };
+  }
+}
+
+/** A pod has no selinuxfs of its own, so it looks through init's root. Failing that, labels tell which module runs. */
+export function readSecurityState({ procfs, sysfs, rootfs }: HostPaths): SecurityState {
+  const own = readEnforce(sysfs);
+  const states = [own, readEnforce(join(procfs, "1/root/sys")), readEnforce(join(rootfs, "sys"))];
+  const known = states.find((state) => state && state.mode !== "unknown") ?? own;
+  if (known) return known;
+
+  const ofInit = readLabel(procfs, 1);
+  const label = typeof ofInit === "object" ? ofInit : readLabel(procfs, "self");
+  if (typeof label === "object" && !label.selinuxContext) return { mode: "disabled", apparmor: "apparmor" in label };
+  // A kernel built without security modules has no attr folder at all.
+  if (ofInit === "gone" && label === "gone") return { mode: "disabled", apparmor: false };
+  return states.find(Boolean) ?? { mode: "unknown", cause: "/sys/fs/selinux is not visible" };
+}
