@@ -1,13 +1,20 @@
 import * as z from "zod";
 import { addressSchema, cidrSchema, portSchema, protocolSchema } from "../ip/schema.ts";
 
+const servicePortSchema = z.object({
+  name: z.string().optional(),
+  protocol: protocolSchema,
+  port: portSchema,
+  nodePort: portSchema.optional(),
+});
+
 const serviceSchema = z.object({
   namespace: z.string(),
   name: z.string(),
   clusterAddresses: z.array(addressSchema),
   /** External and load-balancer addresses. */
   externalAddresses: z.array(addressSchema),
-  ports: z.array(z.object({ protocol: protocolSchema, port: portSchema, nodePort: portSchema.optional() })),
+  ports: z.array(servicePortSchema),
   healthCheckNodePort: portSchema.optional(),
   /** The `portscope/scope` annotation, as written. */
   scopeAnnotation: z.string().optional(),
@@ -19,23 +26,85 @@ const nodeSchema = z.object({
   podCidrs: z.array(cidrSchema),
 });
 
+/** The few settings that are taken from a controller's arguments. */
+const ingressNginxSchema = z.object({
+  sslPassthrough: z.boolean(),
+  /** Where nginx listens while the controller takes the HTTPS port for passthrough. */
+  sslProxyPort: portSchema,
+  className: z.string(),
+  servesClassless: z.boolean(),
+  /** Left out when it serves every namespace. */
+  watchedNamespace: z.string().optional(),
+});
+
+const podSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  /** As its cgroup has it: for a static pod, the config hash. */
+  uid: z.string(),
+  workload: z.string(),
+  /** Deployment, DaemonSet and so on. `Pod` for a bare or static one. */
+  workloadKind: z.string(),
+  hostNetwork: z.boolean(),
+  addresses: z.array(addressSchema),
+  /** Forwarded ports only: a hostNetwork pod has none. */
+  hostPorts: z.array(z.object({ protocol: protocolSchema, port: portSchema, address: addressSchema.optional() })),
+  ingressNginx: ingressNginxSchema.optional(),
+});
+
+const ingressSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  className: z.string().optional(),
+  sslPassthrough: z.boolean(),
+  rules: z.array(z.object({ host: z.string().optional(), paths: z.array(z.string()) })),
+  /** A Service's port goes by number or by name. */
+  backends: z.array(z.object({ service: z.string(), port: z.union([portSchema, z.string()]) })),
+});
+
 const kubeProxySettingsSchema = z.object({
   /** Where they were read: a ConfigMap, a file or a process's flags, in words fit for a message. */
   source: z.string(),
+  origin: z.enum(["configmap", "file", "flags", "k3s"]).optional(),
   mode: z.string(),
+  /** CIDRs, addresses and kube-proxy's own words. */
   nodePortAddresses: z.array(z.string()),
   localhostNodePorts: z.boolean().optional(),
   clusterCidrs: z.array(cidrSchema),
+  /** Left out when it is a wildcard. It binds nothing, but stands in for the node's primary address. */
+  bindAddress: addressSchema.optional(),
+  /** A key or flag that looks meant for the NodePort scope, and that kube-proxy ignores. */
+  ignoredKey: z.string().optional(),
+  /** Why kube-proxy would refuse to start with these settings. */
+  invalid: z.string().optional(),
+  /** The running kube-proxy has no `--config`, so it does not read the ConfigMap. */
+  unused: z.literal(true).optional(),
 });
 
 /** A part that could not be read is left out; an empty list means that there are none. */
 export const kubernetesFactsSchema = z.object({
+  /** Those that have an address. */
   services: z.array(serviceSchema).optional(),
   node: nodeSchema.optional(),
+  /** This node's unfinished pods that use the host's network or a hostPort, or that run ingress-nginx. */
+  pods: z.array(podSchema).optional(),
+  /** Read only where an ingress-nginx controller runs. */
+  ingresses: z.array(ingressSchema).optional(),
   /** From kube-proxy's ConfigMap, else its config file or flags. */
   kubeProxy: kubeProxySettingsSchema.optional(),
+  /** What serves NodePorts here, where that is something whose state cannot be read. */
+  dataPlane: z.enum(["cilium", "calico", "ovn"]).optional(),
+  /** While the API is away: when the oldest of its data was last known to be current. */
+  staleSince: z.iso.datetime().optional(),
+  /** Forwards, as `kind/protocol/port`, that have been without a Service or pod too briefly to be called stale. */
+  unsettledForwards: z.array(z.string()).optional(),
 });
 
 export type Service = z.infer<typeof serviceSchema>;
+export type ClusterNode = z.infer<typeof nodeSchema>;
+export type IngressNginx = z.infer<typeof ingressNginxSchema>;
+export type Pod = z.infer<typeof podSchema>;
+export type Ingress = z.infer<typeof ingressSchema>;
 export type KubeProxySettings = z.infer<typeof kubeProxySettingsSchema>;
 export type KubernetesFacts = z.infer<typeof kubernetesFactsSchema>;
+export type DataPlane = NonNullable<KubernetesFacts["dataPlane"]>;
