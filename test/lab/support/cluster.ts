@@ -26,10 +26,11 @@ function writeKubeconfig(cluster, user) {
 /**
  * A real control plane on a testbed's `node`, which it knows as the Node `node-a`. It all ends when the host closes.
  * `version` is "1.34" or "1.23". `address` is where the API server listens: 127.0.0.1, or eth1's 10.77.0.10.
+ * Turn `registerNode` off when a kubelet will make the Node.
  */
 export async function startCluster(
   node,
-  { version = "1.34", address = "127.0.0.1", apiServerFlags = [], nodeLabels = {} } = {},
+  { version = "1.34", address = "127.0.0.1", apiServerFlags = [], nodeLabels = {}, registerNode = true } = {},
 ) {
   const controlPlane = await startControlPlane(node, { version, address, apiServerFlags });
   const { url, caFile } = controlPlane;
@@ -108,24 +109,27 @@ export async function startCluster(
     /** See cluster/kube-proxy.ts. As in `startKubeProxy({ mode: "nftables", nodePortAddresses: ["primary"] })`. */
     startKubeProxy: (settings = {}, options = {}) => startKubeProxy(cluster, settings, options),
 
-    /** It acts under its own ServiceAccount, as in a real cluster: an administrator would pass every admission policy. */
-    startDaemonSetController: () =>
+    /** Each acts under its own ServiceAccount, as in a real cluster: an administrator passes every admission policy. */
+    startControllers: (controllers) =>
       startServer(
         node,
         [
           clusterTool("kube-controller-manager"),
           `--kubeconfig=${adminKubeconfig}`,
-          "--controllers=daemonset",
+          `--controllers=${controllers.join(",")}`,
+          `--root-ca-file=${caFile}`,
           "--use-service-account-credentials",
           "--leader-elect=false",
           "--secure-port=0",
         ],
-        (running) => assert.match(running.stderr, /Starting daemon sets controller/),
+        (running) => assert.match(running.stderr, /Caches are synced/),
       ),
+
+    startDaemonSetController: () => cluster.startControllers(["daemonset"]),
   };
-  await cluster.kubectl(
-    ["create", "--validate=false", "--filename=-"],
-    JSON.stringify(nodeObject(NODE_NAME, nodeLabels)),
-  );
+  if (registerNode) {
+    const object = JSON.stringify(nodeObject(NODE_NAME, nodeLabels));
+    await cluster.kubectl(["create", "--validate=false", "--filename=-"], object);
+  }
   return cluster;
 }

@@ -25,7 +25,13 @@ export async function startControlPlane(node, { version, address, apiServerFlags
   });
   const file = (name) => join(folder, name);
   const authority = await createAuthority("Lab cluster CA");
-  const serving = await authority.issue("kubernetes.default.svc", "localhost", "127.0.0.1", ...LINKS.peer.node);
+  const serving = await authority.issue(
+    "kubernetes.default.svc",
+    "localhost",
+    "127.0.0.1",
+    "10.96.0.1",
+    ...LINKS.peer.node,
+  );
   const url = `https://${address}:6443`;
   const curl = (...args) => node.output(["curl", "-fsS", "--noproxy", "*", "--max-time", "20", ...args]);
 
@@ -43,7 +49,7 @@ export async function startControlPlane(node, { version, address, apiServerFlags
     () => curl(`${ETCD}/health`),
   );
 
-  let apiServer;
+  let apiServer = null;
   async function startApiServer() {
     apiServer = await startServer(
       node,

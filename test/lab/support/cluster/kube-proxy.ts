@@ -38,8 +38,8 @@ async function raiseBarrier(cluster, mode) {
 /** Real kube-proxy with `settings` laid over its configuration. Resolves once its rules are in the kernel. */
 export async function startKubeProxy(cluster, settings = {}, { configMap = true, flags = [] } = {}) {
   const configFile = join(scratch(), "config.conf");
-  let running;
-  let config;
+  let running = null;
+  let config = settings;
 
   const kubeProxy = {
     configFile,
@@ -74,6 +74,6 @@ export async function startKubeProxy(cluster, settings = {}, { configMap = true,
     /** Resolves once every Service change made so far is in the kernel. */
     synced: async () => eventually(await raiseBarrier(cluster, config.mode)),
   };
-  await kubeProxy.start(settings);
+  await kubeProxy.start();
   return kubeProxy;
 }
