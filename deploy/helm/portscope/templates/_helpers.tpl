@@ -1,0 +1,67 @@
+{{/* Pod Security must allow privileged pods wherever we run, and "default" is no place for that. */}}
+{{- define "portscope.namespace" -}}
+{{ eq .Release.Namespace "default" | ternary "portscope" .Release.Namespace }}
+{{- end }}
+
+{{/* Names are fixed: the pods take a port on every node, so a cluster holds one release. */}}
+{{- define "portscope.labels" -}}
+app.kubernetes.io/name: portscope
+{{- end }}
+
+{{- define "portscope.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "portscope.capabilities" -}}
+[{{ if eq .Values.tier "full" }}DAC_READ_SEARCH, NET_ADMIN, NET_RAW, SYS_PTRACE{{ end }}]
+{{- end }}
+
+{{- define "portscope.volumeKinds" -}}
+[configMap, downwardAPI, emptyDir, projected, secret]
+{{- end }}
+
+{{- define "portscope.caBundleConfigMap" -}}
+{{ .Values.caBundle.injectedByOpenShift | ternary "portscope-trusted-ca" .Values.caBundle.configMapName }}
+{{- end }}
+
+{{/* Gives the ServiceAccount the Role or ClusterRole .name. Takes root, kind, name and, for a Role, namespace. */}}
+{{- define "portscope.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels:
+    {{- include "portscope.labels" .root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: portscope
+    namespace: {{ include "portscope.namespace" .root }}
+{{- end }}
+
+{{/* Lets the ServiceAccount use the admission policy named portscope. Takes root, name, group and resource. */}}
+{{- define "portscope.useAdmissionPolicy" -}}
+{{- $namespace := include "portscope.namespace" .root -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .name }}
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "portscope.labels" .root | nindent 4 }}
+rules:
+  - apiGroups: [{{ .group }}]
+    resources: [{{ .resource }}]
+    resourceNames: [portscope]
+    verbs: [use]
+---
+{{ include "portscope.binding" (dict "root" .root "kind" "Role" "name" .name "namespace" $namespace) }}
+{{- end }}

@@ -1,0 +1,39 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portscope
+  namespace: {{ include "portscope.namespace" . }}
+  labels:
+    {{- include "portscope.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portscope
+  labels:
+    {{- include "portscope.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, services]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch]
+---
+{{ include "portscope.binding" (dict "root" . "kind" "ClusterRole" "name" "portscope") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: portscope
+  namespace: kube-system
+  labels:
+    {{- include "portscope.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kube-proxy]
+    verbs: [list, watch]
+---
+{{ include "portscope.binding" (dict "root" . "kind" "Role" "name" "portscope" "namespace" "kube-system") }}

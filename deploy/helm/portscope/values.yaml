@@ -1,0 +1,93 @@
+image:
+  repository: portscope
+  # Empty: the chart's appVersion.
+  tag: ""
+  # As in sha256:…, and used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# full: sockets, owners, firewall rules and SELinux. The agent runs as root with four capabilities.
+# sockets-only: no root and no capability. It sees no rule and no owner, so every verdict is unknown.
+tier: full
+
+# The policy file's text: pass your own with --set-file policy=FILE. A change needs no restart.
+policy: |
+  version: 1
+  profiles: [auto]
+  # The addresses on which NodePorts may answer. Without it, kube-proxy's own setting is expected.
+  # nodePorts:
+  #   scope: [primary]
+
+interval: 10s
+
+# On each node's own IP. The built-in profile approves only 10710: allow any other in the policy.
+port: 10710
+
+# Also serve the full report, as HTML and JSON. Use it with tls.requireClientCertificate.
+enableReports: false
+
+agent:
+  extraArgs: []
+  extraEnv: []
+  resources:
+    requests: { cpu: 10m, memory: 128Mi }
+    limits: { memory: 512Mi }
+
+serve:
+  extraArgs: []
+  resources:
+    requests: { cpu: 5m, memory: 64Mi }
+    limits: { memory: 256Mi }
+
+tls:
+  # A Secret with tls.crt and tls.key. Empty: plain HTTP.
+  secretName: ""
+  # Admit only clients whose certificate the Secret's ca.crt signed.
+  requireClientCertificate: false
+
+# For the agent's outgoing connections.
+proxy:
+  httpsProxy: ""
+  # In place of httpsProxy, when the URL holds a password: a Secret with the key HTTPS_PROXY.
+  secretName: ""
+  noProxy: ""
+
+# CAs to trust beside the system's and the cluster's, such as an intercepting proxy's.
+caBundle:
+  configMapName: ""
+  key: ca-bundle.crt
+  # In place of configMapName: make a ConfigMap that OpenShift fills with the cluster's trusted bundle.
+  injectedByOpenShift: false
+
+podMonitor:
+  enabled: false
+  # kube-prometheus-stack selects on its release, as in { release: kube-prometheus-stack }.
+  labels: {}
+  # Empty: Prometheus's own.
+  interval: ""
+  # The PodMonitor's tlsConfig. Needed with tls.secretName.
+  tlsConfig: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# For OpenShift.
+securityContextConstraints:
+  enabled: false
+
+# For Kubernetes 1.24 and older.
+podSecurityPolicy:
+  enabled: false
+
+nodeSelector:
+  kubernetes.io/os: linux
+# A node with no agent is a node that nobody audits.
+tolerations:
+  - operator: Exists
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+maxUnavailable: 10%
