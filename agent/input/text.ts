@@ -1,0 +1,63 @@
+import { isUtf8 } from "node:buffer";
+import { open } from "node:fs/promises";
+import { ParseError } from "./parsed.ts";
+
+const CHUNK_BYTES = 1 << 16;
+
+/** Undefined once there are more than `maxBytes`. Pipes and devices have no size, so it counts as it reads. */
+export async function readBytes(path: string, maxBytes: number): Promise<Buffer | undefined> {
+  const file = await open(path);
+  try {
+    const { size } = await file.stat();
+    if (size > maxBytes) return undefined;
+    const chunks: Buffer[] = [];
+    for (let total = 0; total <= maxBytes; ) {
+      const chunk = Buffer.allocUnsafe(Math.max(size - total, CHUNK_BYTES));
+      const { bytesRead } = await file.read(chunk, 0, chunk.length);
+      if (bytesRead === 0) return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
+      // A copy, so that a pipe that gives a byte at a time does not pin a whole chunk for each.
+      chunks.push(bytesRead < chunk.length ? Buffer.from(chunk.subarray(0, bytesRead)) : chunk);
+      total += bytesRead;
+    }
+    return undefined;
+  } finally {
+    await file.close();
+  }
+}
+
+/** UTF-8 or UTF-16, with or without a byte-order mark, else Windows-1252. Every line ends in a line feed alone. */
+export function decodeText(bytes: Buffer): string {
+  if (bytes[0] === 0x1f && bytes[1] === 0x8b) throw new ParseError("it is compressed: unpack it with gunzip first");
+  const text = decode(bytes).replace(/^\uFEFF+/, "");
+  if (text.includes("\0")) throw new ParseError("it is not text in UTF-8 or UTF-16");
+  return text.includes("\r") ? text.replace(/\r+\n?/g, "\n") : text;
+}
+
+function decode(bytes: Buffer): string {
+  // Without a mark, the first character is ASCII, so one of its two bytes is zero.
+  const isBigEndian = (bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0;
+  const isLittleEndian = (bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0;
+  if (isBigEndian || isLittleEndian) {
+    if (bytes.length % 2 === 1) throw new ParseError("it is not text in UTF-8 or UTF-16, or is cut short");
+    return (isBigEndian ? Buffer.from(bytes).swap16() : bytes).toString("utf16le");
+  }
+  return isUtf8(bytes) ? bytes.toString("utf8") : new TextDecoder("windows-1252").decode(bytes);
+}
+
+/** Gives the line, counted from 1, that an offset falls on. */
+export function lineFinder(text: string): (offset: number) => number {
+  // Lines are mostly asked for in order, so it walks on from the last answer.
+  let line = 1;
+  let lineStart = 0;
+  return (offset) => {
+    while (offset < lineStart) {
+      lineStart = lineStart < 2 ? 0 : text.lastIndexOf("\n", lineStart - 2) + 1;
+      line--;
+    }
+    for (let end = text.indexOf("\n", lineStart); end >= 0 && end < offset; end = text.indexOf("\n", lineStart)) {
+      lineStart = end + 1;
+      line++;
+    }
+    return line;
+  };
+}

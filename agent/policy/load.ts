@@ -1,0 +1,26 @@
+import { InputError } from "../../collectors/errors.ts";
+import { shown } from "../input/shown.ts";
+import { BUILT_IN_POLICY, type Policy } from "./policy.ts";
+import { parseScopeTerm, type Scope, scopeTermAdvice } from "./scope.ts";
+
+export interface PolicySettings {
+  readonly file?: string | undefined;
+  /** The terms of `--nodeport-scope`, as written. */
+  readonly nodePortScope?: readonly string[] | undefined;
+}
+
+/** Throws InputError. The libraries that read a file are loaded only when there is one. */
+export async function loadPolicy({ file, nodePortScope }: PolicySettings): Promise<Policy> {
+  const scope = nodePortScope && flagScope(nodePortScope);
+  const policy = file === undefined ? BUILT_IN_POLICY : await (await import("./file.ts")).readPolicyFile(file);
+  return scope === undefined ? policy : { ...policy, nodePortScope: { scope, from: "flag" } };
+}
+
+function flagScope(written: readonly string[]): Scope {
+  if (written.length === 0) throw new InputError("--nodeport-scope is empty. To expect every address, give: any");
+  return written.map((text) => {
+    const term = parseScopeTerm(text);
+    if (term === undefined) throw new InputError(`--nodeport-scope: ${shown(text)} ${scopeTermAdvice(text)}`);
+    return term;
+  });
+}

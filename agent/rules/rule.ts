@@ -1,0 +1,48 @@
+import type { Facts } from "../../collectors/facts.ts";
+import type { Protocol } from "../../collectors/ip/protocol.ts";
+import type { ExposedNode, ExposedPort } from "../exposure/exposed.ts";
+import type { NodePortSummary, Owner, Severity } from "../model.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Standing } from "../policy/standing.ts";
+import type { Surroundings } from "../policy/surroundings.ts";
+import type { RuleName } from "./names.ts";
+
+/** A port, with what the policy says of it. */
+export interface JudgedPort extends ExposedPort {
+  readonly standing: Standing;
+}
+
+export interface RuleInput extends Omit<ExposedNode, "ports"> {
+  readonly facts: Facts;
+  readonly policy: Policy;
+  readonly ports: readonly JudgedPort[];
+  readonly nodePorts: NodePortSummary;
+  readonly surroundings: Surroundings;
+}
+
+/** What a rule saw. The audit makes it a finding: it builds the id, chooses the severity and merges equal ids. */
+export interface Problem {
+  /** The port that the id names. Leave it out of a problem raised once for the node. */
+  readonly at?: { readonly protocol: Protocol; readonly port: number; readonly ephemeral?: true };
+  /** The end of the id: see `subjectOf`. It must be the same on every node and scan. */
+  readonly subject?: string | undefined;
+  /**
+   * The ports that it is about, taken from `RuleInput.ports`. They stop being `expected`, they raise or lower the
+   * severity, and without `at` the finding lists them.
+   */
+  readonly concerns: readonly ExposedPort[];
+  readonly owner?: Owner | undefined;
+  readonly addresses?: readonly string[] | undefined;
+  readonly certain: boolean;
+  /** Holds whatever the policy's `rules` say. */
+  readonly atMost?: Severity | undefined;
+  /** One sentence. */
+  readonly message: string;
+  /** Commands and settings to paste stand on lines of their own, indented by two spaces. */
+  readonly fix: string;
+}
+
+export interface Rule {
+  readonly name: RuleName;
+  check(input: RuleInput): readonly Problem[];
+}
