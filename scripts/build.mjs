@@ -1,13 +1,15 @@
 // Bundles the agent into dist/. Splitting keeps the libraries behind an `import()` out of --audit's start-up.
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { thirdPartyLicences } from "./licences.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const outdir = process.argv[2] ?? `${root}dist`;
+const outdir = resolve(process.argv[2] ?? `${root}dist`);
 
 rmSync(outdir, { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   absWorkingDir: root,
   entryPoints: ["agent/main.ts"],
   outdir,
@@ -21,5 +23,8 @@ await build({
   banner: {
     js: 'import { createRequire as __requireFrom } from "node:module"; const require = __requireFrom(import.meta.url);',
   },
+  legalComments: "none",
+  metafile: true,
   logLevel: "warning",
 });
+writeFileSync(`${outdir}/THIRD-PARTY-LICENSES.txt`, thirdPartyLicences(root, metafile));

@@ -1,12 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import type { CollectOptions, Collector, Reading } from "../collector.ts";
+import { loadLibc } from "../node/libc.ts";
 import type { OwnerFacts } from "../owners/facts.ts";
-import type { SocketFacts } from "../sockets/facts.ts";
+import type { Listener, SocketFacts } from "../sockets/facts.ts";
 import type { SecurityLabels, SelinuxFacts } from "./facts.ts";
 import { readLabel } from "./label.ts";
-import { createPolicyCache, type LoadedPolicy } from "./loaded-policy.ts";
+import { createPolicyCache } from "./loaded-policy.ts";
 import { readSecurityState, type SecurityState } from "./mode.ts";
 import { portTypeOf } from "./policy.ts";
+import { readSocketType } from "./socket-type.ts";
 
 interface Input {
   readonly sockets?: SocketFacts | undefined;
@@ -15,19 +17,16 @@ interface Input {
 
 const REMEDY = "Run as root; in a pod, with hostPID, SYS_PTRACE, DAC_READ_SEARCH and the SELinux type spc_t.";
 
-function statusOf(state: SecurityState, unreadable: number, policy?: LoadedPolicy): Reading<never> {
+/** No rule needs the types of sockets and ports, so without them there is a note and the report is complete. */
+function statusOf(state: SecurityState, hiddenProcesses: number, notes: readonly string[]): Reading<never> {
   if (state.mode === "disabled") return { status: "absent" };
   if (state.mode === "unknown") {
     return { status: "partial", detail: `The SELinux mode is unknown: ${state.cause}. ${REMEDY}` };
   }
-  if (unreadable > 0) {
-    return { status: "partial", detail: `The context of ${unreadable} listening process(es) is hidden. ${REMEDY}` };
+  if (hiddenProcesses > 0) {
+    return { status: "partial", detail: `The context of some listening processes cannot be read. ${REMEDY}` };
   }
-  // No rule needs port types, so the report is complete without them.
-  if (policy && "problem" in policy) {
-    return { status: "ok", detail: `Port types are left out, as the policy cannot be read: ${policy.problem}.` };
-  }
-  return { status: "ok" };
+  return notes.length > 0 ? { status: "ok", detail: notes.join(" ") } : { status: "ok" };
 }
 
 export function createSelinuxCollector({ paths }: CollectOptions): Collector<SelinuxFacts, Input> {
@@ -35,30 +34,41 @@ export function createSelinuxCollector({ paths }: CollectOptions): Collector<Sel
   let previous: SelinuxFacts | undefined;
 
   return {
-    async read({ sockets, owners }) {
+    async read({ sockets, owners }): Promise<Reading<SelinuxFacts>> {
       const state = readSecurityState(paths);
       const policy = "selinuxfs" in state ? policyAt(state.selinuxfs) : undefined;
-      const processesHaveLabels = state.mode !== "disabled" || state.apparmor;
+      const libc = policy && (await loadLibc());
       const processes = new Map<number, ReturnType<typeof readLabel>>();
-      const labels: Record<string, SecurityLabels> = {};
 
-      for (const { inode, protocol, port } of processesHaveLabels ? (sockets?.listeners ?? []) : []) {
-        const found: SecurityLabels = {};
-        const { pid } = owners?.holders[inode] ?? {};
-        if (pid !== undefined) {
-          const label = processes.get(pid) ?? readLabel(paths.procfs, pid);
-          processes.set(pid, label);
-          if (typeof label === "object") Object.assign(found, label);
-        }
-        const portType = policy && "portTypes" in policy ? portTypeOf(policy.portTypes, protocol, port) : undefined;
-        if (portType) found.selinuxPortType = portType;
-        if (Object.keys(found).length > 0) labels[inode] = found;
-      }
+      const labelsOf = ({ inode, protocol, port }: Listener): SecurityLabels => {
+        const { pid, fd } = owners?.holders[inode] ?? {};
+        if (pid !== undefined && !processes.has(pid)) processes.set(pid, readLabel(paths.procfs, pid));
+        const ofProcess = pid === undefined ? undefined : processes.get(pid);
+        const selinuxSocketType =
+          libc && fd !== undefined && readSocketType(libc, `${paths.procfs}/${pid}/fd/${fd}`, inode);
+        const selinuxPortType = policy && "portTypes" in policy && portTypeOf(policy.portTypes, protocol, port);
+        return {
+          ...(typeof ofProcess === "object" && ofProcess),
+          ...(selinuxSocketType && { selinuxSocketType }),
+          ...(selinuxPortType && { selinuxPortType }),
+        };
+      };
 
-      const facts = { mode: state.mode, labels };
+      const listeners = state.mode === "disabled" && !state.apparmor ? [] : (sockets?.listeners ?? []);
+      const labelled = listeners
+        .map((listener) => [listener.inode, labelsOf(listener)] as const)
+        .filter(([, labels]) => Object.keys(labels).length > 0);
+      const facts = { mode: state.mode, labels: Object.fromEntries(labelled) };
       if (!isDeepStrictEqual(facts, previous)) previous = facts;
-      const unreadable = [...processes.values()].filter((label) => label === "unreadable").length;
-      return { ...statusOf(state, unreadable, policy), facts: previous };
+
+      const hiddenProcesses = [...processes.values()].filter((label) => label === "unreadable").length;
+      const notes = [
+        ...(policy && "problem" in policy
+          ? [`Port types are left out: the policy cannot be read (${policy.problem}).`]
+          : []),
+        ...(policy && !libc ? ["Socket types are left out: the optional koffi package did not load."] : []),
+      ];
+      return { ...statusOf(state, hiddenProcesses, notes), facts: previous };
     },
   };
 }
