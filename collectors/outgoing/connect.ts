@@ -35,9 +35,7 @@ function issuerOf(certificate: Partial<PeerCertificate>): string {
   return JSON.stringify(parts.join(", "));
 }
 
-function refusal(socket: TLSSocket, name: string): Error {
-  const code = String(socket.authorizationError);
-  const certificate = socket.getPeerCertificate();
+function refusal(code: string, certificate: Partial<PeerCertificate>, name: string): Error {
   const subject = `the certificate of ${name}, issued by ${issuerOf(certificate)},`;
   if (UNTRUSTED.test(code)) {
     return new Error(`${subject} is not trusted. If that issuer is yours, give its certificate with --tls.ca-file`);
@@ -54,14 +52,20 @@ async function secure(plain: Socket, name: string, options: ConnectOptions): Pro
     host: name,
     servername: net.isIP(name) ? undefined : name,
     secureContext: secureContextFor(options),
-    // Node still verifies, and we refuse below before sending a byte. Its own refusal would lose the issuer's name.
-    rejectUnauthorized: false,
+    // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED has no say.
+    rejectUnauthorized: true,
   });
-  await once(bound(socket, options.signal), "secureConnect");
-  if (socket.authorized) return socket;
-  const error = refusal(socket, name);
-  socket.destroy();
-  throw error;
+  // Node's own listener destroys a socket that it refuses, and the certificate with it.
+  let certificate: Partial<PeerCertificate> = {};
+  socket.prependOnceListener("secure", () => {
+    certificate = socket.getPeerCertificate();
+  });
+  try {
+    await once(bound(socket, options.signal), "secureConnect");
+    return socket;
+  } catch (error) {
+    throw socket.authorizationError ? refusal(String(socket.authorizationError), certificate, name) : error;
+  }
 }
 
 async function dial(url: URL, options: ConnectOptions): Promise<Socket> {

@@ -1,0 +1,154 @@
+// The client's own list and watch calls hide Retry-After, cannot use our proxy and CAs, and keep whole objects.
+import type { IncomingMessage } from "node:http";
+import type { KubernetesListObject, KubernetesObject, V1Status } from "@kubernetes/client-node";
+import { exchange, type ReplyReader, readBody } from "../outgoing/exchange.ts";
+import type { Credentials } from "./credentials.ts";
+
+const MAX_REPLY_BYTES = 64 * 2 ** 20;
+const MAX_STATUS_BYTES = 2 ** 20;
+const PAGE_SIZE = 250;
+
+export interface Selection {
+  /** As RBAC names it, with the namespace where there is one: `configmaps in kube-system`. */
+  readonly resource: string;
+  readonly path: string;
+  readonly fieldSelector?: string;
+}
+
+export interface WatchEvent {
+  readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  readonly object: KubernetesObject;
+}
+
+export interface Watcher {
+  onOpen(): void;
+  onEvent(event: WatchEvent): void;
+}
+
+export interface Api {
+  /** Hands over one page at a time, and gives the version to watch from. */
+  list(
+    selection: Selection,
+    onPage: (items: readonly KubernetesObject[]) => void,
+    signal: AbortSignal,
+  ): Promise<string>;
+  /** Resolves when the server ends the watch. */
+  watch(selection: Selection, version: string, watcher: Watcher, signal: AbortSignal): Promise<void>;
+}
+
+export interface ApiTimeouts {
+  readonly replyMs: number;
+  /** A healthy server sends a bookmark about once a minute. */
+  readonly silenceMs: number;
+}
+
+export const API_TIMEOUTS: ApiTimeouts = { replyMs: 15_000, silenceMs: 150_000 };
+
+export class ApiError extends Error {
+  readonly status: number;
+  readonly retryAfterMs: number;
+
+  constructor(message: string, status: number, retryAfterMs: number) {
+    super(message);
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+function parseObject<T>(text: string): Partial<T> {
+  try {
+    return JSON.parse(text) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** Seconds, or an HTTP date. */
+export function retryAfterMs(header: string | undefined): number {
+  const milliseconds = /^\d+$/.test(header ?? "") ? Number(header) * 1000 : Date.parse(header ?? "") - Date.now();
+  return milliseconds > 0 ? milliseconds : 0;
+}
+
+function refusal(action: string, code: number, status: V1Status, retryAfter?: string): ApiError {
+  const reason = String(status.message ?? "no reason given").slice(0, 300);
+  const user = /User ("[^"]+") cannot/.exec(reason)?.[1];
+  let message = `The Kubernetes API answered ${code} to ${action}: ${JSON.stringify(reason)}.`;
+  if (code === 401) message = "The Kubernetes API rejected our credentials (401). Check the token or certificate.";
+  if (code === 403 && user) message = `Missing permission: ${action}. Grant it to ${user}.`;
+  return new ApiError(message, code, retryAfterMs(retryAfter ?? status.details?.retryAfterSeconds?.toString()));
+}
+
+async function* linesOf(reply: IncomingMessage, onData: () => void): AsyncGenerator<string> {
+  let pending = "";
+  for await (const chunk of reply.setEncoding("utf8") as AsyncIterable<string>) {
+    onData();
+    const lines = chunk.split("\n");
+    lines[0] = pending + lines[0];
+    pending = lines.pop() ?? "";
+    if (pending.length > MAX_REPLY_BYTES) throw new Error("a watch event has no end");
+    yield* lines.filter(Boolean);
+  }
+}
+
+export function createApi(credentials: Credentials, caFile: string | undefined, timeouts = API_TIMEOUTS): Api {
+  /** A refusal is handed through `exchange` as a value, so that it is not taken for a fault of the connection. */
+  async function get<T>(
+    action: string,
+    { path, fieldSelector }: Selection,
+    query: Record<string, string>,
+    signal: AbortSignal,
+    read: ReplyReader<T | ApiError>,
+  ): Promise<T> {
+    const { server, headers, ...access } = await credentials.access();
+    const url = new URL(`${server.replace(/\/+$/, "")}${path}`);
+    url.search = new URLSearchParams({ ...(fieldSelector && { fieldSelector }), ...query }).toString();
+    const options = { ...access, caFile, signal, headers: { ...headers, accept: "application/json" } };
+    const result = await exchange(url, { ...options, timeoutMs: timeouts.replyMs }, async (reply, allow) => {
+      if (reply.statusCode === 200) return read(reply, allow);
+      const status = parseObject<V1Status>(await readBody(reply, MAX_STATUS_BYTES));
+      return refusal(action, reply.statusCode ?? 0, status, reply.headers["retry-after"]);
+    });
+    if (!(result instanceof ApiError)) return result;
+    if (result.status === 401) credentials.forget();
+    throw result;
+  }
+
+  return {
+    async list(selection, onPage, signal) {
+      // Version 0 is served from the API server's cache, which spares etcd a search of every pod but cannot page.
+      let query: Record<string, string> = selection.fieldSelector
+        ? { resourceVersion: "0" }
+        : { limit: `${PAGE_SIZE}` };
+      for (;;) {
+        const metadata = await get(`list ${selection.resource}`, selection, query, signal, async (reply) => {
+          type Page = KubernetesListObject<KubernetesObject> & { metadata: { continue?: string } };
+          const page = parseObject<Page>(await readBody(reply, MAX_REPLY_BYTES));
+          if (page.items === undefined || !page.metadata) throw new Error("the reply is not a Kubernetes list");
+          onPage(page.items ?? []);
+          return page.metadata;
+        });
+        if (!metadata.continue) return metadata.resourceVersion ?? "";
+        if (metadata.continue === query.continue) throw new Error(`The list of ${selection.resource} never ends.`);
+        query = { limit: `${PAGE_SIZE}`, continue: metadata.continue };
+      }
+    },
+
+    watch(selection, resourceVersion, watcher, signal) {
+      const action = `watch ${selection.resource}`;
+      // Five to ten minutes, so that the nodes of a cluster do not all come back together.
+      const timeoutSeconds = `${Math.round(300 * (1 + Math.random()))}`;
+      const query = { watch: "true", allowWatchBookmarks: "true", resourceVersion, timeoutSeconds };
+      return get<undefined>(action, selection, query, signal, async (reply, allow) => {
+        allow(timeouts.silenceMs);
+        watcher.onOpen();
+        for await (const line of linesOf(reply, () => allow(timeouts.silenceMs))) {
+          const { type, object } = parseObject<WatchEvent | { type: "ERROR"; object: V1Status }>(line);
+          if (!type || !object) return new ApiError(`The reply to ${action} is not a Kubernetes event.`, 502, 0);
+          if (type === "ERROR") return refusal(action, (object as V1Status).code ?? 500, object as V1Status);
+          watcher.onEvent({ type, object });
+        }
+        return undefined;
+      });
+    },
+  };
+}

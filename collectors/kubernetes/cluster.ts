@@ -1,0 +1,112 @@
+import { hostname } from "node:os";
+import type { CollectOptions } from "../collector.ts";
+import { checkCaFile } from "../outgoing/trust.ts";
+import { createApi } from "./api.ts";
+import { loadCredentials } from "./credentials.ts";
+import type { Ingress, KubernetesFacts } from "./facts.ts";
+import { createMirror, type Mirror, type Source } from "./mirror.ts";
+import { ingressOf, nodeOf, serviceOf } from "./objects.ts";
+import { podOf } from "./pods.ts";
+import { settingsFromConfigMap } from "./proxy-config.ts";
+
+/** How long a scan waits for the API before it goes on without. */
+const PATIENCE_MS = { agent: 10_000, singlePass: 45_000 };
+
+export interface ClusterView {
+  readonly facts: Pick<KubernetesFacts, "services" | "node" | "pods" | "ingresses" | "kubeProxy" | "staleSince">;
+  readonly problems: readonly string[];
+}
+
+export interface Cluster {
+  read(): Promise<ClusterView>;
+  close(): void;
+}
+
+async function atMost(milliseconds: number, work: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeout = new Promise((resolve) => {
+    timer = setTimeout(resolve, milliseconds);
+  });
+  await Promise.race([work, timeout]);
+  clearTimeout(timer);
+}
+
+/** The agent lists once and watches. A single pass lists each time that it is read. */
+export async function openCluster(options: CollectOptions): Promise<Cluster> {
+  if (options.caFile !== undefined) checkCaFile(options.caFile);
+  const api = createApi(await loadCredentials(options.kubeconfig, options.caFile), options.caFile);
+  // The kubelet registers the host's name in lower case.
+  const nodeName = options.nodeName ?? hostname().toLowerCase();
+  const selectorValue = nodeName.replace(/[\\,=]/g, "\\$&");
+  const mirrorOf = <T>(source: Source<T>): Mirror<T> => createMirror(api, source);
+
+  const services = mirrorOf({ resource: "services", path: "/api/v1/services", reduce: serviceOf });
+  const nodes = mirrorOf({
+    resource: "nodes",
+    path: "/api/v1/nodes",
+    fieldSelector: `metadata.name=${selectorValue}`,
+    reduce: nodeOf,
+  });
+  const pods = mirrorOf({
+    resource: "pods",
+    path: "/api/v1/pods",
+    fieldSelector: `spec.nodeName=${selectorValue}`,
+    reduce: podOf,
+  });
+  const configMaps = mirrorOf({
+    resource: "configmaps (kube-system/kube-proxy)",
+    path: "/api/v1/namespaces/kube-system/configmaps",
+    fieldSelector: "metadata.name=kube-proxy",
+    reduce: settingsFromConfigMap,
+  });
+  const always: readonly Mirror<unknown>[] = [services, nodes, pods, configMaps];
+  let ingresses: Mirror<Ingress> | undefined;
+  const inUse = (): readonly Mirror<unknown>[] => (ingresses ? [...always, ingresses] : always);
+
+  const following = new WeakSet<Mirror<unknown>>();
+  async function update(mirrors: readonly Mirror<unknown>[]): Promise<void> {
+    if (!options.continuous) {
+      return atMost(PATIENCE_MS.singlePass, Promise.all(mirrors.map((mirror) => mirror.refresh())));
+    }
+    const fresh = mirrors.filter((mirror) => !following.has(mirror));
+    for (const mirror of fresh) following.add(mirror);
+    if (fresh.length > 0) await atMost(PATIENCE_MS.agent, Promise.all(fresh.map((mirror) => mirror.follow())));
+  }
+
+  async function updateIngresses(): Promise<void> {
+    if (pods.state().items?.some((pod) => pod.ingressNginx)) {
+      const path = "/apis/networking.k8s.io/v1/ingresses";
+      ingresses ??= mirrorOf({ resource: "ingresses.networking.k8s.io", path, reduce: ingressOf });
+      return update([ingresses]);
+    }
+    ingresses?.close();
+    ingresses = undefined;
+  }
+
+  return {
+    async read() {
+      await update(always);
+      await updateIngresses();
+      const troubled = inUse()
+        .map((mirror) => mirror.state())
+        .filter(({ problem }) => problem !== undefined);
+      const problems = new Set(troubled.flatMap(({ problem }) => problem ?? []));
+      const ages = troubled.filter(({ items }) => items !== undefined).map(({ currentAt }) => currentAt);
+      const isUnknownNode = nodes.state().items?.length === 0;
+      if (isUnknownNode) problems.add(`The cluster has no Node ${JSON.stringify(nodeName)}: set --node-name.`);
+      const facts = {
+        services: services.state().items,
+        node: nodes.state().items?.[0],
+        // Under a wrong name, an empty list would make every hostPort stale.
+        pods: isUnknownNode ? undefined : pods.state().items,
+        ingresses: ingresses?.state().items,
+        kubeProxy: configMaps.state().items?.[0],
+        staleSince: ages.length > 0 ? new Date(Math.min(...ages)).toISOString().replace(/\.\d+/, "") : undefined,
+      };
+      return { facts, problems: [...problems] };
+    },
+    close() {
+      for (const mirror of inUse()) mirror.close();
+    },
+  };
+}

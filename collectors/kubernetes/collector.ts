@@ -1,0 +1,78 @@
+import { existsSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import type { CollectOptions, Collector, Reading } from "../collector.ts";
+import type { OwnerFacts } from "../owners/facts.ts";
+import type { Cluster, ClusterView } from "./cluster.ts";
+import { DATA_PLANE_NAMES, detectDataPlane } from "./data-plane.ts";
+import type { KubeProxySettings, KubernetesFacts } from "./facts.ts";
+import { createHostProxyReader } from "./proxy-process.ts";
+
+const POD_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+export interface KubernetesInput {
+  readonly owners?: OwnerFacts | undefined;
+}
+
+function hasCredentials({ kubeconfig }: CollectOptions): boolean {
+  return kubeconfig !== undefined || (Boolean(process.env.KUBERNETES_SERVICE_HOST) && existsSync(POD_TOKEN));
+}
+
+/** The ConfigMap says what is intended. Only the process shows whether it is read, and which flags it overrides. */
+function chooseSettings(configMap?: KubeProxySettings, host?: KubeProxySettings): KubeProxySettings | undefined {
+  if (configMap === undefined || host === undefined) return configMap ?? host;
+  if (host.origin === "flags") return { ...configMap, unused: true };
+  return host.ignoredKey?.startsWith("--") ? { ...configMap, ignoredKey: host.ignoredKey } : configMap;
+}
+
+function ageOf(time: string): string {
+  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  if (minutes < 1) return "less than a minute";
+  return minutes < 120 ? `${minutes} min` : `${Math.floor(minutes / 60)} h`;
+}
+
+function statusOf(facts: KubernetesFacts, view: ClusterView | undefined, hostProblem?: string): Reading<never> {
+  const problems = [...(view?.problems ?? [])];
+  if (facts.staleSince)
+    problems.push(`The cluster data in use is ${ageOf(facts.staleSince)} old (${facts.staleSince}).`);
+  if (hostProblem && facts.kubeProxy === undefined) problems.push(hostProblem);
+  if (facts.dataPlane && facts.services === undefined) {
+    const remedy = view === undefined ? " Give --kubeconfig, or run as a pod." : "";
+    const name = DATA_PLANE_NAMES[facts.dataPlane];
+    problems.push(`${name} serves NodePorts where no rule shows them, so only the API can list them.${remedy}`);
+  }
+  if (problems.length === 0) return { status: view === undefined ? "absent" : "ok" };
+  const readNothing = view !== undefined && Object.values(view.facts).every((part) => part === undefined);
+  return { status: readNothing ? "failed" : "partial", detail: problems.join(" ") };
+}
+
+/** Without credentials it loads no client, and gives only what the host shows. */
+export function createKubernetesCollector(options: CollectOptions): Collector<KubernetesFacts, KubernetesInput> {
+  const readHostProxy = createHostProxyReader(options.paths.procfs);
+  let cluster: Cluster | undefined;
+  let last: KubernetesFacts | undefined;
+  let closed = false;
+
+  return {
+    async read({ owners }) {
+      if (cluster === undefined && hasCredentials(options)) {
+        cluster = await (await import("./cluster.ts")).openCluster(options);
+        if (closed) cluster.close();
+      }
+      const view = await cluster?.read();
+      const host = await readHostProxy(owners);
+      const facts: KubernetesFacts = {
+        ...view?.facts,
+        kubeProxy: chooseSettings(view?.facts.kubeProxy, host.settings),
+        dataPlane: detectDataPlane(options.paths, host.standalone),
+      };
+      // Cheap: an unchanged list is the very same array.
+      if (!isDeepStrictEqual(facts, last)) last = facts;
+      const isEmpty = Object.values(facts).every((part) => part === undefined);
+      return { ...statusOf(facts, view, host.problem), facts: isEmpty ? undefined : last };
+    },
+    close() {
+      closed = true;
+      cluster?.close();
+    },
+  };
+}

@@ -1,0 +1,120 @@
+import { readFileSync } from "node:fs";
+import type { RequestOptions } from "node:https";
+import { dirname, resolve } from "node:path";
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { codeOf, InputError, messageOf } from "../errors.ts";
+import type { ExchangeOptions } from "../outgoing/exchange.ts";
+import { parseProxy } from "../outgoing/proxy.ts";
+import { secureContextFor } from "../outgoing/trust.ts";
+import { readSmallFile } from "./host-files.ts";
+import { mappingOf, parseMapping, textOf } from "./yaml.ts";
+
+/** What one request needs. */
+export interface Access extends Pick<ExchangeOptions, "ca" | "cert" | "key" | "serverName" | "proxy" | "headers"> {
+  readonly server: string;
+}
+
+export interface Credentials {
+  /** Reads token and certificate files afresh, since they rotate. */
+  access(): Promise<Access>;
+  /** After a 401: reads the kubeconfig again, and drops what a credential plugin gave. */
+  forget(): void;
+}
+
+interface Loaded {
+  readonly config: KubeConfig;
+  readonly server: string;
+  readonly proxy?: URL | undefined;
+  readonly tokenFile?: string | undefined;
+}
+
+function loadInCluster(): Loaded {
+  const config = new KubeConfig();
+  config.loadFromCluster();
+  const tokenFile = config.getCurrentUser()?.authProvider?.config?.tokenFile;
+  return { config, server: config.getCurrentCluster()?.server ?? "", tokenFile };
+}
+
+/** The client does not know kubectl's `tokenFile`. */
+function tokenFileOf(users: unknown, name: string | undefined): string | undefined {
+  const entry = (Array.isArray(users) ? users : []).map(mappingOf).find((user) => user?.name === name);
+  return textOf(mappingOf(entry?.user)?.tokenFile);
+}
+
+function loadFile(path: string): Loaded {
+  const text = readSmallFile(path);
+  if (text === undefined) throw new Error("there is no such file");
+  const document = parseMapping(text);
+  if (document === undefined) throw new Error("it is not a YAML mapping");
+  const config = new KubeConfig();
+  // As JSON, so that no complaint of the client's own parser can quote a token.
+  config.loadFromString(JSON.stringify(document));
+  config.makePathsAbsolute(dirname(resolve(path)));
+  const cluster = config.getCurrentCluster();
+  if (!cluster) throw new Error("its current-context names no cluster");
+  if (!URL.canParse(cluster.server) || !/^https?:\/\//.test(cluster.server)) {
+    throw new Error("its server is not an https:// URL");
+  }
+  if (cluster.skipTLSVerify && cluster.server.startsWith("https:")) {
+    throw new Error(
+      "it sets insecure-skip-tls-verify, and portscope always verifies. Give certificate-authority or --tls.ca-file",
+    );
+  }
+  const tokenFile = tokenFileOf(document.users, config.getCurrentUser()?.name);
+  return {
+    config,
+    server: cluster.server,
+    proxy: cluster.proxyUrl ? parseProxy(cluster.proxyUrl, `proxy-url in ${path}`) : undefined,
+    tokenFile: tokenFile && resolve(dirname(path), tokenFile),
+  };
+}
+
+async function accessOf({ config, server, proxy, tokenFile }: Loaded): Promise<Access> {
+  // Like kubectl, never send credentials in the clear.
+  if (server.startsWith("http:")) return { server, proxy };
+  const options: RequestOptions = {};
+  await config.applyToHTTPSOptions(options);
+  const headers = Object.fromEntries(
+    Object.entries(options.headers ?? {}).map(([name, value]) => [name, String(value).trim()]),
+  );
+  if (tokenFile) headers.Authorization = `Bearer ${readFileSync(tokenFile, "utf8").trim()}`;
+  if (options.auth) headers.Authorization ??= `Basic ${Buffer.from(options.auth).toString("base64")}`;
+  const [ca, cert, key] = [options.ca, options.cert, options.key].map((pem) => pem?.toString());
+  return { server, proxy, headers, ca, cert, key, serverName: options.servername };
+}
+
+/** Whatever is wrong with a named file shows now, as bad input. A credential plugin's failure is the collector's. */
+async function checkFile(path: string, caFile: string | undefined): Promise<Loaded> {
+  try {
+    const loaded = loadFile(path);
+    const user = loaded.config.getCurrentUser();
+    if (!user?.exec && !user?.authProvider) secureContextFor({ ...(await accessOf(loaded)), caFile });
+    return loaded;
+  } catch (error) {
+    if (error instanceof InputError) throw error;
+    const isTls = /^ERR_(OSSL|SSL)/.test(codeOf(error) ?? "");
+    const cause = isTls ? "its client certificate and key are not a sound pair" : messageOf(error);
+    throw new InputError(`Cannot use the kubeconfig ${path}: ${cause}.`);
+  }
+}
+
+/** From the named kubeconfig, else the pod's own. */
+export async function loadCredentials(
+  kubeconfig: string | undefined,
+  caFile: string | undefined,
+): Promise<Credentials> {
+  let loaded = kubeconfig === undefined ? undefined : await checkFile(kubeconfig, caFile);
+  return {
+    async access() {
+      try {
+        loaded ??= kubeconfig === undefined ? loadInCluster() : loadFile(kubeconfig);
+        return await accessOf(loaded);
+      } catch (error) {
+        throw new Error(`Cannot get credentials for the Kubernetes API: ${messageOf(error).trim()}.`);
+      }
+    },
+    forget() {
+      loaded = undefined;
+    },
+  };
+}

@@ -1,0 +1,25 @@
+import { existsSync } from "node:fs";
+import type { HostPaths } from "../collector.ts";
+import type { DataPlane } from "./facts.ts";
+import { namesIn } from "./host-files.ts";
+
+const PINNED_MAPS = "fs/bpf/tc/globals";
+
+export const DATA_PLANE_NAMES: Readonly<Record<DataPlane, string>> = {
+  cilium: "Cilium",
+  calico: "Calico's eBPF data plane",
+  ovn: "OVN-Kubernetes",
+};
+
+/** A pod's own /sys has no BPF file system, and only root may list it; an interface shows to anyone. */
+export function detectDataPlane({ procfs, sysfs }: HostPaths, kubeProxyRuns: boolean): DataPlane | undefined {
+  const maps = [...namesIn(`${sysfs}/${PINNED_MAPS}`), ...namesIn(`${procfs}/1/root/sys/${PINNED_MAPS}`)];
+  const hasMap = (name: RegExp): boolean => maps.some((map) => name.test(map));
+  const hasInterface = (name: string): boolean => existsSync(`${sysfs}/class/net/${name}`);
+
+  // Cilium keeps its map of Services even where it leaves NodePorts to kube-proxy.
+  const hasCilium = hasMap(/^cilium_lb[46]_services/) || hasInterface("cilium_host");
+  if (hasCilium && (!kubeProxyRuns || hasMap(/^cilium_nodeport_/))) return "cilium";
+  if (hasMap(/^cali_v[46]_nat_fe/) || hasInterface("bpfin.cali")) return "calico";
+  return hasInterface("ovn-k8s-mp0") ? "ovn" : undefined;
+}

@@ -1,0 +1,80 @@
+import { readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { codeOf, messageOf } from "../errors.ts";
+import type { Holder, OwnerFacts } from "../owners/facts.ts";
+import type { KubeProxySettings } from "./facts.ts";
+import { type Flags, lastValue, parseFlags } from "./flags.ts";
+import { readSmallFile } from "./host-files.ts";
+import { readK3sSettings } from "./k3s.ts";
+import { type Provenance, settingsFromFlags } from "./proxy-settings.ts";
+
+export interface HostProxy {
+  /** kube-proxy runs as a process of its own. */
+  readonly standalone: boolean;
+  readonly settings?: KubeProxySettings | undefined;
+  readonly problem?: string | undefined;
+}
+
+const NO_PROXY: HostProxy = { standalone: false };
+
+function runs(holder: Holder, program: RegExp): boolean {
+  return program.test(holder.process ?? "") || program.test(basename(holder.exe ?? ""));
+}
+
+const isKubeProxy = (holder: Holder): boolean => runs(holder, /^kube-proxy$/);
+const isK3s = (holder: Holder): boolean => runs(holder, /^k3s(-server|-agent)?$/);
+
+/** Only root's: anyone can name a process kube-proxy, and its flags would set the scope that we expect. */
+function argumentsOf(folder: string): string[] | undefined {
+  try {
+    if (!/^Uid:\t0\t/m.test(readFileSync(`${folder}/status`, "latin1"))) return undefined;
+    return readFileSync(`${folder}/cmdline`, "utf8").split("\0").filter(Boolean);
+  } catch {
+    return undefined;
+  }
+}
+
+/** With `--config`, kube-proxy ignores the other flags. */
+async function settingsOfProcess(folder: string, provenance: Provenance, flags: Flags): Promise<KubeProxySettings> {
+  const path = lastValue(flags, "config");
+  if (path === undefined) return settingsFromFlags(provenance, flags);
+  const text = readSmallFile(`${folder}/${path.startsWith("/") ? "root" : "cwd/"}${path}`);
+  if (text === undefined) throw new Error(`${path} is gone`);
+  const { settingsFromConfig } = await import("./proxy-config.ts");
+  const settings = settingsFromConfig({ origin: "file", source: path }, text);
+  return flags.has("nodeport-addresses") ? { ...settings, ignoredKey: "--nodeport-addresses" } : settings;
+}
+
+async function readSettings(folder: string, holder: Holder, args: string[]): Promise<KubeProxySettings | undefined> {
+  if (isKubeProxy(holder)) {
+    return settingsOfProcess(folder, { origin: "flags", source: "kube-proxy's flags" }, parseFlags(args));
+  }
+  const k3s = await readK3sSettings(`${folder}/root`, args, holder.unit);
+  return k3s && settingsOfProcess(folder, { origin: "k3s", source: k3s.source }, k3s.proxyFlags);
+}
+
+/** kube-proxy's settings as the host shows them. It listens, so it is found among the sockets' holders. */
+export function createHostProxyReader(procfs: string): (owners: OwnerFacts | undefined) => Promise<HostProxy> {
+  let searched: OwnerFacts | undefined;
+  let candidates: Holder[] = [];
+  return async (owners) => {
+    if (owners !== searched) {
+      const holders = Object.values(owners?.holders ?? {});
+      candidates = [...holders.filter(isKubeProxy), ...holders.filter(isK3s)];
+      searched = owners;
+    }
+    for (const holder of candidates) {
+      const folder = `${procfs}/${holder.pid}`;
+      const args = argumentsOf(folder);
+      if (args === undefined) continue;
+      const standalone = isKubeProxy(holder);
+      try {
+        return { standalone, settings: await readSettings(folder, holder, args) };
+      } catch (error) {
+        const remedy = codeOf(error) === "EACCES" ? " That takes root, or SYS_PTRACE and DAC_READ_SEARCH." : "";
+        return { standalone, problem: `Cannot read kube-proxy's settings: ${messageOf(error)}.${remedy}` };
+      }
+    }
+    return NO_PROXY;
+  };
+}
