@@ -1,0 +1,85 @@
+import * as z from "zod";
+import { InputError, messageOf } from "../../collectors/errors.ts";
+import { ConnectionError } from "../../collectors/outgoing/exchange.ts";
+import { type Reply, request } from "../../collectors/outgoing/request.ts";
+import { printable, shorten } from "../output/text.ts";
+
+export interface Prometheus {
+  readonly url: string;
+  readonly caFile?: string | undefined;
+}
+
+export interface Series {
+  readonly labels: Readonly<Record<string, string>>;
+  readonly value: number;
+}
+
+export interface Answer {
+  readonly series: readonly Series[];
+  /** When the query was evaluated, by the server's clock. An empty answer does not say. */
+  readonly time: number | undefined;
+  /** How Thanos and remote reads say that an answer is partial. */
+  readonly warnings: readonly string[];
+}
+
+const replySchema = z.discriminatedUnion("status", [
+  z.object({ status: z.literal("error"), error: z.string() }),
+  z.object({
+    status: z.literal("success"),
+    data: z.object({
+      resultType: z.literal("vector"),
+      result: z.array(z.object({ metric: z.record(z.string(), z.string()), value: z.tuple([z.number(), z.string()]) })),
+    }),
+    warnings: z.array(z.string()).default([]),
+  }),
+]);
+
+/** For messages: with no password, and no query string, which may hold a token. */
+export function nameOf({ url }: Prometheus): string {
+  const { origin, pathname } = new URL(url);
+  return `Prometheus at ${origin}${pathname.replace(/\/+$/, "")}`;
+}
+
+export async function query(server: Prometheus, expression: string, time?: number): Promise<Answer> {
+  const url = new URL(server.url);
+  url.pathname = `${url.pathname.replace(/\/+$/, "")}/api/v1/query`;
+  url.searchParams.set("query", expression);
+  if (time !== undefined) url.searchParams.set("time", String(time));
+  const reply = await request(url, { caFile: server.caFile }).catch((error: unknown) => {
+    throw error instanceof ConnectionError
+      ? new InputError(`Cannot query ${nameOf(server)}: ${messageOf(error)}`)
+      : error;
+  });
+  return parseReply(reply, nameOf(server));
+}
+
+function jsonOf(body: string): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}
+
+export function parseReply({ status, body }: Reply, name: string): Answer {
+  const reply = replySchema.safeParse(jsonOf(body)).data;
+  if (reply?.status === "error") throw new InputError(`${name} refused a query: ${excerpt(reply.error)}`);
+  if (status !== 200) throw new InputError(`${name} answered HTTP ${status}: ${excerpt(body)}${hintFor(status)}`);
+  if (reply === undefined) throw new InputError(`${name} gave no query result: ${excerpt(body)}${hintFor(404)}`);
+  const { result } = reply.data;
+  return {
+    series: result.map(({ metric, value }) => ({ labels: metric, value: Number(value[1]) })),
+    time: result[0]?.value[0],
+    warnings: reply.warnings,
+  };
+}
+
+function excerpt(body: string): string {
+  const text = body.slice(0, 2000).trim().replace(/\s+/g, " ");
+  return text === "" ? "the reply was empty." : `"${shorten(printable(text), 200)}".`;
+}
+
+function hintFor(status: number): string {
+  if (status === 401 || status === 403) return " For basic authentication, put USER:PASSWORD@ in the URL.";
+  return status < 500 ? " --prometheus.url is the server's base URL, without /api/v1." : "";
+}

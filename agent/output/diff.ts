@@ -1,0 +1,73 @@
+import { describeChange, type PortChange } from "../changes.ts";
+import type { Report } from "../model.ts";
+import { type CsvColumns, csvTable } from "./csv-table.ts";
+import { ownerName } from "./describe.ts";
+import { renderJson } from "./json.ts";
+import type { SummaryFormat } from "./summary-format.ts";
+import { counted, painter, paragraph, type Style } from "./text.ts";
+
+export interface Diff {
+  readonly before: Report;
+  readonly after: Report;
+  readonly changes: readonly PortChange[];
+}
+
+const MARKS: Readonly<Record<PortChange["type"], readonly [string, Style]>> = {
+  opened: ["+", "red"],
+  closed: ["-", "green"],
+  widened: [">", "yellow"],
+  owner: ["~", "yellow"],
+};
+
+export function isCertain(change: PortChange): boolean {
+  return change.type !== "opened" || change.certain;
+}
+
+const COLUMNS: CsvColumns<PortChange> = {
+  change: ({ type }) => type,
+  certain: isCertain,
+  protocol: ({ port }) => port.protocol,
+  port: ({ port }) => port.port,
+  port_end: ({ port }) => port.portEnd,
+  kind: ({ port }) => port.kind,
+  owner: ({ port }) => ownerName(port.owner),
+  exposure: ({ port }) => port.exposure,
+  message: describeChange,
+};
+
+export function renderDiff(diff: Diff, format: SummaryFormat, colour: boolean): string {
+  if (format === "table") return diffTable(diff, colour);
+  if (format === "csv") return csvTable(COLUMNS, diff.changes);
+  const side = ({ node, collectedAt, complete }: Report): object => ({ node: node.name, collectedAt, complete });
+  const changes = diff.changes.map((change) => {
+    const { protocol, port, portEnd, kind, owner, exposure } = change.port;
+    return {
+      change: change.type,
+      certain: isCertain(change),
+      ...{ protocol, port, portEnd, kind, owner, exposure },
+      addresses: change.type === "widened" ? change.addresses : undefined,
+      before: "before" in change ? { owner: change.before.owner, exposure: change.before.exposure } : undefined,
+      message: describeChange(change),
+    };
+  });
+  return renderJson({ schemaVersion: 1, old: side(diff.before), new: side(diff.after), changes });
+}
+
+function diffTable({ before, after, changes }: Diff, colour: boolean): string {
+  const paint = painter(colour);
+  const warnings = Object.entries({ old: before, new: after })
+    .filter(([, report]) => !report.complete)
+    .map(([age]) => paint("yellow", `The ${age} report is INCOMPLETE, so a change may be missing.`));
+  const total = changes.length === 0 ? "No change" : counted(changes.length, "change");
+  const newName = after.node.name === before.node.name ? "" : `${after.node.name} at `;
+  const lines = [
+    ...changes.flatMap((change) => {
+      const [mark, style] = MARKS[change.type];
+      return paragraph(describeChange(change), `${mark} `).map((line) => paint(style, line));
+    }),
+    ...(changes.length === 0 ? [] : [""]),
+    ...paragraph(`${total} from ${before.node.name} at ${before.collectedAt} to ${newName}${after.collectedAt}.`),
+    ...warnings,
+  ];
+  return `${lines.join("\n")}\n`;
+}

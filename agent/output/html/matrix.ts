@@ -1,0 +1,131 @@
+import { compareAddresses } from "../../../collectors/ip/address.ts";
+import { EXPOSURES, type Finding, type Port, type Reach, type Report, SEVERITIES, VERDICTS } from "../../model.ts";
+import { findingsByPort, ownerName, portName, sourcesText } from "../describe.ts";
+import { groupBy } from "../group.ts";
+import { lines, type Markup, markup } from "../markup.ts";
+import { counted } from "../text.ts";
+
+/** Shapes as well as colours, for print and for the colour-blind. */
+const MARKS = { open: "●", restricted: "◐", unknown: "?", blocked: "·", indirect: "○" } as const;
+const ZONE_ORDER: readonly Reach["zone"][] = ["external", "container", "loopback"];
+/** A node may have an address for each pod or load balancer. More than this many of one sort share a column. */
+const COLUMNS_OF_A_SORT = 8;
+
+interface Column {
+  readonly group: string;
+  readonly title: string;
+  readonly shared: boolean;
+  readonly places: readonly Reach[];
+}
+
+function placeOf(reach: Reach): string {
+  return `${reach.address} ${reach.interface}`;
+}
+
+function columnsOf(ports: readonly Port[]): Column[] {
+  const places = [
+    ...groupBy(
+      ports.flatMap((port) => port.reach),
+      placeOf,
+    ).values(),
+  ].map(([first]) => first);
+  places.sort(
+    (a, b) =>
+      ZONE_ORDER.indexOf(a.zone) - ZONE_ORDER.indexOf(b.zone) ||
+      Number(a.local === false) - Number(b.local === false) ||
+      Number(a.interface > b.interface) - Number(a.interface < b.interface) ||
+      compareAddresses(a.address, b.address),
+  );
+  const sorts = groupBy(places, (place) => (place.local === false ? "routed" : place.zone));
+  return [...sorts].flatMap(([sort, members]): Column[] => {
+    const limit = sort === "external" ? 2 * COLUMNS_OF_A_SORT : COLUMNS_OF_A_SORT;
+    if (members.length > limit) {
+      const { size } = new Set(members.map(({ address }) => address));
+      return [{ group: sort, title: counted(size, "address", "addresses"), shared: true, places: members }];
+    }
+    return members.map((place) => {
+      const group = sort === "routed" ? `via ${place.interface}` : place.interface;
+      return { group, title: place.address, shared: false, places: [place] };
+    });
+  });
+}
+
+/** Ports against addresses: the unexpected first, then the most exposed. */
+export function portMatrix({ ports, findings }: Report, anchors: ReadonlyMap<Finding, string>): Markup {
+  const columns = columnsOf(ports);
+  const columnOf = new Map(
+    columns.flatMap((column) => column.places.map((place) => [placeOf(place), column] as const)),
+  );
+  const findingsOf = findingsByPort(findings);
+  const rows = ports.map((port) => {
+    const worst = findingsOf(port).find(({ severity }) => !port.expected || severity === "info");
+    const alarm = port.expected ? 0 : SEVERITIES.indexOf(worst?.severity ?? "warning");
+    return { port, worst, rank: alarm * EXPOSURES.length + EXPOSURES.indexOf(port.exposure) };
+  });
+  const body = rows
+    .sort((a, b) => b.rank - a.rank)
+    .map(({ port, worst }) => {
+      const reaches = groupBy(port.reach, (reach) => columnOf.get(placeOf(reach)));
+      const status = worst
+        ? markup`<a class="badge ${worst.severity}" href="#${anchors.get(worst)}">${worst.severity}</a>`
+        : markup`<span class="badge ${port.expected ? "ok" : "warning"}">${port.expected ? "ok" : "finding"}</span>`;
+      const cells = columns.map((column) => cell(port, column, reaches.get(column) ?? []));
+      return markup`<tr${port.expected && markup` data-expected`}><th scope="row">${portName(port)}</th><td>${status}</td><td>${port.kind}${port.evidence === "inferred" && " (inferred)"}</td>${ownerCell(port)}<td>${port.exposure}</td>${cells}</tr>`;
+    });
+  const groups = [...groupBy(columns, (column) => column.group)];
+  return markup`<div class="tools">
+<span id="filters" hidden><input id="search" type="search" placeholder="Filter by port, owner or kind" aria-label="Filter ports">
+<label><input id="unexpected" type="checkbox"> unexpected only</label> <output id="shown" class="quiet"></output></span>
+<span class="legend"><b class="open">${MARKS.open}</b> open <b class="restricted">${MARKS.restricted}</b> some sources <b class="indirect">${MARKS.indirect}</b> only by another interface <b class="unknown">${MARKS.unknown}</b> unknown <b class="blocked">${MARKS.blocked}</b> no answer</span>
+</div>
+<div class="scroll"><table>
+<thead>
+<tr>${["Port", "Status", "Kind", "Owner", "Exposure"].map((title) => markup`<th scope="col" rowspan="2">${title}</th>`)}${groups.map(([group, { length }]) => markup`<th scope="colgroup" class="interface" colspan="${length}">${group}</th>`)}</tr>
+<tr>${columns.map(({ title }) => markup`<th scope="col" class="address">${breakable(title)}</th>`)}</tr>
+</thead>
+<tbody>
+${lines(body)}
+</tbody>
+</table></div>`;
+}
+
+/** Lets a long IPv6 address break in the middle. */
+function breakable(address: string): Markup {
+  const middle = address.length > 15 ? address.indexOf(":", address.length / 2 - 3) + 1 : 0;
+  return middle === 0 ? markup`${address}` : markup`${address.slice(0, middle)}<wbr>${address.slice(middle)}`;
+}
+
+function ownerCell({ owner, approval, binds, reach }: Port): Markup {
+  const details = Object.entries(owner).map(([key, value]) => `${key}: ${value}`);
+  if (binds.length > 0) details.push(`bound to: ${binds.join(", ")}`);
+  const limits = groupBy(
+    reach.filter(({ verdict }) => verdict === "restricted"),
+    (entry) => sourcesText(entry, 4),
+  );
+  const approved = approval && [
+    approval.reason ?? approval.source,
+    approval.approver && `approved by ${approval.approver}`,
+    approval.expires && `until ${approval.expires}`,
+  ];
+  const notes = [
+    ...[...limits.keys()].map((sources) => `${MARKS.restricted} ${sources}`),
+    approved?.filter(Boolean).join(", "),
+  ];
+  return markup`<td class="owner" title="${lines(details)}">${ownerName(owner)}${notes.map((note) => note && markup`<small>${note}</small>`)}</td>`;
+}
+
+function describeReach(reach: Reach): string {
+  const detail = reach.verdict === "restricted" ? ` ${sourcesText(reach)}` : reach.reason ? `: ${reach.reason}` : "";
+  return `${reach.address} through ${reach.interface}: ${reach.verdict}${detail}`;
+}
+
+function cell(port: Port, column: Column, reaches: readonly Reach[]): Markup {
+  const direct = reaches.filter(({ verdict }) => verdict !== "blocked");
+  const addresses = new Set(reaches.map(({ address }) => address));
+  if (!column.shared) addresses.add(column.title);
+  const indirect = port.indirect.filter(({ address }) => addresses.has(address));
+  const widest = VERDICTS.find((verdict) => direct.some((reach) => reach.verdict === verdict));
+  const mark = widest ?? (indirect.length > 0 ? "indirect" : "blocked");
+  if (mark === "blocked") return markup`<td class="mark blocked">${MARKS.blocked}</td>`;
+  return markup`<td class="mark ${mark}" title="${lines([...direct, ...indirect].map(describeReach))}">${MARKS[mark]}</td>`;
+}

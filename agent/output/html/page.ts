@@ -1,0 +1,98 @@
+import { createHash } from "node:crypto";
+import type { Finding, Report } from "../../model.ts";
+import { adviceBlocks, blindSpots, findingsSummary, nodePortsText, worstFirst } from "../describe.ts";
+import { groupBy } from "../group.ts";
+import { lines, type Markup, markup } from "../markup.ts";
+import { counted, formatNumber } from "../text.ts";
+import { portMatrix } from "./matrix.ts";
+import { SCRIPT } from "./script.ts";
+import { STYLE } from "./style.ts";
+
+const FINDINGS_UNFOLDED = 3;
+
+function hashOf({ source }: Markup): string {
+  return `'sha256-${createHash("sha256").update(source).digest("base64")}'`;
+}
+
+/** The page may load nothing, and run only its own script. It is in the page, so that it holds for a saved file too. */
+const CONTENT_SECURITY_POLICY = `default-src 'none'; img-src data:; style-src ${hashOf(STYLE)}; script-src ${hashOf(SCRIPT)}; base-uri 'none'; form-action 'none'`;
+
+export function renderHtml(report: Report): string {
+  const { node } = report;
+  const findings = worstFirst(report.findings);
+  const anchors = new Map(findings.map((finding, index) => [finding, `finding-${index + 1}`]));
+  const nodePorts = nodePortsText(report.nodePorts);
+  return markup`<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${CONTENT_SECURITY_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>Ports of ${node.name}</title>
+<style>${STYLE}</style>
+</head>
+<body>
+<header>
+<h1>Ports of ${node.name}</h1>
+<p class="quiet">${report.collectedAt} · ${node.os} · Linux ${node.kernel} · SELinux ${node.selinux} · portscope ${report.version}</p>
+${summary(report)}
+</header>
+<main>
+${blindSection(report)}
+<section id="ports">
+<h2>Ports</h2>
+${report.ports.length === 0 ? markup`<p>No open port was seen.</p>` : portMatrix(report, anchors)}
+${nodePorts !== undefined && markup`<p class="quiet">${nodePorts}</p>`}
+</section>
+<section id="findings">
+<h2>Findings</h2>
+${findings.length === 0 && markup`<p>${report.complete ? "None." : "None in what could be seen."}</p>`}
+${findingGroups(findings, anchors)}
+</section>
+</main>
+<footer class="quiet">Collectors: ${report.collectors.map(({ name, status }) => `${name} ${status}`).join(" · ")}</footer>
+<script>${SCRIPT}</script>
+</body>
+</html>
+`.source;
+}
+
+function summary({ ports, findings, complete }: Report): Markup {
+  const beyond = ports.filter(({ exposure }) => exposure === "private" || exposure === "public");
+  const tone = worstFirst(findings)[0]?.severity ?? (complete ? "ok" : "plain");
+  return markup`<nav>
+<a class="${tone}" href="#findings">${findingsSummary(findings)}</a>
+<a class="plain" href="#ports">${counted(ports.length, "port")}, ${formatNumber(beyond.length)} facing a network</a>
+${complete ? markup`<span class="ok">audit complete</span>` : markup`<a class="warning" href="#not-seen">audit incomplete</a>`}
+</nav>`;
+}
+
+function advice(text: string): Markup[] {
+  return adviceBlocks(text).map((block) =>
+    block.code ? markup`<pre>${lines(block.lines)}</pre>` : markup`<p>${block.lines}</p>`,
+  );
+}
+
+function blindSection(report: Report): Markup | undefined {
+  const spots = blindSpots(report).map(
+    ({ subject, detail, deliberate }) =>
+      markup`<article class="${deliberate ? "plain" : "warning"}"><h3>${subject}</h3>${advice(detail)}</article>`,
+  );
+  return spots.length === 0 ? undefined : markup`<section id="not-seen"><h2>Not seen</h2>${lines(spots)}</section>`;
+}
+
+function findingGroups(findings: readonly Finding[], anchors: ReadonlyMap<Finding, string>): Markup {
+  const card = (finding: Finding): Markup => markup`<article id="${anchors.get(finding)}" class="${finding.severity}">
+<h3><span class="badge">${finding.severity}${!finding.certain && ", uncertain"}</span> ${finding.id}</h3>
+<p>${finding.message}</p>
+<div class="fix">${advice(finding.fix)}</div>
+</article>`;
+  const groups = [...groupBy(findings, ({ severity, rule }) => `${severity} ${rule}`).values()].map((group) => {
+    if (group.length <= 2 * FINDINGS_UNFOLDED) return lines(group.map(card));
+    const folded = group.slice(FINDINGS_UNFOLDED);
+    return markup`${lines(group.slice(0, FINDINGS_UNFOLDED).map(card))}
+<details><summary>${formatNumber(folded.length)} more of ${group[0].rule}</summary>${lines(folded.map(card))}</details>`;
+  });
+  return lines(groups);
+}

@@ -1,0 +1,70 @@
+import type { Finding, Report, Severity } from "../model.ts";
+import { blindSpots, isAtLeast, ownerName, portName } from "./describe.ts";
+import { lines, type Markup, markup } from "./markup.ts";
+
+/** A failure is what gives exit code 1, and an error what gives 3. */
+interface TestCase {
+  readonly group: string;
+  readonly name: string;
+  readonly outcome: "passed" | "failure" | "error" | "skipped";
+  readonly type?: string;
+  readonly message?: string;
+  readonly body?: string;
+}
+
+export function renderJunit(report: Report, failOn: Severity | "never"): string {
+  const cases = [
+    ...report.findings.map((finding) => findingCase(finding, failOn)),
+    ...sightCases(report),
+    ...portCases(report),
+  ];
+  const count = (outcome: TestCase["outcome"]): number => cases.filter((test) => test.outcome === outcome).length;
+  const totals = markup`tests="${cases.length}" failures="${count("failure")}" errors="${count("error")}"`;
+  const { name } = report.node;
+  return markup`<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="portscope" ${totals}>
+  <testsuite name="portscope ${name}" hostname="${name}" timestamp="${report.collectedAt}" ${totals} skipped="${count("skipped")}" time="0">
+${lines(cases.map(caseElement))}
+  </testsuite>
+</testsuites>
+`.source;
+}
+
+function findingCase({ id, rule, severity, certain, message, fix }: Finding, failOn: Severity | "never"): TestCase {
+  const outcome = !isAtLeast(severity, failOn) ? "passed" : certain ? "failure" : "error";
+  const body = `${severity}${certain ? "" : ", uncertain"}: ${message}\nFix: ${fix}`;
+  return { group: rule, name: id, outcome, type: severity, message, body };
+}
+
+function sightCases(report: Report): TestCase[] {
+  const seen = report.collectors.filter(({ status }) => status === "ok" || status === "absent");
+  return [
+    ...blindSpots(report).map(({ subject, detail, deliberate }): TestCase => {
+      const outcome = deliberate ? "skipped" : "error";
+      return { group: "completeness", name: subject, outcome, type: "incomplete", message: subject, body: detail };
+    }),
+    ...seen.map(({ name }): TestCase => ({ group: "completeness", name, outcome: "passed" })),
+  ];
+}
+
+function portCases({ ports }: Report): TestCase[] {
+  // An ephemeral port would be a new test on every run.
+  const lasting = ports.filter(({ expected, ephemeral }) => expected && !ephemeral);
+  const names = new Set(lasting.map((port) => `${portName(port)} ${port.kind} ${ownerName(port.owner)}`));
+  return [...names].map((name) => ({ group: "ports", name, outcome: "passed" }));
+}
+
+function caseElement({ group, name, outcome, type, message, body }: TestCase): Markup {
+  const opening = markup`    <testcase classname="portscope.${group}" name="${name}" time="0"`;
+  if (body === undefined) return markup`${opening}/>`;
+  const text = lines(body.split("\n"));
+  const child =
+    outcome === "passed"
+      ? markup`<system-out>${text}</system-out>`
+      : outcome === "skipped"
+        ? markup`<skipped message="${body}"/>`
+        : markup`<${outcome} type="${type}" message="${message}">${text}</${outcome}>`;
+  return markup`${opening}>
+      ${child}
+    </testcase>`;
+}

@@ -1,0 +1,53 @@
+import type { Report } from "../model.ts";
+import { type Metric, metricPage, scalar } from "./metric-page.ts";
+import { auditMetrics } from "./metrics-audit.ts";
+
+interface AuditPage extends Pick<Report, "ports" | "findings"> {
+  readonly maxSeries: number;
+  readonly text: Promise<string>;
+}
+
+// Most scans change nothing and hand over the very same arrays, so the part that grows with the node is kept.
+let lastAuditPage: AuditPage | undefined;
+
+export async function renderMetrics(report: Report, { maxSeries }: { readonly maxSeries: number }): Promise<string> {
+  const { ports, findings } = report;
+  if (lastAuditPage?.ports !== ports || lastAuditPage.findings !== findings || lastAuditPage.maxSeries !== maxSeries) {
+    lastAuditPage = { ports, findings, maxSeries, text: metricPage(auditMetrics(report, maxSeries)) };
+  }
+  return `${await lastAuditPage.text}\n${await metricPage(scanMetrics(report))}`;
+}
+
+/** A single audit has no `agent`, and leaves out the metrics that come from it. */
+function scanMetrics({ agent, collectedAt, collectors, complete, node, version }: Report): Metric[] {
+  return [
+    scalar("audit_complete", "1 if the last audit saw all that it looked for.", complete),
+    scalar(
+      "last_successful_scan_timestamp_seconds",
+      "When the node was last read, in Unix time.",
+      Date.parse(collectedAt) / 1000,
+    ),
+    scalar("scan_duration_seconds", "How long the last scan took.", agent?.scanDurationSeconds),
+    scalar("scan_interval_seconds", "The time between scans.", agent?.intervalSeconds),
+    scalar("scans_total", "Scans since the agent started.", agent?.scans),
+    scalar("scan_failures_total", "Failed scans since the agent started.", agent?.scanFailures),
+    {
+      name: "collector_status",
+      help: "1 for each collector's present status.",
+      samples: collectors.map(({ name, status }) => [{ collector: name, status }, 1]),
+    },
+    {
+      name: "collector_duration_seconds",
+      help: "How long each collector took in the last scan.",
+      samples: Object.entries(agent?.collectorDurationSeconds ?? {}).map(([collector, took]) => [{ collector }, took]),
+    },
+    { name: "selinux_mode", help: "1 for the node's present SELinux mode.", samples: [[{ mode: node.selinux }, 1]] },
+    scalar(
+      "policy_last_reload_successful",
+      "0 if the policy file is invalid, and an older policy is in force.",
+      agent?.policy.lastReloadSuccessful,
+    ),
+    { name: "policy_info", help: "The policy in force.", samples: agent ? [[{ hash: agent.policy.hash }, 1]] : [] },
+    { name: "build_info", help: "The version of portscope that read the node.", samples: [[{ version }, 1]] },
+  ];
+}

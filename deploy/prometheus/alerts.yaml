@@ -1,0 +1,219 @@
+# Alert rules for portscope, for Prometheus 2.42 or later. docs/runbook.md has a section for each alert.
+#
+# A finding is counted over nodes, so that one id is one alert. Only `severity: critical` is meant to page.
+# No alert keeps a label that a restart changes, and `keep_firing_for` bridges the gap that a restart leaves.
+groups:
+  - name: portscope-findings
+    rules:
+      - alert: PortscopeWildcardBind
+        expr: |
+          count by (id, rule, protocol, port) (
+            group by (id, rule, protocol, port, node, instance) (
+              portscope_finding_info{rule="wildcard-bind", severity="critical", certain="true"}
+            )
+          )
+        for: 5m
+        keep_firing_for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: A port that no policy allows is bound to every address.
+          description: >-
+            {{ $labels.id }} on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}.
+            `portscope fleet` names the nodes, and `portscope --audit` on one of them gives the fix.
+          nodes: "{{ $value }}"
+          runbook: docs/runbook.md#portscopewildcardbind
+
+      - alert: PortscopeWildcardBind
+        expr: |
+          count by (id, rule, protocol, port) (
+            group by (id, rule, protocol, port, node, instance) (
+              portscope_finding_info{rule="wildcard-bind", severity=~"warning|critical"}
+            )
+          )
+          unless on (id) portscope_finding_info{severity="critical", certain="true"}
+        for: 10m
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A port that no policy allows is bound to every address.
+          description: >-
+            {{ $labels.id }} on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}.
+            `portscope fleet` names the nodes, and `portscope --audit` on one of them gives the fix.
+          nodes: "{{ $value }}"
+          runbook: docs/runbook.md#portscopewildcardbind
+
+      - alert: PortscopeNodePortScope
+        expr: |
+          count by (id, rule, protocol, port) (
+            group by (id, rule, protocol, port, node, instance) (
+              portscope_finding_info{rule=~"nodeport-(out-of-scope|unscoped|family-unscoped)", severity="critical", certain="true"}
+            )
+          )
+        for: 5m
+        keep_firing_for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: NodePorts answer on more addresses than intended.
+          description: >-
+            {{ $labels.id }} on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}.
+            `portscope fleet` names the nodes, and `portscope --audit` on one of them gives the fix.
+          nodes: "{{ $value }}"
+          runbook: docs/runbook.md#portscopenodeportscope
+
+      - alert: PortscopeNodePortScope
+        expr: |
+          count by (id, rule, protocol, port) (
+            group by (id, rule, protocol, port, node, instance) (
+              portscope_finding_info{rule=~"nodeport-(out-of-scope|unscoped|family-unscoped)", severity=~"warning|critical"}
+            )
+          )
+          unless on (id) portscope_finding_info{severity="critical", certain="true"}
+        for: 10m
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: NodePorts answer on more addresses than intended.
+          description: >-
+            {{ $labels.id }} on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}.
+            `portscope fleet` names the nodes, and `portscope --audit` on one of them gives the fix.
+          nodes: "{{ $value }}"
+          runbook: docs/runbook.md#portscopenodeportscope
+
+      - alert: PortscopeFinding
+        expr: |
+          count by (id, rule, protocol, port) (
+            group by (id, rule, protocol, port, node, instance) (
+              portscope_finding_info{rule!~"wildcard-bind|nodeport-(out-of-scope|unscoped|family-unscoped)", severity="critical", certain="true"}
+            )
+          )
+        for: 5m
+        keep_firing_for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node's ports differ from its policy.
+          description: >-
+            {{ $labels.id }} on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}.
+            `portscope fleet` names the nodes, and `portscope --audit` on one of them gives the fix.
+          nodes: "{{ $value }}"
+          runbook: docs/runbook.md#portscopefinding
+
+      - alert: PortscopeFinding
+        expr: |
+          count by (id, rule, protocol, port) (
+            group by (id, rule, protocol, port, node, instance) (
+              portscope_finding_info{rule!~"wildcard-bind|nodeport-(out-of-scope|unscoped|family-unscoped)", severity=~"warning|critical"}
+            )
+          )
+          unless on (id) portscope_finding_info{severity="critical", certain="true"}
+        for: 10m
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node's ports differ from its policy.
+          description: >-
+            {{ $labels.id }} on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}.
+            `portscope fleet` names the nodes, and `portscope --audit` on one of them gives the fix.
+          nodes: "{{ $value }}"
+          runbook: docs/runbook.md#portscopefinding
+
+  - name: portscope-coverage
+    rules:
+      - alert: PortscopeAuditIncomplete
+        expr: min by (node, instance) (portscope_audit_complete) == 0
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: portscope cannot see all of a node.
+          description: >-
+            The audit of {{ or $labels.node $labels.instance }} is incomplete,
+            so it may have open ports that no alert reports.
+          runbook: docs/runbook.md#portscopeauditincomplete
+
+      - alert: PortscopeScansStale
+        expr: |
+          min by (node, instance) (time() - portscope_last_successful_scan_timestamp_seconds) > 600
+          unless
+          min by (node, instance) (time() - portscope_last_successful_scan_timestamp_seconds)
+            < 3 * max by (node, instance) (portscope_scan_interval_seconds)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: portscope has stopped scanning a node.
+          description: >-
+            {{ or $labels.node $labels.instance }} was last scanned {{ $value | humanizeDuration }} ago.
+            Its ports and findings date from then.
+          runbook: docs/runbook.md#portscopescansstale
+
+      - alert: PortscopePolicyReloadFailed
+        expr: min by (node, instance) (portscope_policy_last_reload_successful) == 0
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: portscope refused a new policy.
+          description: >-
+            The policy file on {{ or $labels.node $labels.instance }} is invalid.
+            The last good policy is in force, but the agent will not start again with this one.
+          runbook: docs/runbook.md#portscopepolicyreloadfailed
+
+      - alert: PortscopeSeriesOmitted
+        expr: max by (node, instance) (portscope_series_omitted) > 0
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has more ports and findings than portscope may export.
+          description: >-
+            {{ or $labels.node $labels.instance }} leaves out {{ $value }} series.
+            A finding that is left out raises no alert.
+          runbook: docs/runbook.md#portscopeseriesomitted
+
+      - alert: PortscopeAgentDown
+        expr: |
+          group by (node, instance) (up{job=~".*portscope.*"})
+          unless on (node, instance) portscope_audit_complete
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus gets no audit from a portscope agent.
+          description: >-
+            The agent on {{ or $labels.node $labels.instance }} cannot be scraped, or has no report.
+            Alerts for that node will resolve although nothing is mended.
+          runbook: docs/runbook.md#portscopeagentdown
+
+      - alert: PortscopeNodeWithoutAgent
+        expr: |
+          group by (node) (kube_node_info)
+          unless on (node) portscope_audit_complete
+          unless on (node) up{job=~".*portscope.*"}
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has no portscope agent.
+          description: >-
+            {{ $labels.node }} is in the cluster, but no portscope target has its name as `node` label.
+          runbook: docs/runbook.md#portscopenodewithoutagent
+
+      - alert: PortscopeAbsent
+        expr: absent(portscope_audit_complete)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus has no audit from any node.
+          description: >-
+            No portscope agent is being scraped, so no finding can raise an alert.
+          runbook: docs/runbook.md#portscopeabsent
