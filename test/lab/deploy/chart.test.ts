@@ -1,0 +1,123 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "yaml";
+import { PROJECT } from "../../support/processes.ts";
+import { scratch } from "../../support/scratch.ts";
+import { CHART, findKind, helm, MANIFEST, render, renderObjects } from "./helm.ts";
+
+const { version } = JSON.parse(readFileSync(join(PROJECT, "package.json"), "utf8"));
+const podOf = async (values = {}) => findKind(await renderObjects(values), "DaemonSet").spec.template;
+
+describe("the Helm chart", () => {
+  it("renders daemonset.yaml by default", async () => {
+    // Helm's releases differ in the blank lines between documents.
+    const lines = (text) => text.split("\n").filter(Boolean);
+    assert.deepEqual(lines(readFileSync(MANIFEST, "utf8")), lines(await render()));
+  });
+
+  it("passes Helm's strict lint", async () => {
+    const { code, stdout } = await helm(["lint", "--strict", "--kube-version=1.34.0", CHART]);
+    assert.equal(code, 0, stdout);
+  });
+
+  it("names the image of this version, or the one given", async () => {
+    const digest = `sha256:${"0".repeat(64)}`;
+    for (const [image, expected] of [
+      [{}, `portscope:${version}`],
+      [{ repository: "registry.example/portscope", tag: "7" }, "registry.example/portscope:7"],
+      [{ tag: "7", digest }, `portscope@${digest}`],
+    ]) {
+      const { spec } = await podOf({ image });
+      assert.deepEqual(
+        spec.containers.map((container) => container.image),
+        [expected, expected],
+      );
+    }
+  });
+
+  it("carries the project's alert rules, once packaged too", async () => {
+    const folder = scratch();
+    assert.equal((await helm(["package", CHART, "--destination", folder])).code, 0);
+    const alerts = parse(readFileSync(join(PROJECT, "deploy/prometheus/alerts.yaml"), "utf8"));
+    for (const chart of [CHART, join(folder, `portscope-${version}.tgz`)]) {
+      const objects = await renderObjects({ prometheusRule: { enabled: true, labels: { release: "x" } } }, { chart });
+      assert.deepEqual(findKind(objects, "PrometheusRule").spec, alerts);
+      assert.equal(findKind(objects, "PrometheusRule").metadata.labels.release, "x");
+    }
+  });
+
+  it("is scraped by annotation or by PodMonitor, never both", async () => {
+    assert.equal((await podOf()).metadata.annotations["prometheus.io/scrape"], "true");
+    const objects = await renderObjects({ podMonitor: { enabled: true } });
+    const pod = findKind(objects, "DaemonSet").spec.template;
+    const monitor = findKind(objects, "PodMonitor").spec;
+    assert.equal(pod.metadata.annotations["prometheus.io/scrape"], undefined);
+    assert.deepEqual(monitor.selector.matchLabels, pod.metadata.labels);
+    assert.equal(pod.metadata.labels[monitor.jobLabel], "portscope");
+    assert.equal(monitor.podMetricsEndpoints[0].port, pod.spec.containers[1].ports[0].name);
+  });
+
+  it("gives the proxy and the CA bundle to the agent alone", async () => {
+    const values = { proxy: { secretName: "proxy", noProxy: "10.0.0.0/8" }, caBundle: { injectedByOpenShift: true } };
+    const objects = await renderObjects(values);
+    const { containers, volumes } = findKind(objects, "DaemonSet").spec.template.spec;
+    assert.deepEqual(
+      containers.map((container) => container.env.map(({ name }) => name)),
+      [["NODE_NAME", "HTTPS_PROXY", "NO_PROXY"], ["HOST_IP"]],
+    );
+    const injected = objects.find(({ metadata }) => metadata.labels["config.openshift.io/inject-trusted-cabundle"]);
+    assert.equal(volumes.find(({ name }) => name === "ca-bundle").configMap.name, injected.metadata.name);
+    assert.ok(containers[0].args.includes("--tls.ca-file=/etc/portscope/ca/ca-bundle.crt"));
+  });
+
+  for (const [tier, capabilities] of [
+    ["full", ["DAC_READ_SEARCH", "NET_ADMIN", "NET_RAW", "SYS_PTRACE"]],
+    ["sockets-only", []],
+  ]) {
+    it(`asks OpenShift for the capabilities of the ${tier} tier, and no others`, async () => {
+      const objects = await renderObjects({ tier, securityContextConstraints: { enabled: true } });
+      const { containers } = findKind(objects, "DaemonSet").spec.template.spec;
+      assert.deepEqual(
+        containers.flatMap((container) => container.securityContext.capabilities.add ?? []),
+        capabilities,
+      );
+      assert.deepEqual(findKind(objects, "SecurityContextConstraints").allowedCapabilities, capabilities);
+    });
+  }
+
+  it("keeps a policy's text as it was written", async () => {
+    const policy = '  # {{ .Release.Name }}\r\nversion: 1\nallow: [{ ports: 22, reason: "a: b" }]';
+    assert.equal(findKind(await renderObjects({ policy }), "ConfigMap").data["policy.yaml"], policy);
+  });
+
+  for (const [values, message] of [
+    [{ podMonitr: {} }, /podMonitr/],
+    [{ tls: { secret: "x" } }, /secret/],
+    [{ tier: "none" }, /tier/],
+    [{ port: 80 }, /port/],
+    [{ interval: "10" }, /interval/],
+    [{ policy: { version: 1 } }, /policy/],
+    [{ tls: { requireClientCertificate: true } }, /needs tls.secretName/],
+    [{ tls: { secretName: "x" }, podMonitor: { enabled: true } }, /set podMonitor.tlsConfig/],
+    [{ proxy: { httpsProxy: "http://user:word@proxy.example" } }, /use proxy.secretName/],
+    [{ proxy: { httpsProxy: "http://proxy.example", secretName: "x" } }, /not both/],
+    [{ caBundle: { configMapName: "x", injectedByOpenShift: true } }, /not both/],
+    [{ podSecurityPolicy: { enabled: true } }, /1.24 or older/],
+  ]) {
+    it(`refuses ${JSON.stringify(values)}`, () => assert.rejects(render(values), message));
+  }
+
+  it("has every value in its manual", () => {
+    const manual = readFileSync(join(PROJECT, "docs/deployment.md"), "utf8");
+    const keysOf = ({ properties }) =>
+      Object.entries(properties).flatMap(([key, schema]) =>
+        schema.properties ? keysOf(schema).map((inner) => `${key}.${inner}`) : key,
+      );
+    const keys = keysOf(JSON.parse(readFileSync(join(CHART, "values.schema.json"), "utf8")));
+    assert.deepEqual(
+      keys.filter((key) => !manual.includes(`\`${key}\``)),
+      ["global"],
+    );
+  });
+});
