@@ -19,7 +19,7 @@ export function detectDataPlane({ procfs, sysfs }: HostPaths, kubeProxyRuns: boo
 
   // Cilium keeps its map of Services even where it leaves NodePorts to kube-proxy.
   const hasCilium = hasMap(/^cilium_lb[46]_services/) || hasInterface("cilium_host");
-  if (hasCilium && (!kubeProxyRuns || hasMap(/^cilium_nodeport_/))) return "cilium";
+  if (hasCilium && (!kubeProxyRuns || hasMap(/^cilium_nodeport_neigh/))) return "cilium";
   if (hasMap(/^cali_v[46]_nat_fe/) || hasInterface("bpfin.cali")) return "calico";
   return hasInterface("ovn-k8s-mp0") ? "ovn" : undefined;
 }
