@@ -12,6 +12,10 @@ const listenerSchema = z.object({
   v6only: z.boolean().optional(),
   /** The index of the interface that the socket is bound to. */
   deviceIndex: z.number().optional(),
+  /** The cgroup (version 2) in which the socket was made. Only netlink tells this. */
+  cgroupId: z.number().optional(),
+  /** Whether a UDP socket is set up as the kernel sets up a tunnel's. Only netlink tells this. */
+  tunnelLike: z.boolean().optional(),
 });
 
 export const socketFactsSchema = z.object({

@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from "node:util";
+import type { CollectOptions, Collector, Reading } from "../collector.ts";
+import { messageOf } from "../errors.ts";
+import {
+  NETLINK_ROUTE,
+  type NetlinkSocket,
+  type NetlinkSubscription,
+  openNetlink,
+  subscribe,
+} from "../netlink/socket.ts";
+import { attempt } from "../node/files.ts";
+import type { View } from "../node/view.ts";
+import type { NetworkFacts } from "./facts.ts";
+import type { Topology } from "./link.ts";
+import { readNetFiles, readProcTopology } from "./proc.ts";
+import { CHANGE_GROUPS, dumpTopology } from "./rtnetlink.ts";
+import { readSysctl } from "./sysctls.ts";
+import { assignZones } from "./zones.ts";
+
+/** A few changes, such as route_localnet on a pod's veth, are neither announced nor polled. */
+const MAX_AGE_MS = 60_000;
+
+const PROC_ONLY_NOTE = "Read from /proc, which does not show routing rules: the kernel's default ones are assumed.";
+
+export function createNetworkCollector(options: CollectOptions, view: View): Collector<NetworkFacts> {
+  const { procfs } = view.paths;
+  let kernel: { readonly netlink?: NetlinkSocket; readonly changes?: NetlinkSubscription } | undefined;
+  let facts: NetworkFacts | undefined;
+  let last: { readonly reading: Reading<NetworkFacts>; readonly at: number; readonly polled: string } | undefined;
+  let polledDevices: readonly string[] = [];
+
+  async function open(): Promise<NonNullable<typeof kernel>> {
+    if (!options.netlink || !view.sharesNetwork) return {};
+    const netlink = await openNetlink(NETLINK_ROUTE);
+    return { netlink, changes: options.continuous ? await subscribe(NETLINK_ROUTE, CHANGE_GROUPS) : undefined };
+  }
+
+  /** The kernel announces every other setting that we read. */
+  function pollRouteLocalnet(): string {
+    return ["all", ...polledDevices].map((device) => readSysctl(procfs, "ipv4", device, "route_localnet")).join();
+  }
+
+  function publish({ links, ...routing }: Topology): NetworkFacts {
+    const fresh = { interfaces: assignZones(links, routing.routes), ...routing };
+    if (facts === undefined || !isDeepStrictEqual(fresh, facts)) facts = fresh;
+    polledDevices = facts.interfaces
+      .filter(({ zone, addresses }) => zone === "external" || addresses.some(({ address }) => address.includes(".")))
+      .map(({ name }) => name);
+    return facts;
+  }
+
+  function readFromNetlink(netlink: NetlinkSocket, changes: NetlinkSubscription | undefined): Reading<NetworkFacts> {
+    // Both are asked before the dump, so that a change during it is seen by the next scan.
+    const hasNews = changes?.hasNews() ?? true;
+    const polled = pollRouteLocalnet();
+    if (last !== undefined && !hasNews && polled === last.polled && performance.now() - last.at < MAX_AGE_MS) {
+      return last.reading;
+    }
+    last = undefined;
+    const reading = { status: "ok", facts: publish(dumpTopology(netlink, procfs)) } as const;
+    last = { reading, at: performance.now(), polled };
+    return reading;
+  }
+
+  function readFromProc(): Reading<NetworkFacts> {
+    const { topology, gaps } = readProcTopology(view, readNetFiles(view));
+    const current = publish(topology);
+    if (view.live && !view.sharesNetwork) {
+      return { status: "partial", detail: `The node's network settings cannot be read. ${view.doubt}`, facts: current };
+    }
+    if (gaps.length === 0) return { status: "ok", detail: PROC_ONLY_NOTE, facts: current };
+    const detail = `Only netlink tells ${gaps.join(", and ")}. Install the optional koffi package, and allow netlink sockets.`;
+    return { status: "partial", detail, facts: current };
+  }
+
+  async function read(): Promise<Reading<NetworkFacts>> {
+    kernel ??= await open();
+    const { netlink, changes } = kernel;
+    try {
+      return (netlink && attempt(() => readFromNetlink(netlink, changes))) ?? readFromProc();
+    } catch (error) {
+      const remedy = "Check that --path.procfs names the node's /proc, and that portscope may read it.";
+      return { status: "failed", detail: `Cannot read the addresses and routes: ${messageOf(error)}. ${remedy}` };
+    }
+  }
+
+  function close(): void {
+    kernel?.netlink?.close();
+    kernel?.changes?.close();
+  }
+
+  return { read, close };
+}

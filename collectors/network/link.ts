@@ -1,0 +1,18 @@
+import type { NetworkFacts, NetworkInterface } from "./facts.ts";
+
+/** An interface as the kernel tells it, before its zone is chosen. */
+export interface Link extends Omit<NetworkInterface, "zone"> {
+  readonly loopback: boolean;
+}
+
+export type LinkSettings = Pick<Link, "forwardsIpv4" | "forwardsIpv6" | "routeLocalnet" | "rpFilter">;
+
+export interface Topology extends Omit<NetworkFacts, "interfaces"> {
+  readonly links: readonly Link[];
+}
+
+export const IFF_UP = 0x1;
+export const IFF_LOOPBACK = 0x8;
+
+export const MAIN_TABLE = 254;
+export const LOCAL_TABLE = 255;

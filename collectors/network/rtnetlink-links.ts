@@ -1,0 +1,74 @@
+import { addressFromBytes, type Family, formatAddress } from "../ip/address.ts";
+import { nestedAttributes, numberAttribute, parseAttributes, textAttribute } from "../netlink/attributes.ts";
+import { readU32 } from "../netlink/bytes.ts";
+import { ADDRESS_FAMILIES, familyFromNumber } from "../netlink/families.ts";
+import type { Conf } from "./sysctls.ts";
+
+export const IFINFOMSG_SIZE = 16;
+export const IFADDRMSG_SIZE = 8;
+
+const IFLA = { IFNAME: 3, MASTER: 10, LINKINFO: 18, AF_SPEC: 26, INFO_KIND: 1, INET_CONF: 1, INET6_CONF: 2 } as const;
+const IFA = { ADDRESS: 1, LOCAL: 2 } as const;
+const IFA_F_DADFAILED = 0x08;
+
+/** Places in the arrays of settings: IPV4_DEVCONF_* less one, and DEVCONF_*. */
+const IPV4_CONF = { forwarding: 0, rpFilter: 7, routeLocalnet: 25 } as const;
+const IPV6_CONF = { forwarding: 0, forceForwarding: 59 } as const;
+
+export interface LinkMessage {
+  readonly index: number;
+  readonly name: string;
+  readonly flags: number;
+  readonly kind: string | undefined;
+  readonly masterIndex: number | undefined;
+  readonly conf: Conf;
+}
+
+export interface AddressMessage {
+  readonly index: number;
+  readonly address: string;
+  readonly prefixLength: number;
+}
+
+/** struct ifinfomsg with its attributes. */
+export function parseLink(message: Buffer): LinkMessage | undefined {
+  const attributes = parseAttributes(message, IFINFOMSG_SIZE);
+  const name = textAttribute(attributes, IFLA.IFNAME);
+  if (name === undefined) return undefined;
+  const families = nestedAttributes(attributes, IFLA.AF_SPEC);
+  const ipv4 = nestedAttributes(families, ADDRESS_FAMILIES[4]).get(IFLA.INET_CONF);
+  const ipv6 = nestedAttributes(families, ADDRESS_FAMILIES[6]).get(IFLA.INET6_CONF);
+  return {
+    index: readU32(message, 4),
+    name,
+    flags: readU32(message, 8),
+    kind: textAttribute(nestedAttributes(attributes, IFLA.LINKINFO), IFLA.INFO_KIND),
+    masterIndex: numberAttribute(attributes, IFLA.MASTER),
+    conf: {
+      forwarding: setting(ipv4, IPV4_CONF.forwarding),
+      routeLocalnet: setting(ipv4, IPV4_CONF.routeLocalnet),
+      rpFilter: setting(ipv4, IPV4_CONF.rpFilter),
+      ipv6Forwarding: setting(ipv6, IPV6_CONF.forwarding),
+      ipv6ForceForwarding: setting(ipv6, IPV6_CONF.forceForwarding),
+    },
+  };
+}
+
+function setting(array: Buffer | undefined, place: number): number {
+  return array !== undefined && array.length >= 4 * place + 4 ? readU32(array, 4 * place) : 0;
+}
+
+/** struct ifaddrmsg with its attributes. Undefined for an address that another host turned out to have. */
+export function parseInterfaceAddress(message: Buffer): AddressMessage | undefined {
+  const family = familyFromNumber(message[0]);
+  const attributes = parseAttributes(message, IFADDRMSG_SIZE);
+  // On a point-to-point link IFA_ADDRESS is the peer's.
+  const address = family && addressText(attributes.get(IFA.LOCAL) ?? attributes.get(IFA.ADDRESS), family);
+  if (address === undefined || message.readUInt8(2) & IFA_F_DADFAILED) return undefined;
+  return { index: readU32(message, 4), address, prefixLength: message.readUInt8(1) };
+}
+
+export function addressText(bytes: Buffer | undefined, family: Family): string | undefined {
+  if (family === 4) return bytes?.length === 4 ? `${bytes[0]}.${bytes[1]}.${bytes[2]}.${bytes[3]}` : undefined;
+  return bytes?.length === 16 ? formatAddress(addressFromBytes(bytes)) : undefined;
+}

@@ -1,0 +1,118 @@
+import type { Family } from "../ip/address.ts";
+import { type Attributes, numberAttribute, parseAttributes, textAttribute } from "../netlink/attributes.ts";
+import { aligned, readU16, readU32 } from "../netlink/bytes.ts";
+import { familyFromNumber } from "../netlink/families.ts";
+import { withoutUndefined } from "../plain.ts";
+import type { Route, RoutingRule } from "./facts.ts";
+import { addressText } from "./rtnetlink-links.ts";
+
+/** struct rtmsg and struct fib_rule_hdr have the same shape. */
+export const RTMSG_SIZE = 12;
+const AT = { family: 0, destinationLength: 1, sourceLength: 2, tos: 3, table: 4, type: 7, flags: 8 } as const;
+
+const RTA = { DST: 1, OIF: 4, GATEWAY: 5, PRIORITY: 6, MULTIPATH: 9, TABLE: 15 } as const;
+const RTM_F_CLONED = 0x200;
+const RTNEXTHOP_SIZE = 8;
+const ROUTE_TYPES = "unspec unicast local broadcast anycast multicast blackhole unreachable prohibit throw nat".split(
+  " ",
+);
+
+const FRA = {
+  DST: 1,
+  SRC: 2,
+  IIFNAME: 3,
+  GOTO: 4,
+  PRIORITY: 6,
+  FWMARK: 10,
+  SUPPRESS_PREFIXLEN: 14,
+  TABLE: 15,
+  FWMASK: 16,
+  OIFNAME: 17,
+  IP_PROTO: 22,
+  DPORT_RANGE: 24,
+} as const;
+const OTHER_SELECTORS = [
+  [12, "tun_id"],
+  [13, "suppress_ifgroup"],
+  [19, "l3mdev"],
+  [20, "uidrange"],
+  [23, "sport"],
+  [25, "dscp"],
+  [26, "flowlabel"],
+] as const;
+const FRA_DPORT_MASK = 29;
+const FIB_RULE_INVERT = 0x2;
+const RULE_ACTIONS: Readonly<Record<number, RoutingRule["action"]>> = { 1: "lookup", 2: "goto", 3: "nop" };
+const UNSET = 0xffffffff;
+
+/** struct rtmsg with its attributes. Undefined for a cached route, or another family's. */
+export function parseRoute(message: Buffer, nameOf: (index: number) => string | undefined): Route | undefined {
+  const family = message.length < RTMSG_SIZE ? undefined : familyFromNumber(message[AT.family]);
+  if (family === undefined || readU32(message, AT.flags) & RTM_F_CLONED) return undefined;
+  const attributes = parseAttributes(message, RTMSG_SIZE);
+  const hops = nextHops(attributes);
+  const route: Route = {
+    family,
+    table: numberAttribute(attributes, RTA.TABLE) ?? message.readUInt8(AT.table),
+    type: ROUTE_TYPES[message.readUInt8(AT.type)] ?? "unspec",
+    destination: prefix(attributes.get(RTA.DST), message.readUInt8(AT.destinationLength), family),
+    metric: numberAttribute(attributes, RTA.PRIORITY) ?? 0,
+    interfaces: hops.flatMap(({ index }) => nameOf(index) ?? []),
+  };
+  const gateway = addressText(hops[0]?.gateway, family);
+  if (gateway !== undefined) route.gateway = gateway;
+  return route;
+}
+
+function nextHops(attributes: Attributes): { readonly index: number; readonly gateway: Buffer | undefined }[] {
+  const list = attributes.get(RTA.MULTIPATH);
+  if (list === undefined)
+    return [{ index: numberAttribute(attributes, RTA.OIF) ?? 0, gateway: attributes.get(RTA.GATEWAY) }];
+  const hops = [];
+  for (let start = 0; start + RTNEXTHOP_SIZE <= list.length; ) {
+    const length = Math.max(RTNEXTHOP_SIZE, readU16(list, start));
+    const gateway = parseAttributes(list.subarray(start, start + length), RTNEXTHOP_SIZE).get(RTA.GATEWAY);
+    hops.push({ index: readU32(list, start + 4), gateway });
+    start += aligned(length);
+  }
+  return hops;
+}
+
+function prefix(bytes: Buffer | undefined, length: number, family: Family): string {
+  return `${addressText(bytes, family) ?? (family === 4 ? "0.0.0.0" : "::")}/${length}`;
+}
+
+/** struct fib_rule_hdr with its attributes. Undefined for a multicast routing rule. */
+export function parseRoutingRule(message: Buffer): RoutingRule | undefined {
+  const family = message.length < RTMSG_SIZE ? undefined : familyFromNumber(message[AT.family]);
+  if (family === undefined) return undefined;
+  const attributes = parseAttributes(message, RTMSG_SIZE);
+  const number = (type: number): number | undefined => numberAttribute(attributes, type);
+  const selected = (type: number, lengthAt: number): string | undefined =>
+    message[lengthAt] ? prefix(attributes.get(type), message.readUInt8(lengthAt), family) : undefined;
+  const action = RULE_ACTIONS[message.readUInt8(AT.type)] ?? "refuse";
+  const table = number(FRA.TABLE) ?? message.readUInt8(AT.table);
+  const hasMark = attributes.has(FRA.FWMARK) || attributes.has(FRA.FWMASK);
+  const ports = attributes.get(FRA.DPORT_RANGE);
+  const portMask = attributes.get(FRA_DPORT_MASK);
+  const masksPort = portMask?.length === 2 && readU16(portMask) !== 0xffff;
+  const suppressed = number(FRA.SUPPRESS_PREFIXLEN);
+  const other = OTHER_SELECTORS.find(([type]) => attributes.has(type))?.[1];
+  const rule: RoutingRule = {
+    family,
+    priority: number(FRA.PRIORITY) ?? 0,
+    action,
+    target: action === "lookup" ? table : number(FRA.GOTO),
+    invert: readU32(message, AT.flags) & FIB_RULE_INVERT ? true : undefined,
+    from: selected(FRA.SRC, AT.sourceLength),
+    to: selected(FRA.DST, AT.destinationLength),
+    mark: hasMark ? { value: number(FRA.FWMARK) ?? 0, mask: number(FRA.FWMASK) ?? UNSET } : undefined,
+    inputInterface: textAttribute(attributes, FRA.IIFNAME),
+    outputInterface: textAttribute(attributes, FRA.OIFNAME),
+    protocolNumber: attributes.get(FRA.IP_PROTO)?.[0],
+    destinationPorts: ports?.length === 4 && !masksPort ? [readU16(ports, 0), readU16(ports, 2)] : undefined,
+    suppressPrefixLength: suppressed === UNSET ? undefined : suppressed,
+    otherSelector: message[AT.tos] ? "tos" : masksPort ? "dport" : other,
+  };
+  return withoutUndefined(rule);
+}

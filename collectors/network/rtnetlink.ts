@@ -1,0 +1,59 @@
+import { codeOf } from "../errors.ts";
+import { FAMILIES } from "../ip/address.ts";
+import { ADDRESS_FAMILIES } from "../netlink/families.ts";
+import { type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
+import { withoutUndefined } from "../plain.ts";
+import type { RoutingRule } from "./facts.ts";
+import { IFF_LOOPBACK, IFF_UP, type Link, LOCAL_TABLE, MAIN_TABLE, type Topology } from "./link.ts";
+import { IFADDRMSG_SIZE, IFINFOMSG_SIZE, parseInterfaceAddress, parseLink } from "./rtnetlink-links.ts";
+import { parseRoute, parseRoutingRule, RTMSG_SIZE } from "./rtnetlink-routes.ts";
+import { readConf, settingsInEffect } from "./sysctls.ts";
+
+const RTM_GETLINK = 18;
+const RTM_GETADDR = 22;
+const RTM_GETROUTE = 26;
+const RTM_GETRULE = 34;
+
+/** RTNLGRP_*: links; addresses, routes, rules and settings of both families; next hops. */
+export const CHANGE_GROUPS: readonly number[] = [1, 5, 7, 8, 9, 11, 19, 24, 25, 32];
+
+export function dumpTopology(netlink: NetlinkSocket, procfs: string): Topology {
+  function dump<T>(type: number, header: Buffer, parse: (message: Buffer) => T | undefined): T[] {
+    return netlink.request(type, NLM_F_DUMP, header).flatMap(({ payload }) => parse(payload) ?? []);
+  }
+
+  const messages = dump(RTM_GETLINK, Buffer.alloc(IFINFOMSG_SIZE), parseLink);
+  const names = new Map(messages.map(({ index, name }) => [index, name]));
+  const all = readConf(procfs, "all");
+  const links = new Map<number, Link>();
+  for (const { index, name, flags, kind, masterIndex, conf } of messages) {
+    const state = { up: (flags & IFF_UP) !== 0, loopback: (flags & IFF_LOOPBACK) !== 0 };
+    const master = names.get(masterIndex ?? 0);
+    links.set(
+      index,
+      withoutUndefined({ name, index, ...state, kind, master, addresses: [], ...settingsInEffect(conf, all) }),
+    );
+  }
+  for (const { index, address, prefixLength } of dump(
+    RTM_GETADDR,
+    Buffer.alloc(IFADDRMSG_SIZE),
+    parseInterfaceAddress,
+  )) {
+    links.get(index)?.addresses.push({ address, prefixLength });
+  }
+  const routes = dump(RTM_GETROUTE, Buffer.alloc(RTMSG_SIZE), (message) =>
+    parseRoute(message, (index) => names.get(index)),
+  );
+
+  const rules = FAMILIES.flatMap((family): RoutingRule[] => {
+    try {
+      const header = Buffer.alloc(RTMSG_SIZE).fill(ADDRESS_FAMILIES[family], 0, 1);
+      return dump(RTM_GETRULE, header, parseRoutingRule);
+    } catch (error) {
+      if (codeOf(error) !== "EAFNOSUPPORT" && codeOf(error) !== "EOPNOTSUPP") throw error;
+      // A kernel without policy routing for this family looks in these two tables.
+      return [LOCAL_TABLE, MAIN_TABLE].map((target, priority) => ({ family, priority, action: "lookup", target }));
+    }
+  });
+  return { links: [...links.values()], routes, rules };
+}

@@ -1,0 +1,38 @@
+import { readIfPresent } from "../node/files.ts";
+import type { LinkSettings } from "./link.ts";
+
+/** One folder's values under /proc/sys/net/ipv{4,6}/conf. */
+export interface Conf {
+  readonly forwarding: number;
+  readonly routeLocalnet: number;
+  readonly rpFilter: number;
+  readonly ipv6Forwarding: number;
+  /** Since Linux 6.17: IPv6 forwarding for one interface. */
+  readonly ipv6ForceForwarding: number;
+}
+
+/** Zero for one that does not exist, as IPv6's do not when it is off. */
+export function readSysctl(procfs: string, family: "ipv4" | "ipv6", device: string, name: string): number {
+  return Number(readIfPresent(`${procfs}/sys/net/${family}/conf/${device}/${name}`)) || 0;
+}
+
+export function readConf(procfs: string, device: string): Conf {
+  return {
+    forwarding: readSysctl(procfs, "ipv4", device, "forwarding"),
+    routeLocalnet: readSysctl(procfs, "ipv4", device, "route_localnet"),
+    rpFilter: readSysctl(procfs, "ipv4", device, "rp_filter"),
+    ipv6Forwarding: readSysctl(procfs, "ipv6", device, "forwarding"),
+    ipv6ForceForwarding: readSysctl(procfs, "ipv6", device, "force_forwarding"),
+  };
+}
+
+/** The kernel joins each setting with that of `all` in a way of its own. */
+export function settingsInEffect(own: Conf, all: Conf): LinkSettings {
+  return {
+    forwardsIpv4: own.forwarding !== 0,
+    // An interface's own IPv6 `forwarding` only chooses between host and router behaviour.
+    forwardsIpv6: all.ipv6Forwarding !== 0 || own.ipv6ForceForwarding !== 0,
+    routeLocalnet: own.routeLocalnet !== 0 || all.routeLocalnet !== 0,
+    rpFilter: Math.max(own.rpFilter, all.rpFilter),
+  };
+}

@@ -1,0 +1,50 @@
+import { hostname, release } from "node:os";
+import type { CollectOptions } from "../collector.ts";
+import type { Facts } from "../facts.ts";
+import { tryText } from "./files.ts";
+import { hostPath } from "./host-root.ts";
+import type { View } from "./view.ts";
+
+const UNKNOWN = "unknown";
+
+export async function identifyNode(options: CollectOptions, view: View): Promise<Facts["node"]> {
+  const copied = (name: string): string | undefined =>
+    view.live ? undefined : tryText(`${view.paths.procfs}/sys/kernel/${name}`)?.trim();
+  return {
+    name: options.nodeName ?? copied("hostname") ?? hostname(),
+    os: (await nameOperatingSystem(view, options.continuous)) ?? UNKNOWN,
+    kernel: copied("osrelease") ?? release(),
+  };
+}
+
+/**
+ * systeminformation knows more distributions than os-release does, but it describes only the root that it runs in,
+ * and starts several processes. So a single pass asks it last, and a container never.
+ */
+async function nameOperatingSystem({ root }: View, continuous: boolean): Promise<string | undefined> {
+  if (root === undefined) return undefined;
+  if (root !== "/") return readOsRelease(root);
+  return continuous
+    ? ((await askSystemInformation()) ?? readOsRelease(root))
+    : (readOsRelease(root) ?? askSystemInformation());
+}
+
+async function askSystemInformation(): Promise<string | undefined> {
+  const { osInfo } = await import("systeminformation/lib/osinfo.js").then((module) => module.default);
+  const { distro, release } = await osInfo();
+  if (distro === UNKNOWN) return undefined;
+  return release === UNKNOWN ? distro : `${distro} ${release}`;
+}
+
+function readOsRelease(root: string): string | undefined {
+  const text = tryText(hostPath(root, "/etc/os-release")) ?? tryText(hostPath(root, "/usr/lib/os-release"));
+  return parseOsRelease(text ?? "");
+}
+
+/** The name and version, less the code name in brackets. */
+export function parseOsRelease(text: string): string | undefined {
+  const field = (name: string): string =>
+    (new RegExp(`^${name}=(.*)$`, "m").exec(text)?.[1] ?? "").trim().replace(/^(["'])(.*)\1$/, "$2");
+  const name = field("PRETTY_NAME") || `${field("NAME")} ${field("VERSION_ID")}`;
+  return name.split("(", 1)[0]?.trim() || undefined;
+}

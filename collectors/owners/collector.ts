@@ -1,0 +1,70 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Collector, Reading } from "../collector.ts";
+import type { View } from "../node/view.ts";
+import type { Listener } from "../sockets/facts.ts";
+import { createCgroupFinder } from "./cgroup-tree.ts";
+import type { Holder, OwnerFacts } from "./facts.ts";
+import { createNameReader, type HostNames, nameHolder } from "./names.ts";
+import { actsForInit } from "./process.ts";
+import { type Claim, cgroupIdsOf } from "./search.ts";
+import { findActivatedUnit } from "./socket-units.ts";
+import { createTracker, type Holdings, type OwnerInput } from "./tracker.ts";
+import { explainUnknown } from "./unheld.ts";
+
+const KERNEL: Holder = { kernel: true };
+
+export function createOwnerCollector(view: View, nodeName: string): Collector<OwnerFacts, OwnerInput> {
+  const findCgroups = createCgroupFinder(view);
+  const track = createTracker(view, findCgroups);
+  const readNames = createNameReader(view);
+  let named = new WeakMap<Claim, Holder>();
+  let last: { readonly holdings: Holdings; readonly names: HostNames; readonly facts: OwnerFacts } | undefined;
+
+  function socketUnitOf(listener: Listener): string | undefined {
+    const [cgroupFolder] = findCgroups(cgroupIdsOf([listener])).values();
+    return findActivatedUnit(view.root, listener, cgroupFolder);
+  }
+
+  function describe(listeners: readonly Listener[], { claims, misses }: Holdings, names: HostNames): OwnerFacts {
+    const holders: Record<string, Holder> = {};
+    for (const listener of listeners) {
+      const claim = claims.get(listener.inode);
+      if (claim !== undefined) {
+        const holder =
+          named.get(claim) ??
+          nameHolder(claim, names, nodeName, actsForInit(claim.process) ? socketUnitOf(listener) : undefined);
+        named.set(claim, holder);
+        holders[listener.inode] = holder;
+      } else if (misses.get(listener.inode)?.kernel) {
+        holders[listener.inode] = KERNEL;
+      }
+    }
+    return { holders, dockerContainers: [...names.docker.values()].filter(({ published }) => published.length > 0) };
+  }
+
+  async function read(input: OwnerInput): Promise<Reading<OwnerFacts>> {
+    const holdings = await track(input);
+    const names = readNames();
+    if (names !== last?.names) named = new WeakMap();
+    let facts = last?.facts;
+    if (facts === undefined || names !== last?.names || !sameHoldings(holdings, last.holdings)) {
+      const fresh = describe(input.listeners, holdings, names);
+      facts = facts !== undefined && isDeepStrictEqual(fresh, facts) ? facts : fresh;
+    }
+    last = { holdings, names, facts };
+    const unknown = [...holdings.misses.values()].filter(({ kernel }) => !kernel);
+    return unknown.length === 0
+      ? { status: "ok", facts }
+      : { status: "partial", detail: explainUnknown(view, unknown), facts };
+  }
+
+  return { read };
+}
+
+function sameHoldings(a: Holdings, b: Holdings): boolean {
+  return sameEntries(a.claims, b.claims) && sameEntries(a.misses, b.misses);
+}
+
+function sameEntries<T>(a: ReadonlyMap<number, T>, b: ReadonlyMap<number, T>): boolean {
+  return a.size === b.size && [...a.keys()].every((inode) => a.get(inode) === b.get(inode));
+}

@@ -1,0 +1,80 @@
+import { tryList, tryText, untilChanged } from "../node/files.ts";
+import { hostPath } from "../node/host-root.ts";
+import { podUidOf } from "../node/pod.ts";
+import type { View } from "../node/view.ts";
+import { withoutUndefined } from "../plain.ts";
+import { parseCgroups } from "./cgroup.ts";
+import { createDockerReader, type DockerContainers } from "./docker.ts";
+import type { Holder } from "./facts.ts";
+import { parsePasswd } from "./passwd.ts";
+import { type PodName, parseContainerLinks, parsePodFolders, workloadOf } from "./pod-logs.ts";
+import type { Claim } from "./search.ts";
+
+/** What the host's files call its users, pods and containers. */
+export interface HostNames {
+  readonly users: ReadonlyMap<number, string>;
+  readonly pods: ReadonlyMap<string, PodName>;
+  readonly podContainers: ReadonlyMap<string, string>;
+  readonly docker: DockerContainers;
+  readonly initCgroups: string;
+  readonly ourPodUid: string | undefined;
+}
+
+/** Gives the same object while none of those files has changed. */
+export function createNameReader({ root, paths: { procfs } }: View): () => HostNames {
+  const readUsers = untilChanged((path) => parsePasswd(tryText(path) ?? ""));
+  const readPods = untilChanged((path) => parsePodFolders(tryList(path)));
+  const readPodContainers = untilChanged((path) => parseContainerLinks(tryList(path)));
+  const readDocker = createDockerReader(procfs);
+  let names: HostNames = {
+    users: new Map(),
+    pods: new Map(),
+    podContainers: new Map(),
+    docker: new Map(),
+    initCgroups: tryText(`${procfs}/1/cgroup`) ?? "",
+    ourPodUid: podUidOf(`${procfs}/self`),
+  };
+  return (): HostNames => {
+    if (root === undefined) return names;
+    const users = readUsers(hostPath(root, "/etc/passwd"));
+    const pods = readPods(hostPath(root, "/var/log/pods"));
+    const podContainers = readPodContainers(hostPath(root, "/var/log/containers"));
+    const docker = readDocker(root);
+    if (
+      users !== names.users ||
+      pods !== names.pods ||
+      podContainers !== names.podContainers ||
+      docker !== names.docker
+    ) {
+      names = { ...names, users, pods, podContainers, docker };
+    }
+    return names;
+  };
+}
+
+export function nameHolder(
+  { descriptor, process }: Claim,
+  names: HostNames,
+  nodeName: string,
+  socketUnit?: string,
+): Holder {
+  const { pid, startTime, name, exe, uid, cgroups } = process;
+  const placement = parseCgroups(cgroups, names.initCgroups);
+  const id = placement.containerId;
+  const podUid = placement.podUid ?? (placement.besideUs ? names.ourPodUid : undefined);
+  const pod = podUid === undefined ? undefined : names.pods.get(podUid);
+  const holder: Holder = {
+    pid,
+    startTime,
+    fd: descriptor.fd,
+    process: name,
+    exe,
+    user: uid === undefined ? undefined : (names.users.get(uid) ?? `${uid}`),
+    unit: socketUnit ?? placement.unit,
+    container: id && (names.podContainers.get(id) ?? names.docker.get(id)?.name ?? id.slice(0, 12)),
+    podUid,
+    ...pod,
+    workload: podUid && pod && workloadOf(pod.pod, podUid, nodeName),
+  };
+  return withoutUndefined(holder);
+}

@@ -1,0 +1,62 @@
+import { tryLink, tryStat, tryText } from "../node/files.ts";
+import type { View } from "../node/view.ts";
+
+/** All that decides who a process is. Any of it can change while the pid stays: by exec, setuid or a move. */
+export interface ProcessState {
+  readonly pid: number;
+  readonly name: string;
+  readonly parent: number | undefined;
+  readonly startTime: number | undefined;
+  readonly exe: string | undefined;
+  readonly uid: number | undefined;
+  readonly cgroups: string;
+}
+
+type Stat = Pick<ProcessState, "name" | "parent" | "startTime">;
+
+/** /proc/PID/stat is `pid (name) state ppid ...`, and the name may hold brackets, spaces and line breaks. */
+export function parseStat(text: string): Stat | undefined {
+  const [open, close] = [text.indexOf("("), text.lastIndexOf(")")];
+  if (open < 0 || close < open) return undefined;
+  const fields = text.slice(close + 2).split(" ", 20);
+  return { name: text.slice(open + 1, close), parent: wholeNumber(fields[1]), startTime: wholeNumber(fields[19]) };
+}
+
+function wholeNumber(text: string | undefined): number | undefined {
+  const number = Number.parseInt(text ?? "", 10);
+  return Number.isSafeInteger(number) ? number : undefined;
+}
+
+/** Undefined for a process that has gone. */
+export function readProcess({ paths, live }: View, pid: number): ProcessState | undefined {
+  const folder = `${paths.procfs}/${pid}`;
+  // A live folder belongs to the effective user, and asking that is far cheaper than reading `status`.
+  const uid = live
+    ? tryStat(folder)?.uid
+    : wholeNumber(/^Uid:\s+\d+\s+(\d+)/m.exec(tryText(`${folder}/status`) ?? "")?.[1]);
+  const exe = tryLink(`${folder}/exe`)?.replace(/ \(deleted\)$/, "");
+  const cgroups = tryText(`${folder}/cgroup`) ?? "";
+  // Read last: if the process is still there, so it was for the others.
+  const stat = parseStat(tryText(`${folder}/stat`) ?? "") ?? (live ? undefined : readName(folder));
+  return stat && { pid, name: stat.name, parent: stat.parent, startTime: stat.startTime, exe, uid, cgroups };
+}
+
+function readName(folder: string): Stat | undefined {
+  const name = tryText(`${folder}/comm`)?.replace(/\n$/, "");
+  return name === undefined ? undefined : { name, parent: undefined, startTime: undefined };
+}
+
+export function sameProcess(a: ProcessState, b: ProcessState): boolean {
+  const sameProgram = a.name === b.name && a.exe === b.exe;
+  return a.startTime === b.startTime && sameProgram && a.uid === b.uid && a.cgroups === b.cgroups;
+}
+
+/** Init, or a child that systemd has forked and named in brackets, but that has not yet become its service. */
+export function actsForInit({ pid, parent, name }: ProcessState): boolean {
+  return pid === 1 || (parent === 1 && name.startsWith("("));
+}
+
+/** The oldest that is not init comes first. */
+export function byClaim(a: ProcessState, b: ProcessState): number {
+  return Number(actsForInit(a)) - Number(actsForInit(b)) || (a.startTime ?? 0) - (b.startTime ?? 0) || a.pid - b.pid;
+}

@@ -1,0 +1,100 @@
+import type { View } from "../node/view.ts";
+import type { Listener } from "../sockets/facts.ts";
+import type { CgroupFinder } from "./cgroup-tree.ts";
+import { listProcesses, startSearch, stillHolds } from "./descriptors.ts";
+import { actsForInit, type ProcessState, readProcess, sameProcess } from "./process.ts";
+import { bestClaim, type Claim, type ProcessReader, searchHolders } from "./search.ts";
+import { isDue, type Miss, recordMiss } from "./unheld.ts";
+
+export interface OwnerInput {
+  readonly listeners: readonly Listener[];
+  /** Asks the kernel again, and gives the listeners less those of `inodes` that have closed. */
+  dropClosed(inodes: ReadonlySet<number>): readonly Listener[];
+}
+
+/** By inode. A claim is the same object for as long as nothing about it changes. */
+export interface Holdings {
+  readonly claims: ReadonlyMap<number, Claim>;
+  readonly misses: ReadonlyMap<number, Miss>;
+}
+
+/** Follows who holds each socket from scan to scan. One readlink confirms a known holder; only the rest are sought. */
+export function createTracker(view: View, findCgroups: CgroupFinder): (input: OwnerInput) => Promise<Holdings> {
+  let last: Holdings = { claims: new Map(), misses: new Map() };
+  let lastProcesses = new Map<number, ProcessState | undefined>();
+  /** The pids of the last two scans, kept only while init holds a socket alone. */
+  let pidHistory: ReadonlySet<number>[] = [];
+  let scan = 0;
+
+  /** Init keeps its copy when it starts a socket's service, so that shows only in the processes that are new. */
+  async function followActivation(claims: Map<number, Claim>, read: ProcessReader): Promise<void> {
+    const waiting = [...claims].filter(([, claim]) => actsForInit(claim.process));
+    if (waiting.length === 0) {
+      pidHistory = [];
+      return;
+    }
+    const pids = listProcesses(view.paths.procfs);
+    const search = startSearch(
+      view.paths.procfs,
+      waiting.map(([inode]) => inode),
+    );
+    // Each is looked at in two scans, as it may not have become the service by the first.
+    if (scan > 1) await search.look(pids.filter((pid) => !pidHistory[0]?.has(pid)));
+    pidHistory = [...pidHistory.slice(-1), new Set(pids)];
+    for (const [inode, descriptors] of search.found) {
+      const claim = bestClaim(descriptors, read);
+      if (claim !== undefined && !actsForInit(claim.process)) claims.set(inode, claim);
+    }
+  }
+
+  return async ({ listeners, dropClosed }: OwnerInput): Promise<Holdings> => {
+    scan++;
+    const processes = new Map<number, ProcessState | undefined>();
+    const read = (pid: number): ProcessState | undefined => {
+      if (!processes.has(pid)) {
+        const [before, now] = [lastProcesses.get(pid), readProcess(view, pid)];
+        processes.set(pid, before !== undefined && now !== undefined && sameProcess(before, now) ? before : now);
+      }
+      return processes.get(pid);
+    };
+
+    const claims = new Map<number, Claim>();
+    const misses = new Map<number, Miss>();
+    const sought = new Map<number, Listener>();
+    for (const listener of listeners) {
+      const { inode } = listener;
+      const claim = confirm(last.claims.get(inode), inode, read);
+      const miss = last.misses.get(inode);
+      if (claim !== undefined) claims.set(inode, claim);
+      else if (miss !== undefined && !isDue(view, miss, scan)) misses.set(inode, miss);
+      else sought.set(inode, listener);
+    }
+
+    if (sought.size > 0) {
+      const { found, unreadable } = await searchHolders(view, [...sought.values()], findCgroups);
+      for (const [inode, descriptors] of found) {
+        const claim = bestClaim(descriptors, read);
+        if (claim === undefined) continue;
+        claims.set(inode, claim);
+        sought.delete(inode);
+      }
+      // A socket that closed during the search is neither the kernel's nor unknown.
+      for (const listener of sought.size === 0 ? [] : dropClosed(new Set(sought.keys()))) {
+        const { inode } = listener;
+        if (sought.has(inode)) misses.set(inode, recordMiss(view, listener, unreadable, scan, last.misses.get(inode)));
+      }
+    }
+    await followActivation(claims, read);
+
+    last = { claims, misses };
+    lastProcesses = processes;
+    return last;
+  };
+}
+
+function confirm(claim: Claim | undefined, inode: number, read: ProcessReader): Claim | undefined {
+  if (claim === undefined || !stillHolds(claim.descriptor, inode)) return undefined;
+  const process = read(claim.process.pid);
+  if (process === claim.process) return claim;
+  return process && { descriptor: claim.descriptor, process };
+}

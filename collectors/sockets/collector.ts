@@ -1,0 +1,95 @@
+import type { CollectOptions, Collector, Reading } from "../collector.ts";
+import { codeOf, messageOf } from "../errors.ts";
+import { NETLINK_SOCK_DIAG, type NetlinkSocket, openNetlink } from "../netlink/socket.ts";
+import { attempt, tryText } from "../node/files.ts";
+import type { View } from "../node/view.ts";
+import type { Listener, SocketFacts } from "./facts.ts";
+import { readSteadily } from "./steady.ts";
+import { openTables, type Table } from "./tables.ts";
+
+const DEFAULT_EPHEMERAL_PORTS: SocketFacts["ephemeralPorts"] = [32768, 60999];
+
+const PROC_ONLY_NOTE =
+  "Read from /proc, which does not tell IPV6_V6ONLY or a bound device: a socket on :: is taken to answer on IPv4 too.";
+
+export interface SocketCollector extends Collector<SocketFacts> {
+  /** The last reading, less those of `inodes` that have closed since. */
+  dropClosed(inodes: ReadonlySet<number>): SocketFacts | undefined;
+}
+
+export function createSocketCollector(options: CollectOptions, view: View): SocketCollector {
+  let netlink: NetlinkSocket | undefined;
+  let tables: readonly Table[] | undefined;
+  const rows = new Map<Table, readonly Listener[]>();
+  let facts: SocketFacts | undefined;
+
+  async function open(): Promise<readonly Table[]> {
+    if (options.netlink && view.live && view.sharesNetwork) netlink = await openNetlink(NETLINK_SOCK_DIAG);
+    return openTables(view, netlink);
+  }
+
+  /** Tells whether they changed. */
+  function keepRows(table: Table, listeners: readonly Listener[] | undefined): boolean {
+    if (listeners === rows.get(table)) return false;
+    if (listeners === undefined) rows.delete(table);
+    else rows.set(table, listeners);
+    return true;
+  }
+
+  function publish(ephemeralPorts: SocketFacts["ephemeralPorts"]): SocketFacts {
+    const listeners = [...rows.values()].flat().sort((a, b) => a.port - b.port || a.inode - b.inode);
+    facts = { listeners, ephemeralPorts };
+    return facts;
+  }
+
+  async function read(): Promise<Reading<SocketFacts>> {
+    tables ??= await open();
+    const problems: string[] = [];
+    let changed = false;
+    let usedNetlink = false;
+    for (const table of tables) {
+      try {
+        const { listeners, source } = readSteadily(table, rows.get(table));
+        changed = keepRows(table, listeners) || changed;
+        usedNetlink ||= source === "netlink";
+      } catch (error) {
+        changed = keepRows(table, undefined) || changed;
+        problems.push(`Cannot read ${table.path}: ${codeOf(error) ?? messageOf(error)}.`);
+      }
+    }
+    const ephemeralPorts = readEphemeralPorts(view);
+    const current =
+      facts === undefined || changed || `${ephemeralPorts}` !== `${facts.ephemeralPorts}`
+        ? publish(ephemeralPorts)
+        : facts;
+
+    if (problems.length > 0) {
+      const detail = `${problems.join(" ")} Check that --path.procfs names the node's /proc, and that portscope may read it.`;
+      const sawNothing = problems.length > 1 && current.listeners.length === 0;
+      return sawNothing ? { status: "failed", detail } : { status: "partial", detail, facts: current };
+    }
+    return usedNetlink ? { status: "ok", facts: current } : { status: "ok", detail: PROC_ONLY_NOTE, facts: current };
+  }
+
+  function dropClosed(inodes: ReadonlySet<number>): SocketFacts | undefined {
+    let changed = false;
+    for (const [table, listeners] of rows) {
+      if (!listeners.some(({ inode }) => inodes.has(inode))) continue;
+      const now = attempt(() => readSteadily(table, listeners).listeners) ?? listeners;
+      const open = new Set(now.map(({ inode }) => inode));
+      const kept = listeners.filter(({ inode }) => open.has(inode) || !inodes.has(inode));
+      if (kept.length < listeners.length) changed = keepRows(table, kept);
+    }
+    return changed && facts !== undefined ? publish(facts.ephemeralPorts) : facts;
+  }
+
+  return { read, dropClosed, close: (): void => netlink?.close() };
+}
+
+function readEphemeralPorts(view: View): SocketFacts["ephemeralPorts"] {
+  if (view.live && !view.sharesNetwork) return DEFAULT_EPHEMERAL_PORTS;
+  const range = /^(\d{1,5})\s+(\d{1,5})\s*$/.exec(
+    tryText(`${view.paths.procfs}/sys/net/ipv4/ip_local_port_range`) ?? "",
+  );
+  return range === null ? DEFAULT_EPHEMERAL_PORTS : [Number(range[1]), Number(range[2])];
+}

@@ -1,0 +1,69 @@
+import { existsSync } from "node:fs";
+import { codeOf } from "../errors.ts";
+import { FAMILIES, type Family } from "../ip/address.ts";
+import type { NetlinkSocket } from "../netlink/socket.ts";
+import { attempt } from "../node/files.ts";
+import type { View } from "../node/view.ts";
+import type { Listener } from "./facts.ts";
+import { type InetProtocol, parseSocketTable, readLines } from "./proc-net.ts";
+import { parseSctpEndpoints } from "./sctp.ts";
+import { createDiagTable } from "./sock-diag.ts";
+
+export interface Pass {
+  readonly listeners: readonly Listener[];
+  readonly source: "netlink" | "proc";
+}
+
+/** One of the kernel's lists of sockets. */
+export interface Table {
+  /** Its file, which is read where netlink does not answer. */
+  readonly path: string;
+  read(pass: number): Pass;
+}
+
+export function openTables(view: View, netlink: NetlinkSocket | undefined): Table[] {
+  const inet = (["tcp", "udp"] as const).flatMap((protocol) =>
+    FAMILIES.map((family) => inetTable(view, netlink, protocol, family)),
+  );
+  return [...inet, sctpTable(view, netlink)];
+}
+
+function inetTable(view: View, netlink: NetlinkSocket | undefined, protocol: InetProtocol, family: Family): Table {
+  const path = `${view.net}/${protocol}${family === 6 ? "6" : ""}`;
+  const ask = netlink && createDiagTable(netlink, protocol, family);
+  return {
+    path,
+    read(pass: number): Pass {
+      // A kernel may lack the module for one protocol, such as udp_diag.
+      const answer = ask && attempt(ask);
+      if (answer !== undefined) return { listeners: answer, source: "netlink" };
+      try {
+        const listeners = parseSocketTable(readLines(path, pass), { protocol, listenersFirst: view.live });
+        return { listeners, source: "proc" };
+      } catch (error) {
+        const ipv6IsOff = family === 6 && codeOf(error) === "ENOENT";
+        if (ipv6IsOff) return { listeners: [], source: "proc" };
+        throw error;
+      }
+    },
+  };
+}
+
+function sctpTable(view: View, netlink: NetlinkSocket | undefined): Table {
+  const path = `${view.net}/sctp/eps`;
+  const tables = netlink === undefined ? [] : FAMILIES.map((family) => createDiagTable(netlink, "sctp", family));
+  return {
+    path,
+    read(pass: number): Pass {
+      // The folder is absent until the module loads. Asking netlink before that could make the kernel load it.
+      if (!existsSync(`${view.net}/sctp`)) return { listeners: [], source: "proc" };
+      const endpoints = parseSctpEndpoints(readLines(path, pass));
+      const answers = endpoints.length === 0 ? [] : tables.flatMap((ask) => attempt(ask) ?? []);
+      const details = new Map(answers.map((listener) => [listener.inode, listener]));
+      return {
+        listeners: endpoints.map((endpoint) => ({ ...details.get(endpoint.inode), ...endpoint })),
+        source: "proc",
+      };
+    },
+  };
+}
