@@ -85,18 +85,19 @@ const agentSchema = z.object({
   policy: z.object({ hash: z.string(), lastReloadSuccessful: z.boolean() }),
 });
 
-function versionProblem({ input }: { readonly input?: unknown }): string {
-  return typeof input === "number" && input > REPORT_SCHEMA_VERSION
-    ? `this report is in format ${input}, and this portscope reads format ${REPORT_SCHEMA_VERSION}. Upgrade portscope`
-    : `this is no portscope report of format ${REPORT_SCHEMA_VERSION}. Write one with \`portscope --audit --output json\``;
-}
-
-const versionSchema = z.looseObject({ schemaVersion: z.literal(REPORT_SCHEMA_VERSION, { error: versionProblem }) });
+const versionSchema = z.looseObject({}).superRefine(({ schemaVersion }, context) => {
+  if (schemaVersion === REPORT_SCHEMA_VERSION) return;
+  const message =
+    typeof schemaVersion === "number" && schemaVersion > REPORT_SCHEMA_VERSION
+      ? `${schemaVersion} is newer than this portscope, which reads ${REPORT_SCHEMA_VERSION}. Upgrade portscope`
+      : `should be ${REPORT_SCHEMA_VERSION}. A report is what \`portscope --audit --output json\` writes`;
+  context.addIssue({ code: "custom", path: ["schemaVersion"], message });
+});
 
 /** Fields that it does not know are dropped, since a later version may add some. */
 export const reportSchema = z
   .object({
-    ...versionSchema.shape,
+    schemaVersion: z.literal(REPORT_SCHEMA_VERSION),
     collectedAt: z.iso.datetime({ offset: true }),
     version: z.string().describe("Of portscope."),
     node: z.object({ name: z.string(), os: z.string(), kernel: z.string(), selinux: selinuxFactsSchema.shape.mode }),

@@ -8,6 +8,10 @@ function escapeUnits(character: string): string {
     .join("");
 }
 
+export function escapeInvisible(json: string): string {
+  return json.replace(UNESCAPED, escapeUnits);
+}
+
 export function renderJson(value: unknown): string {
-  return `${JSON.stringify(value, undefined, 2).replace(UNESCAPED, escapeUnits)}\n`;
+  return `${escapeInvisible(JSON.stringify(value, undefined, 2))}\n`;
 }

@@ -1,0 +1,202 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { parse } from "yaml";
+import { output, PROJECT } from "../../support/processes.ts";
+import { scratch } from "../../support/scratch.ts";
+import { ALERTS_FILE } from "../support/monitoring.ts";
+import { tool } from "../support/tools.ts";
+
+const { groups } = parse(readFileSync(ALERTS_FILE, "utf8"));
+const RULES = groups.flatMap(({ rules }) => rules);
+
+const selector = (labels) => `{${Object.entries(labels).map(([name, value]) => `${name}="${value}"`)}}`;
+const where = (node) => ({ node, instance: `${node}:10710` });
+const NODES = Array.from({ length: 300 }, (_, index) => `node-${index + 1}`);
+const HERE = where("a");
+
+/** A sample a minute for an hour, unless `values` says otherwise. */
+function series(name, node, values = "1x60", labels = {}) {
+  return { series: name + selector({ job: "portscope", pod: `agent-${node}`, ...where(node), ...labels }), values };
+}
+const healthy = (node, values = "1x60") => [series("up", node), series("portscope_audit_complete", node, values)];
+const inCluster = (node) => ({
+  series: `kube_node_info{node="${node}",job="kube-state-metrics",instance="ksm"}`,
+  values: "1x60",
+});
+const finding = (about, node, severity, values = "1x60", labels = {}) =>
+  series("portscope_finding_info", node, values, { ...about, severity, certain: "true", ...labels });
+
+const WILDCARD = { id: "wildcard-bind/tcp/6379/redis.service", rule: "wildcard-bind", protocol: "tcp", port: "6379" };
+const NODEPORT = {
+  id: "nodeport-out-of-scope/tcp/30080/ingress/controller",
+  rule: "nodeport-out-of-scope",
+  protocol: "tcp",
+  port: "30080",
+};
+const OTHER = { id: "selinux-not-enforcing", rule: "selinux-not-enforcing" };
+const alert = (name, labels = {}, severity = "warning") => ({ alertname: `Portscope${name}`, severity, ...labels });
+
+// Each case gives every alert that fires at the minutes named, so it also shows that no other does.
+const CASES = [
+  {
+    name: "nothing on a healthy node with an info finding",
+    input: [
+      ...healthy("a"),
+      inCluster("a"),
+      series("portscope_last_successful_scan_timestamp_seconds", "a", "0+60x60"),
+      series("portscope_policy_last_reload_successful", "a"),
+      series("portscope_series_omitted", "a", "0x60"),
+      ...[WILDCARD, NODEPORT, OTHER].map((about) => finding(about, "a", "info")),
+    ],
+    firing: { 30: [] },
+  },
+  ...Object.entries({ WildcardBind: WILDCARD, NodePortScope: NODEPORT, Finding: OTHER }).flatMap(([name, about]) => [
+    {
+      name: `${name} as a page once a certain, critical finding has lasted, until it is gone`,
+      input: [...healthy("a"), finding(about, "a", "critical", "1x20 stale")],
+      firing: { 4: [], 5: [alert(name, about, "critical")], 20: [alert(name, about, "critical")], 32: [] },
+    },
+    {
+      name: `${name} as a warning for a warning`,
+      input: [...healthy("a"), finding(about, "a", "warning")],
+      firing: { 9: [], 10: [alert(name, about)] },
+    },
+    {
+      name: `${name} as a warning for an uncertain critical finding`,
+      input: [...healthy("a"), finding(about, "a", "critical", "1x60", { certain: "false" })],
+      firing: { 30: [alert(name, about)] },
+    },
+  ]),
+  {
+    name: "nothing for a port that is open for three minutes",
+    input: [...healthy("a"), finding(WILDCARD, "a", "critical", "1x3 stale")],
+    firing: { 3: [], 5: [], 10: [] },
+  },
+  {
+    name: "one unbroken alert across a restart of the agent and of the owner",
+    input: [
+      ...healthy("a"),
+      finding(WILDCARD, "a", "critical", "1x10 stale"),
+      finding(WILDCARD, "a", "critical", "_x15 1x45", { pod: "agent-new", process: "renamed" }),
+    ],
+    firing: Object.fromEntries(
+      [10, 12, 14, 16, 19, 25, 40].map((minute) => [minute, [alert("WildcardBind", WILDCARD, "critical")]]),
+    ),
+  },
+  {
+    name: "one alert for one id on 300 nodes, however each grades it",
+    input: [
+      ...NODES.flatMap((node) => [...healthy(node), finding(NODEPORT, node, "critical", "1x60", { process: node })]),
+      finding(NODEPORT, "node-1", "critical", "1x60", { pod: "overlapping" }),
+      finding(NODEPORT, "blind", "critical", "1x60", { certain: "false" }),
+    ],
+    firing: { 12: [alert("NodePortScope", NODEPORT, "critical")] },
+    annotations: {
+      summary: "NodePorts answer on more addresses than intended.",
+      description: `${NODEPORT.id} on 300 nodes. \`portscope fleet\` names the nodes, and \`portscope --audit\` on one of them gives the fix.`,
+      nodes: "300",
+      runbook: "docs/runbook.md#portscopenodeportscope",
+    },
+  },
+  {
+    name: "AuditIncomplete",
+    input: healthy("a", "0x20 1x40"),
+    firing: { 9: [], 10: [alert("AuditIncomplete", HERE)], 30: [] },
+  },
+  {
+    name: "ScansStale, later for a node with a long interval",
+    input: [
+      ...["a", "slow"].flatMap((node) => [
+        ...healthy(node),
+        series("portscope_last_successful_scan_timestamp_seconds", node, "0x60"),
+      ]),
+      series("portscope_scan_interval_seconds", "slow", "900x60"),
+    ],
+    firing: {
+      10: [],
+      13: [alert("ScansStale", HERE)],
+      50: [alert("ScansStale", HERE), alert("ScansStale", where("slow"))],
+    },
+  },
+  {
+    name: "PolicyReloadFailed",
+    input: [...healthy("a"), series("portscope_policy_last_reload_successful", "a", "0x20 1x40")],
+    firing: { 4: [], 5: [alert("PolicyReloadFailed", HERE)], 30: [] },
+  },
+  {
+    name: "SeriesOmitted",
+    input: [...healthy("a"), series("portscope_series_omitted", "a", "7x20 0x40")],
+    firing: { 9: [], 10: [alert("SeriesOmitted", HERE)], 30: [] },
+  },
+  {
+    name: "AgentDown by the time that a dead agent's finding resolves, and not for another job",
+    input: [
+      ...healthy("b"),
+      inCluster("a"),
+      series("up", "a", "1x10 0x50"),
+      series("up", "c", "0x60", { job: "other" }),
+      series("portscope_audit_complete", "a", "1x10 stale"),
+      finding(WILDCARD, "a", "critical", "1x10 stale"),
+    ],
+    firing: { 20: [alert("WildcardBind", WILDCARD, "critical")], 21: [alert("AgentDown", HERE)] },
+  },
+  {
+    name: "NodeWithoutAgent",
+    input: [...healthy("a"), inCluster("a"), inCluster("b")],
+    firing: { 9: [], 10: [alert("NodeWithoutAgent", { node: "b" })] },
+  },
+  { name: "Absent when nothing reports at all", input: [], firing: { 9: [], 10: [alert("Absent")] } },
+];
+
+function promtoolTest({ input, firing, annotations }) {
+  const moments = Object.entries(firing).map(([minute, alerts]) => ({ eval_time: `${minute}m`, alerts }));
+  return {
+    interval: "1m",
+    input_series: input,
+    promql_expr_test: moments.map(({ eval_time, alerts }) => ({
+      eval_time,
+      expr: 'sum without (alertstate) (ALERTS{alertstate="firing"})',
+      exp_samples: alerts.map((labels) => ({ labels: selector(labels), value: 1 })),
+    })),
+    alert_rule_test: (annotations ? moments : []).map(({ eval_time, alerts: [{ alertname, ...labels }] }) => ({
+      eval_time,
+      alertname,
+      exp_alerts: [{ exp_labels: labels, exp_annotations: annotations }],
+    })),
+  };
+}
+
+describe("the alert rules, under promtool", () => {
+  const promtool = (...args) => output([tool("monitoring", "promtool"), ...args]);
+
+  for (const testCase of CASES) {
+    it(`raise ${testCase.name}`, async () => {
+      const tests = { rule_files: [ALERTS_FILE], evaluation_interval: "1m", tests: [promtoolTest(testCase)] };
+      assert.match(
+        await promtool("test", "rules", `${scratch({ "t.json": JSON.stringify(tests) })}/t.json`),
+        /SUCCESS/,
+      );
+    });
+  }
+
+  it("each fire in some case", () => {
+    const fired = CASES.flatMap(({ firing }) => Object.values(firing).flat()).map(
+      (a) => `${a.alertname} ${a.severity}`,
+    );
+    assert.deepEqual(new Set(fired), new Set(RULES.map((rule) => `${rule.alert} ${rule.labels.severity}`)));
+  });
+
+  it("pass the linter, and keep the server's evaluation interval", async () => {
+    await promtool("check", "rules", "--lint-fatal", ALERTS_FILE);
+    for (const group of groups) assert.equal(group.interval, undefined);
+  });
+
+  it("each have a summary, a description and a section in the runbook", () => {
+    const runbook = readFileSync(`${PROJECT}docs/runbook.md`, "utf8");
+    for (const { alert: name, annotations } of RULES) {
+      assert.ok(annotations.summary && annotations.description, name);
+      assert.equal(annotations.runbook, `docs/runbook.md#${name.toLowerCase()}`);
+      assert.ok(runbook.includes(`\n## ${name}\n`), name);
+    }
+  });
+});
