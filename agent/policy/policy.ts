@@ -60,6 +60,9 @@ export interface Policy {
 
 export const BUILT_IN_POLICY: Policy = { hash: "built-in", profiles: ["auto"], services: [], allow: [], rules: {} };
 
+/** The reason that `learn` gives each entry. */
+export const NOT_YET_APPROVED = "Not yet approved";
+
 export function hasExpired({ expires }: Grant, now: string): boolean {
   return expires !== undefined && Date.parse(expires) < Date.parse(now);
 }

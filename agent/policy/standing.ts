@@ -1,8 +1,13 @@
-import type { AllowEntry, ServiceException } from "./policy.ts";
+import type { Facts } from "../../collectors/facts.ts";
+import type { ExposedPort } from "../exposure/exposed.ts";
+import { both, isTypeKey, type Match, matchNode, matchOwner } from "./match.ts";
+import { type AllowEntry, hasExpired, type Policy, type ServiceException } from "./policy.ts";
+import type { ProfileEntry } from "./profiles/profile.ts";
+import { profileAllowances } from "./profiles/select.ts";
 
-/** An entry as it applies to ports. A profile's has advice for a port that exceeds it. */
+/** An entry of the policy or, with `stock`, of a profile. */
 export interface Allowance extends AllowEntry {
-  readonly remedy?: string | undefined;
+  readonly stock?: Pick<ProfileEntry, "owners" | "bind" | "remedy">;
 }
 
 /** What the policy says of one port. */
@@ -11,10 +16,103 @@ export interface Standing {
   readonly allowedBy: readonly Allowance[];
   /** An entry that would allow it, had it not expired. */
   readonly lapsed?: AllowEntry | undefined;
-  /** A profile's entry for this very program, which does not allow the wildcard that it is bound to. */
+  /** A profile's entry for this very program, which does not provide for the wildcard that it is bound to. */
   readonly misbound?: Allowance | undefined;
   /** For a NodePort. */
   readonly exception?: ServiceException | undefined;
-  /** An entry might apply, if the owner or the node's labels could be read. */
+  /** Another entry might apply, if the owner or the node's labels could be read. */
   readonly inDoubt: boolean;
+}
+
+const NO_STANDING: Standing = { allowedBy: [], inDoubt: false };
+
+export function standings(policy: Policy, facts: Facts): (port: ExposedPort) => Standing {
+  const ownEntries = entryFinder(policy.allow, facts);
+  const stockEntries = entryFinder(profileAllowances(policy.profiles, facts), facts);
+  const exceptions = policy.services.filter((exception) => !hasExpired(exception, facts.collectedAt));
+  const isCurrent = (entry: AllowEntry): boolean => !hasExpired(entry, facts.collectedAt);
+
+  return (port) => {
+    const own = ownEntries(port);
+    const written = own.yes.filter(isCurrent);
+    // The policy's own entries replace the profiles', so that they can narrow a stock port.
+    const stock = written.length > 0 || port.kind === "nodeport" ? { yes: [], maybe: [] } : stockEntries(port);
+    const excepted = port.kind === "nodeport" ? findException(exceptions, port, facts) : undefined;
+    const inDoubt = own.maybe.some(isCurrent) || stock.maybe.length > 0 || excepted?.match === "maybe";
+    if (own.yes.length + stock.yes.length === 0 && excepted === undefined && !inDoubt) return NO_STANDING;
+    return {
+      allowedBy: [...written, ...stock.yes.filter((entry) => !port.wildcard || entry.stock?.bind !== "address")],
+      lapsed: own.yes.find((entry) => !isCurrent(entry)),
+      misbound: port.wildcard ? stock.yes.find((entry) => entry.stock?.bind !== undefined) : undefined,
+      exception: excepted?.match === "yes" ? excepted.exception : undefined,
+      inDoubt,
+    };
+  };
+}
+
+/** Whether the port's owner is the entry's. */
+export function matchEntryOwner(entry: Allowance, port: ExposedPort, facts: Facts): Match {
+  if (entry.stock !== undefined) {
+    const matches = entry.stock.owners.map((owner) => matchOwner(owner, port, facts));
+    return matches.includes("yes") ? "yes" : matches.includes("maybe") ? "maybe" : "no";
+  }
+  const { owner = {} } = entry;
+  // With nothing else to choose by, the entry would take in every port of the node.
+  const byType = entry.ports === "any" && Object.keys(owner).every(isTypeKey);
+  return matchOwner(owner, port, facts, byType);
+}
+
+const BUCKET_BITS = 6;
+
+/** Entries are kept by the run of 64 ports that they touch, so that a port meets only those that may name it. */
+function entryFinder(
+  entries: readonly Allowance[],
+  facts: Facts,
+): (port: ExposedPort) => Record<"yes" | "maybe", Allowance[]> {
+  const buckets = new Map<number, { entry: Allowance; node: Match }[]>();
+  for (const entry of entries) {
+    const candidate = { entry, node: matchNode(entry.nodes, facts) };
+    if (candidate.node === "no") continue;
+    for (const [low, high] of entry.ports === "any" ? [[0, 65535] as const] : entry.ports) {
+      for (let index = low >> BUCKET_BITS; index <= high >> BUCKET_BITS; index++) {
+        const bucket = buckets.get(index) ?? [];
+        if (bucket.at(-1) !== candidate) bucket.push(candidate);
+        buckets.set(index, bucket);
+      }
+    }
+  }
+  return (port) => {
+    const found: Record<"yes" | "maybe", Allowance[]> = { yes: [], maybe: [] };
+    for (const { entry, node } of buckets.get(port.port >> BUCKET_BITS) ?? []) {
+      if (!entry.protocols.includes(port.protocol) || !coversNumbers(entry, port)) continue;
+      const match = both(node, matchEntryOwner(entry, port, facts));
+      if (match !== "no") found[match].push(entry);
+    }
+    return found;
+  };
+}
+
+/** A forwarded range is allowed only as a whole. */
+function coversNumbers({ ports }: AllowEntry, { port, portEnd = port }: ExposedPort): boolean {
+  if (ports === "any") return true;
+  for (let next = port; next <= portEnd; ) {
+    const range = ports.find(([low, high]) => low <= next && next <= high);
+    if (range === undefined) return false;
+    next = range[1] + 1;
+  }
+  return true;
+}
+
+function findException(
+  exceptions: readonly ServiceException[],
+  port: ExposedPort,
+  facts: Facts,
+): { exception: ServiceException; match: Match } | undefined {
+  for (const exception of exceptions) {
+    const { namespace, service, nodes } = exception;
+    const owner = matchOwner({ namespace, service }, port, facts);
+    const match = owner === "no" ? owner : both(owner, matchNode(nodes, facts));
+    if (match !== "no") return { exception, match };
+  }
+  return undefined;
 }

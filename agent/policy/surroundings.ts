@@ -3,6 +3,7 @@ import type { Facts } from "../../collectors/facts.ts";
 import { FAMILIES, familyOf } from "../../collectors/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress, toCidrs } from "../../collectors/ip/cidr.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, PRIVATE } from "../../collectors/ip/well-known.ts";
+import type { SelinuxMode } from "../../collectors/selinux/facts.ts";
 import type { Reach } from "../model.ts";
 import { matchesGlob } from "./glob.ts";
 import { INTERFACE_PREFIX, type Scope } from "./scope.ts";
@@ -96,4 +97,9 @@ function memoized<T>(compute: (scope: Scope) => T): (scope: Scope) => T {
     known.set(scope, value);
     return value;
   };
+}
+
+export function selinuxMode({ selinux, collectors }: Facts): SelinuxMode {
+  const isAbsent = collectors.some(({ name, status }) => name === "selinux" && status === "absent");
+  return selinux?.mode ?? (isAbsent ? "disabled" : "unknown");
 }

@@ -1,0 +1,59 @@
+import type { Facts } from "../collectors/facts.ts";
+import type { ExposedNode, ExposedPort } from "./exposure/exposed.ts";
+import { type Approval, type Port, REPORT_SCHEMA_VERSION, type Report } from "./model.ts";
+import { summariseNodePorts } from "./policy/nodeports.ts";
+import type { Policy } from "./policy/policy.ts";
+import { type Standing, standings } from "./policy/standing.ts";
+import { isUnread, selinuxMode, surroundingsOf } from "./policy/surroundings.ts";
+import { applyRules } from "./rules/findings.ts";
+import { RULES } from "./rules/index.ts";
+import type { JudgedPort, RuleInput } from "./rules/rule.ts";
+import { VERSION } from "./version.ts";
+
+/** Holds a node's exposed ports against a policy. */
+export function judge(facts: Facts, node: ExposedNode, policy: Policy): Report {
+  const input = ruleInput(facts, node, policy);
+  const { findings, unexpected } = applyRules(RULES, input);
+  return {
+    schemaVersion: REPORT_SCHEMA_VERSION,
+    collectedAt: facts.collectedAt,
+    version: VERSION,
+    node: { ...facts.node, selinux: selinuxMode(facts) },
+    complete: isComplete(facts, node.ports),
+    collectors: facts.collectors,
+    nodePorts: input.nodePorts,
+    ports: input.ports.map((port) => reported(port, !unexpected.has(port))),
+    findings,
+  };
+}
+
+export function ruleInput(facts: Facts, node: ExposedNode, policy: Policy): RuleInput {
+  const standingOf = standings(policy, facts);
+  return {
+    ...node,
+    facts,
+    policy,
+    ports: node.ports.map((port) => ({ ...port, standing: standingOf(port) })),
+    nodePorts: summariseNodePorts(facts, node, policy),
+    surroundings: surroundingsOf(facts),
+  };
+}
+
+export function isComplete(facts: Facts, ports: readonly ExposedPort[]): boolean {
+  if (facts.collectors.some(({ name }) => isUnread(facts, name))) return false;
+  // Whoever turns the rules off has asked for unknown verdicts.
+  if (facts.collectors.some(({ name, status }) => name === "netfilter" && status === "disabled")) return true;
+  return !ports.some(({ reach, indirect }) => [...reach, ...indirect].some(({ verdict }) => verdict === "unknown"));
+}
+
+function reported({ insight: _, standing, owner, reach, indirect, ...port }: JudgedPort, expected: boolean): Port {
+  const approval = approvalOf(standing);
+  return { ...port, expected, ...(approval && { approval }), owner, reach, indirect };
+}
+
+function approvalOf({ allowedBy, exception }: Standing): Approval | undefined {
+  const grant = allowedBy[0] ?? exception;
+  if (grant === undefined) return undefined;
+  const { source, reason, approver, expires } = grant;
+  return { source, ...(reason && { reason }), ...(approver && { approver }), ...(expires && { expires }) };
+}

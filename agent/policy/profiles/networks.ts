@@ -1,0 +1,77 @@
+import {
+  hostPrograms,
+  NODEPORT_RANGE,
+  type Profile,
+  type ProfileEntry,
+  serviceHealthChecks,
+  tunnel,
+  UDP,
+  units,
+  workloads,
+} from "./profile.ts";
+
+const CALICO_NAMESPACES = ["kube-system", "calico-system"];
+const CALICO_NODE = workloads(CALICO_NAMESPACES, "calico-node", "canal");
+
+export const calico: Profile = {
+  entries: [
+    { ports: [179], owners: CALICO_NODE, reason: "Calico's BGP" },
+    { ports: [5473], owners: workloads(CALICO_NAMESPACES, "calico-typha"), reason: "Calico's Typha" },
+    serviceHealthChecks("calico-node"),
+    tunnel(4789, "Calico's VXLAN tunnel", "vxlan*.calico"),
+    tunnel(51820, "Calico's WireGuard tunnel", "wireguard.cali"),
+    tunnel(51821, "Calico's WireGuard tunnel", "wg-v6.cali"),
+    {
+      ports: [9099],
+      owners: CALICO_NODE,
+      bind: "loopback",
+      reason: "Felix's health check",
+      remedy:
+        "Set this in the FelixConfiguration, and remove FELIX_HEALTHHOST from calico-node:\n  healthHost: localhost",
+    },
+  ],
+};
+
+const CILIUM_NAMESPACES = ["kube-system", "cilium", "cilium-system"];
+const CILIUM_AGENT = workloads(CILIUM_NAMESPACES, "cilium");
+const CILIUM_PARTS = workloads(CILIUM_NAMESPACES, "cilium", "cilium-envoy", "cilium-operator");
+
+export const cilium: Profile = {
+  entries: [
+    { ports: [4240], owners: CILIUM_AGENT, reason: "Cilium's health checks between nodes" },
+    { ports: [4244], owners: CILIUM_AGENT, reason: "Hubble" },
+    { ports: [NODEPORT_RANGE], owners: CILIUM_AGENT, reason: "A Service's healthCheckNodePort" },
+    serviceHealthChecks("cilium-agent"),
+    tunnel(8472, "Cilium's VXLAN tunnel", "cilium_vxlan"),
+    tunnel(6081, "Cilium's Geneve tunnel", "cilium_geneve"),
+    tunnel(51871, "Cilium's WireGuard tunnel", "cilium_wg*"),
+    {
+      ports: [4251, [6060, 6062], 9878, 9879, 9890, 9901],
+      owners: CILIUM_PARTS,
+      bind: "loopback",
+      reason: "Cilium's health, debugging and admin ports",
+    },
+  ],
+};
+
+export const FLANNEL_TUNNELS: readonly ProfileEntry[] = [
+  tunnel(8472, "Flannel's VXLAN tunnel", "flannel.*", "flannel-v6.*"),
+  tunnel(51820, "Flannel's WireGuard tunnel", "flannel-wg"),
+  tunnel(51821, "Flannel's WireGuard tunnel", "flannel-wg-v6"),
+];
+
+export const flannel: Profile = {
+  entries: [
+    ...FLANNEL_TUNNELS,
+    {
+      ports: [8285],
+      protocols: UDP,
+      owners: [
+        ...workloads(["kube-flannel", "kube-system"], "kube-flannel*"),
+        ...hostPrograms("flanneld"),
+        ...units("flanneld"),
+      ],
+      reason: "Flannel's UDP backend",
+    },
+  ],
+};

@@ -1,0 +1,86 @@
+import type { Protocol } from "../../../collectors/ip/protocol.ts";
+import type { OwnerPattern, PortRange } from "../policy.ts";
+
+/** Signs that a product runs on a node. One is enough. */
+export interface Evidence {
+  /** Globs for the names of interfaces. */
+  readonly devices?: readonly string[];
+  /** Keys of the Node's labels. */
+  readonly labels?: readonly string[];
+  /** Globs for the name of the operating system. */
+  readonly systems?: readonly string[];
+}
+
+export interface ProfileEntry {
+  readonly ports: readonly (number | PortRange)[];
+  /** Default: tcp. */
+  readonly protocols?: readonly Protocol[];
+  /** One must match. */
+  readonly owners: readonly OwnerPattern[];
+  /** `loopback`: it must not leave the node. `address`: any address, but no wildcard. Default: anything. */
+  readonly bind?: "loopback" | "address";
+  /** What `auto` asks for, where the owner does not show which product it is. */
+  readonly evidence?: Evidence;
+  readonly reason: string;
+  /** How to put `bind` right. */
+  readonly remedy?: string;
+}
+
+export interface Profile {
+  readonly evidence?: Evidence;
+  readonly entries: readonly ProfileEntry[];
+}
+
+export const UDP: readonly Protocol[] = ["udp"];
+export const TCP_AND_UDP: readonly Protocol[] = ["tcp", "udp"];
+export const NODEPORT_RANGE: PortRange = [30000, 32767];
+export const UNPRIVILEGED_PORTS: PortRange = [1024, 65535];
+
+/** Places that only root can write to. A program's file name alone is as easy to choose as its process name. */
+const SYSTEM_FOLDERS = [
+  "/usr/*",
+  "/bin",
+  "/sbin",
+  "/lib/systemd",
+  "/opt/bin",
+  "/snap/*",
+  "/nix/store/*",
+  "/home/kubernetes/bin",
+  "/var/lib/minikube/binaries/*",
+];
+
+function installed(names: readonly string[]): string[] {
+  return names.flatMap((name) => SYSTEM_FOLDERS.map((folder) => `${folder}/${name}`));
+}
+
+/** A container chooses the paths inside it, so these match only outside one. An empty glob matches a missing key. */
+export function hostPrograms(...names: string[]): OwnerPattern[] {
+  return installed(names).map((exe) => ({ exe, container: "", namespace: "" }));
+}
+
+/** On the host or in a container, but not in a pod that has a name: that is judged by its workload. */
+export function programs(...names: string[]): OwnerPattern[] {
+  return installed(names).map((exe) => ({ exe, namespace: "" }));
+}
+
+export function units(...names: string[]): OwnerPattern[] {
+  return names.map((name) => ({ unit: `${name}.service` }));
+}
+
+export function workloads(namespaces: readonly string[], ...names: string[]): OwnerPattern[] {
+  return namespaces.flatMap((namespace) => names.map((workload) => ({ namespace, workload })));
+}
+
+/** The API names a health-check port's Service in place of the pod that holds the socket. */
+export function serviceHealthChecks(...names: string[]): ProfileEntry {
+  return {
+    ports: [UNPRIVILEGED_PORTS],
+    owners: installed(names).map((exe) => ({ exe, service: "*" })),
+    reason: "A Service's healthCheckNodePort",
+  };
+}
+
+/** The kernel holds every tunnel's socket alike; only the device tells whose it is. */
+export function tunnel(port: number, reason: string, ...devices: string[]): ProfileEntry {
+  return { ports: [port], protocols: UDP, owners: [{ kernel: true }], evidence: { devices }, reason };
+}

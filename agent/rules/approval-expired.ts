@@ -1,0 +1,39 @@
+import { matchNode } from "../policy/match.ts";
+import { type AllowEntry, type Grant, hasExpired, type ServiceException } from "../policy/policy.ts";
+import { plain } from "./paste.ts";
+import type { Problem, Rule } from "./rule.ts";
+import { entrySubject } from "./subject.ts";
+
+export const approvalExpired: Rule = {
+  name: "approval-expired",
+  check({ policy, facts }) {
+    const hasLapsedHere = (grant: Grant): boolean =>
+      hasExpired(grant, facts.collectedAt) && matchNode(grant.nodes, facts) === "yes";
+    return [
+      ...policy.allow.filter(hasLapsedHere).map(ofEntry),
+      ...policy.services.filter(hasLapsedHere).map(ofException),
+    ];
+  },
+};
+
+function ofEntry(entry: AllowEntry): Problem {
+  const [protocol = "tcp"] = entry.protocols;
+  const port = entry.ports === "any" ? undefined : entry.ports[0]?.[0];
+  const subject = entrySubject(entry);
+  const what = `${port === undefined ? "any port" : `${protocol}/${port}`}${subject ? ` of ${subject}` : ""}`;
+  return { ...(port !== undefined && { at: { protocol, port } }), subject, ...expiryOf(entry, what) };
+}
+
+function ofException(exception: ServiceException): Problem {
+  const subject = `${exception.namespace}/${exception.service}`;
+  return { subject, ...expiryOf(exception, `Service ${subject}`) };
+}
+
+function expiryOf({ source, expires, approver }: Grant, what: string): Omit<Problem, "at" | "subject"> {
+  return {
+    concerns: [],
+    certain: true,
+    message: `The approval of ${plain(what)} at ${plain(source)} expired on ${expires}, and allows nothing now.`,
+    fix: `Ask ${plain(approver ?? "its owner")} whether it is still needed. Then give the entry at ${plain(source)} a later date under expires, or remove it.`,
+  };
+}

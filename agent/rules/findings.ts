@@ -1,0 +1,108 @@
+import { PRIVATE } from "../../collectors/ip/well-known.ts";
+import type { ExposedPort } from "../exposure/exposed.ts";
+import { type Finding, type Reach, SEVERITIES, type Severity } from "../model.ts";
+import { anyIsKnown, sourcesBeyond, waysIn } from "./answers.ts";
+import { DEFAULT_SEVERITIES, RULE_NAMES, type RuleName } from "./names.ts";
+import type { Problem, Rule, RuleInput } from "./rule.ts";
+import { sensitiveService } from "./sensitive.ts";
+
+export interface Judgement {
+  /** Unique by id, worst first. */
+  readonly findings: readonly Finding[];
+  /** The ports that a finding above `info` concerns. */
+  readonly unexpected: ReadonlySet<ExposedPort>;
+}
+
+interface Grade {
+  readonly severity: Severity;
+  readonly certain: boolean;
+}
+
+const rank = (severity: Severity): number => SEVERITIES.indexOf(severity);
+
+export function applyRules(rules: readonly Rule[], input: RuleInput): Judgement {
+  const findings = new Map<string, Finding>();
+  const unexpected = new Set<ExposedPort>();
+  for (const rule of rules) {
+    const chosen = input.policy.rules[rule.name];
+    if (chosen === "disabled") continue;
+    for (const problem of rule.check(input)) {
+      const { severity, certain } = chosen
+        ? { severity: chosen, certain: problem.certain }
+        : grade(rule.name, problem, input);
+      const capped = problem.atMost && rank(problem.atMost) < rank(severity) ? problem.atMost : severity;
+      const finding = findingOf(rule.name, problem, { severity: capped, certain });
+      const twin = findings.get(finding.id);
+      findings.set(finding.id, twin ? merge(twin, finding) : finding);
+      if (capped !== "info") for (const port of problem.concerns) unexpected.add(port);
+    }
+  }
+  return { findings: [...findings.values()].sort(worstFirst), unexpected };
+}
+
+function grade(rule: RuleName, { concerns, certain }: Problem, input: RuleInput): Grade {
+  // These ports are blocked on every external address by definition, and are reached all the same.
+  const canBeHarmless = concerns.length > 0 && rule !== "loopback-reachable";
+  if (canBeHarmless && concerns.every((port) => port.ephemeral || isShutOut(port, input))) {
+    return { severity: "info", certain };
+  }
+  const dangerous = concerns.flatMap(dangerousPaths);
+  if (dangerous.length > 0) return { severity: "critical", certain: certain && anyIsKnown(dangerous) };
+  return { severity: DEFAULT_SEVERITIES[rule], certain };
+}
+
+/** Nothing blocks a wildcard on a node that has no external address yet, or whose addresses were not read. */
+function isShutOut(port: ExposedPort, { facts }: RuleInput): boolean {
+  if (waysIn(port).length > 0) return false;
+  const interfaces = facts.network?.interfaces ?? [];
+  return !port.wildcard || interfaces.some(({ zone, addresses }) => zone === "external" && addresses.length > 0);
+}
+
+function dangerousPaths(port: ExposedPort): Reach[] {
+  if (port.ephemeral || sensitiveService(port) === undefined) return [];
+  return waysIn(port).filter((path) => sourcesBeyond(path, PRIVATE).length > 0);
+}
+
+function findingOf(rule: RuleName, problem: Problem, { severity, certain }: Grade): Finding {
+  const { at, subject, concerns, addresses, owner, message, fix } = problem;
+  const where = at ? [at.protocol, at.ephemeral ? "ephemeral" : at.port] : [];
+  return {
+    id: [rule, ...where, ...(subject ? [subject] : [])].join("/"),
+    rule,
+    severity,
+    certain,
+    ...(at ? { protocol: at.protocol, port: at.port } : { ports: sortedNumbers(concerns.map(({ port }) => port)) }),
+    ...(addresses && { addresses }),
+    ...(owner && { owner }),
+    message,
+    fix,
+  };
+}
+
+function merge(first: Finding, second: Finding): Finding {
+  const worse = compareGrades(second, first) < 0 ? second : first;
+  return {
+    ...worse,
+    ...(worse.ports && { ports: sortedNumbers([...(first.ports ?? []), ...(second.ports ?? [])]) }),
+    ...(worse.addresses && { addresses: [...new Set([...(first.addresses ?? []), ...(second.addresses ?? [])])] }),
+  };
+}
+
+function sortedNumbers(numbers: readonly number[]): number[] {
+  return [...new Set(numbers)].sort((a, b) => a - b);
+}
+
+function compareGrades(a: Grade, b: Grade): number {
+  return rank(b.severity) - rank(a.severity) || Number(b.certain) - Number(a.certain);
+}
+
+const RULE_ORDER = new Map<string, number>(RULE_NAMES.map((name, index) => [name, index]));
+
+function worstFirst(a: Finding, b: Finding): number {
+  return (
+    compareGrades(a, b) ||
+    (RULE_ORDER.get(a.rule) ?? 0) - (RULE_ORDER.get(b.rule) ?? 0) ||
+    (a.port ?? 0) - (b.port ?? 0) ||
+    (a.id < b.id ? -1 : 1)
+  );
+}

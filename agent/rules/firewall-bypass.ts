@@ -1,0 +1,62 @@
+import type { Firewall } from "../exposure/exposed.ts";
+import { PORT_KINDS, type PortKind, type Reach } from "../model.ts";
+import { addressesOf, answeringExternally, anyIsKnown } from "./answers.ts";
+import { closeForwards } from "./fixes/firewall.ts";
+import { beyondScope } from "./nodeport-scope.ts";
+import { steps } from "./paste.ts";
+import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
+import { portList } from "./subject.ts";
+
+type ForwardKind = Exclude<PortKind, "socket">;
+
+const KINDS: Readonly<Record<ForwardKind, { readonly what: string; readonly atSource: string }>> = {
+  nodeport: { what: "NodePorts", atSource: "narrow kube-proxy's nodePortAddresses" },
+  service: { what: "Services' external addresses", atSource: "remove the externalIPs or set loadBalancerSourceRanges" },
+  hostport: { what: "Pods' hostPorts", atSource: "set `hostIP: 127.0.0.1` beside each hostPort" },
+  docker: { what: "Docker's published ports", atSource: "publish them on loopback, as in `-p 127.0.0.1:8080:80`" },
+  forward: { what: "Forwarded ports", atSource: "remove the rules that forward them" },
+};
+
+export const firewallBypass: Rule = {
+  name: "firewall-bypass",
+  check: (input) => PORT_KINDS.flatMap((kind) => (kind === "socket" ? [] : (problemOf(kind, input) ?? []))),
+};
+
+function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
+  const bypassing = input.ports
+    .filter((port) => port.kind === kind && port.insight.pastFirewall.length > 0)
+    .map((port) => ({
+      port,
+      reach: unapproved(port, input).filter(({ address }) => port.insight.pastFirewall.includes(address)),
+    }))
+    .filter(({ reach }) => reach.length > 0);
+  if (bypassing.length === 0) return undefined;
+  const ports = bypassing.map(({ port }) => port);
+  const { what, atSource } = KINDS[kind];
+  return {
+    subject: kind,
+    concerns: ports,
+    addresses: addressesOf(bypassing.flatMap(({ reach }) => reach)),
+    certain: bypassing.some(({ port, reach }) => anyIsKnown(reach) && !port.standing.inDoubt),
+    message: `${what} answer although ${inputRules(input.firewall)} would refuse them: ${portList(ports)}.`,
+    fix: steps(
+      `A forwarded packet never meets the input rules. Either ${atSource}, or drop it before its DNAT:`,
+      closeForwards(
+        bypassing.map(({ port, reach }) => ({ port, addresses: addressesOf(reach) })),
+        input.firewall,
+      ),
+      `If they are meant to be open, ${kind === "nodeport" ? "give nodePorts.scope" : "add them under allow"} in the policy.`,
+    ),
+  };
+}
+
+/** A scope from the policy or the flag approves NodePorts. kube-proxy's own only says what it does. */
+function unapproved(port: JudgedPort, input: RuleInput): Reach[] {
+  if (port.standing.allowedBy.length > 0) return [];
+  const isScoped = port.kind === "nodeport" && (port.standing.exception ?? input.policy.nodePortScope) !== undefined;
+  return isScoped ? beyondScope(port, input) : answeringExternally(port);
+}
+
+function inputRules(firewall: Firewall): string {
+  return firewall === "ufw" || firewall === "firewalld" ? firewall : "the host's input rules";
+}

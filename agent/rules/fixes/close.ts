@@ -1,0 +1,70 @@
+import type { Firewall } from "../../exposure/exposed.ts";
+import { plain, shellWord, steps } from "../paste.ts";
+import type { JudgedPort } from "../rule.ts";
+import { sensitiveService } from "../sensitive.ts";
+import { lastingIdentity, ownerName } from "../subject.ts";
+import { closeForwards, closeSocket } from "./firewall.ts";
+
+/** How to stop a port from answering on `addresses`: at its owner first, else at the firewall. */
+export function closePort(port: JudgedPort, addresses: readonly string[], firewall: Firewall): string {
+  if (addresses.length === 0) return atOwner(port);
+  return steps(
+    atOwner(port),
+    "Or close it at the firewall:",
+    port.kind === "socket" ? closeSocket(port, addresses, firewall) : closeForwards([{ port, addresses }], firewall),
+  );
+}
+
+export function atOwner(port: JudgedPort): string {
+  const { namespace, service, workload } = port.owner;
+  const owner = ownerName(port.owner);
+  switch (port.kind) {
+    case "socket":
+      return atSocket(port);
+    case "docker": {
+      const suffix = port.protocol === "tcp" ? "" : `/${port.protocol}`;
+      const mapping = `127.0.0.1:${port.port}:${port.insight.targets[0]?.port ?? port.port}${suffix}`;
+      return steps(`Create ${owner ?? "the container"} again, with the port published on loopback only:`, [
+        `-p ${mapping}`,
+      ]);
+    }
+    case "hostport":
+      return steps(
+        `Remove hostPort ${port.port} from ${workload === undefined ? "its pod" : owner}, or put this beside it:`,
+        ["hostIP: 127.0.0.1"],
+      );
+    case "nodeport":
+    case "service": {
+      const change =
+        port.kind === "service"
+          ? "Remove the Service's externalIPs, or limit its load balancer with loadBalancerSourceRanges"
+          : "If no other machine needs the Service, give it the type ClusterIP";
+      if (namespace === undefined || service === undefined) return `${change}.`;
+      return steps(`${change}:`, [`kubectl -n ${shellWord(namespace)} edit ${shellWord(`service/${service}`)}`]);
+    }
+    case "forward":
+      return steps("Remove the rule that forwards it. This shows the rule:", [
+        `portscope explain ${port.protocol}/${port.port}`,
+      ]);
+  }
+}
+
+function atSocket(port: JudgedPort): string {
+  const { allowedBy, misbound } = port.standing;
+  const remedy = (misbound ?? allowedBy[0])?.stock?.remedy ?? sensitiveService(port)?.remedy;
+  if (remedy !== undefined) return remedy;
+  const { workload, unit, kernel } = lastingIdentity(port.owner);
+  const owner = ownerName(port.owner);
+  if (kernel)
+    return steps("The kernel holds it, as it does for a tunnel. This lists the devices:", ["ip -details link show"]);
+  if (workload !== undefined)
+    return `Take hostNetwork from ${owner}, or make it listen on 127.0.0.1 or on status.podIP.`;
+  if (unit !== undefined) {
+    return steps(`Make ${plain(unit)} listen only on the address that needs it. This shows how it is started:`, [
+      `systemctl cat -- ${shellWord(port.owner.unit ?? unit)}`,
+    ]);
+  }
+  if (owner !== undefined)
+    return `Make ${owner} listen only on the address that needs it, such as 127.0.0.1, or stop it.`;
+  return "Audit again as root to see who holds it, then make that listen only on the address that needs it.";
+}

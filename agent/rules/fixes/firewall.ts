@@ -1,0 +1,135 @@
+import { FAMILIES, type Family, familyOf, formatAddress } from "../../../collectors/ip/address.ts";
+import { type AddressSet, toCidrs } from "../../../collectors/ip/cidr.ts";
+import type { Protocol } from "../../../collectors/ip/protocol.ts";
+import type { ExposedPort, Firewall } from "../../exposure/exposed.ts";
+import { steps } from "../paste.ts";
+
+/** A forwarded port, and the addresses to close it on. */
+export interface Opening {
+  readonly port: ExposedPort;
+  readonly addresses: readonly string[];
+}
+
+const MOST_OPENINGS = 140;
+/** multiport takes 15 ports, and counts a range as two. */
+const RANGES_PER_RULE = 7;
+
+const KEEP_RULES: Readonly<Record<Firewall, string>> = {
+  ufw: "To keep this across a reboot, add it to /etc/ufw/after.init.",
+  firewalld: "firewalld leaves this table alone. To keep it across a reboot, load it from a unit of its own.",
+  iptables: "To keep this across a reboot, add it to the rules that the node loads at boot.",
+  "iptables-legacy": "To keep this across a reboot, add it to the rules that the node loads at boot.",
+  nftables: "To keep this across a reboot, add the table to nftables.conf.",
+  none: "To keep this across a reboot, add the table to nftables.conf.",
+};
+
+/** Undefined where the node's rules are not iptables'. */
+function iptablesCommand(firewall: Firewall, family: Family): string | undefined {
+  if (firewall !== "ufw" && firewall !== "iptables" && firewall !== "iptables-legacy") return undefined;
+  return `ip${family === 6 ? "6" : ""}tables${firewall === "iptables-legacy" ? "-legacy" : ""}`;
+}
+
+/** In a table of our own: a drop is final in nftables, whatever other tables accept. */
+function inOwnTable(chain: string, hook: string, rules: readonly string[]): string[] {
+  return [
+    "nft add table inet portscope",
+    `nft 'add chain inet portscope ${chain} { type filter hook ${hook}; }'`,
+    ...rules.map((rule) => `nft 'add rule inet portscope ${chain} ${rule} drop'`),
+  ];
+}
+
+function portSpan({ port, portEnd }: ExposedPort, separator: string): string {
+  return portEnd === undefined ? `${port}` : `${port}${separator}${portEnd}`;
+}
+
+/** Keeps everything but the node itself from a socket. */
+export function closeSocket(
+  { protocol, port }: ExposedPort,
+  addresses: readonly string[],
+  firewall: Firewall,
+): string[] {
+  if (firewall === "ufw" && protocol !== "sctp") return [`ufw prepend deny ${port}/${protocol}`];
+  const rules = FAMILIES.filter((family) => addresses.some((address) => familyOf(address) === family)).flatMap(
+    (family) => iptablesCommand(firewall, family) ?? [],
+  );
+  if (rules.length > 0)
+    return rules.map((command) => `${command} -I INPUT ! -i lo -p ${protocol} --dport ${port} -j DROP`);
+  return inOwnTable("input", "input priority -1", [`iif != lo ${protocol} dport ${port}`]);
+}
+
+/** A forward never meets the input rules. These see new connections after conntrack and before their DNAT. */
+export function closeForwards(openings: readonly Opening[], firewall: Firewall): string {
+  const groups = new Map<string, { family: Family; protocol: Protocol; addresses: string[]; ports: ExposedPort[] }>();
+  for (const { port, addresses: all } of openings.slice(0, MOST_OPENINGS)) {
+    for (const family of FAMILIES) {
+      const addresses = all.filter((address) => familyOf(address) === family);
+      if (addresses.length === 0) continue;
+      const key = `${port.protocol} ${addresses.join()}`;
+      const group = groups.get(key) ?? { family, protocol: port.protocol, addresses, ports: [] };
+      group.ports.push(port);
+      groups.set(key, group);
+    }
+  }
+  const iptablesRules: string[] = [];
+  const nftRules: string[] = [];
+  for (const { family, protocol, addresses, ports } of groups.values()) {
+    const command = iptablesCommand(firewall, family);
+    const spans = [...new Set(ports.map((port) => portSpan(port, command ? ":" : "-")))];
+    if (command === undefined) {
+      const destination = `ip${family === 6 ? "6" : ""} daddr { ${addresses.join(", ")} }`;
+      nftRules.push(`iif != lo ${destination} ${protocol} dport { ${spans.join(", ")} } ct state new`);
+      continue;
+    }
+    for (let index = 0; index < spans.length; index += RANGES_PER_RULE) {
+      const match = `-p ${protocol} -m multiport --dports ${spans.slice(index, index + RANGES_PER_RULE).join()}`;
+      iptablesRules.push(
+        `${command} -t mangle -I PREROUTING ! -i lo -d ${addresses.join()} ${match} -m conntrack --ctstate NEW -j DROP`,
+      );
+    }
+  }
+  return steps(
+    nftRules.length > 0 ? inOwnTable("before_nat", "prerouting priority -150", nftRules) : iptablesRules,
+    openings.length > MOST_OPENINGS && `That closes the first ${MOST_OPENINGS}; audit again for the rest.`,
+    KEEP_RULES[firewall],
+  );
+}
+
+/** Before conntrack, where a reply that is yet to be translated back to 127.0.0.1 does not match. */
+export function dropForeignLoopback(firewall: Firewall): string {
+  const command = iptablesCommand(firewall, 4);
+  return steps(
+    command === undefined
+      ? inOwnTable("raw", "prerouting priority -300", ["iif != lo ip daddr 127.0.0.0/8"])
+      : [`${command} -t raw -I PREROUTING ! -i lo -d 127.0.0.0/8 -j DROP`],
+    KEEP_RULES[firewall],
+  );
+}
+
+/** Refuses every source but `allowed`. It only ever drops, so the rules that are there still have their say. */
+export function admitOnly({ port, addresses: all }: Opening, allowed: AddressSet, firewall: Firewall): string {
+  const iptablesRules: string[] = [];
+  const nftRules: string[] = [];
+  for (const family of FAMILIES) {
+    const addresses = all.filter((address) => familyOf(address) === family);
+    if (addresses.length === 0) continue;
+    const command = iptablesCommand(firewall, family);
+    const ip = family === 6 ? "ip6" : "ip";
+    if (command === undefined) {
+      const sources = toCidrs(family, allowed[family]);
+      const strangers = sources.length > 0 ? `${ip} saddr != { ${sources.join(", ")} } ` : "";
+      const destination = `${ip} daddr { ${addresses.join(", ")} } ${port.protocol} dport ${portSpan(port, "-")}`;
+      nftRules.push(`iif != lo ${strangers}${destination} ct state new`);
+      continue;
+    }
+    // iptables cannot negate a list, but it can repeat a match.
+    const strangers = allowed[family].map((range) => {
+      const bounds = range.map((value) => formatAddress({ family, value }));
+      return `-m iprange ! --src-range ${bounds.join("-")} `;
+    });
+    const destination = `-d ${addresses.join()} -p ${port.protocol} --dport ${portSpan(port, ":")}`;
+    iptablesRules.push(
+      `${command} -t mangle -I PREROUTING ! -i lo ${destination} ${strangers.join("")}-m conntrack --ctstate NEW -j DROP`,
+    );
+  }
+  return steps(nftRules.length > 0 ? inOwnTable("before_nat", "prerouting priority -150", nftRules) : iptablesRules);
+}

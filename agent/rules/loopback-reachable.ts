@@ -1,0 +1,31 @@
+import { listed } from "../output/text.ts";
+import { addressesOf, answeringExternally, anyIsKnown, isLoopbackPath } from "./answers.ts";
+import { dropForeignLoopback } from "./fixes/firewall.ts";
+import { plain, steps } from "./paste.ts";
+import type { Rule } from "./rule.ts";
+import { portList } from "./subject.ts";
+
+export const loopbackReachable: Rule = {
+  name: "loopback-reachable",
+  check({ ports, firewall }) {
+    const reachable = ports.filter(
+      (port) => port.indirect.some(isLoopbackPath) && answeringExternally(port).length === 0,
+    );
+    if (reachable.length === 0) return [];
+    const paths = reachable.flatMap((port) => port.indirect.filter(isLoopbackPath));
+    const links = plain(listed([...new Set(paths.map((path) => path.interface))], 3));
+    const certain = anyIsKnown(paths);
+    return [
+      {
+        concerns: reachable,
+        addresses: addressesOf(paths),
+        certain,
+        message: `A neighbour on ${links} that routes 127.0.0.1 to this node ${certain ? "reaches" : "may reach"} ports that otherwise answer only on loopback: ${portList(reachable)}.`,
+        fix: steps(
+          "Drop what arrives from outside for a loopback address. An input rule comes too late for a forwarded port:",
+          dropForeignLoopback(firewall),
+        ),
+      },
+    ];
+  },
+};

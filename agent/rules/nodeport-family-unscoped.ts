@@ -1,0 +1,30 @@
+import { familyOf } from "../../collectors/ip/address.ts";
+import { addressesOf, answersOn, anyIsKnown } from "./answers.ts";
+import { scopeInBothFamilies, scopeNodePorts } from "./fixes/kube-proxy.ts";
+import { beyondScope, nodePortsOf, unscopedFamily } from "./nodeport-scope.ts";
+import type { Rule } from "./rule.ts";
+import { portList } from "./subject.ts";
+
+export const nodePortFamilyUnscoped: Rule = {
+  name: "nodeport-family-unscoped",
+  check(input) {
+    const family = unscopedFamily(input);
+    if (family === undefined) return [];
+    const open = nodePortsOf(input)
+      .map((port) => ({ port, reach: beyondScope(port, input).filter(({ address }) => familyOf(address) === family) }))
+      .filter(({ reach }) => reach.length > 0);
+    if (open.length === 0) return [];
+    const ports = open.map(({ port }) => port);
+    const reach = open.flatMap((entry) => entry.reach);
+    return [
+      {
+        subject: `ipv${family}`,
+        concerns: ports,
+        addresses: addressesOf(reach),
+        certain: open.some((entry) => anyIsKnown(entry.reach) && !entry.port.standing.inDoubt),
+        message: `kube-proxy's nodePortAddresses names no IPv${family} network, so in that family every NodePort ${answersOn(reach)}: ${portList(ports)}.`,
+        fix: scopeNodePorts(input.policy.nodePortScope?.scope ?? scopeInBothFamilies(family, input), input),
+      },
+    ];
+  },
+};

@@ -1,0 +1,126 @@
+import { familyOf } from "../../collectors/ip/address.ts";
+import { shown } from "../input/shown.ts";
+import type { NodePortSummary, Reach } from "../model.ts";
+import { listed } from "../output/text.ts";
+import { parseScopeText, SCOPE_WORDS, type Scope } from "../policy/scope.ts";
+import { yamlList, yamlText } from "../policy/yaml-text.ts";
+import { addressesOf, answering, answersOn, anyIsKnown, isLoopbackPath } from "./answers.ts";
+import { closeForwards } from "./fixes/firewall.ts";
+import { scopeNodePorts } from "./fixes/kube-proxy.ts";
+import { beyondScope, expectedScope, nodePortsOf, unscopedFamily } from "./nodeport-scope.ts";
+import { plain, shellWord, steps } from "./paste.ts";
+import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
+import { about, portAndOwner, subjectOf } from "./subject.ts";
+
+const ANNOTATION = "portscope/scope";
+
+const SCOPE_ORIGINS: Readonly<Record<NonNullable<NodePortSummary["expectedFrom"]>, string>> = {
+  flag: "--nodeport-scope",
+  policy: "the policy",
+  "kube-proxy": "kube-proxy's nodePortAddresses",
+};
+
+export const nodePortOutOfScope: Rule = {
+  name: "nodeport-out-of-scope",
+  check(input) {
+    const { expected } = input.nodePorts;
+    const nodeFix = expected && scopeNodePorts(expected, input);
+    // nodeport-family-unscoped speaks for that family, unless the policy has silenced it.
+    const spokenFor = input.policy.rules["nodeport-family-unscoped"] === "disabled" ? undefined : unscopedFamily(input);
+    const isOurs = ({ address }: Reach): boolean => familyOf(address) !== spokenFor;
+    const annotations = new Map(
+      input.facts.kubernetes?.services?.map(({ namespace, name, scopeAnnotation }) => [
+        `${namespace}/${name}`,
+        scopeAnnotation,
+      ]),
+    );
+    return nodePortsOf(input).flatMap((port) => {
+      const scope = expectedScope(port, input);
+      const beyond = beyondScope(port, input);
+      if (scope !== undefined && beyond.some(isOurs))
+        return outOfScope(port, scope, beyond.filter(isOurs), nodeFix, input);
+      const annotation = annotations.get(subjectOf(port.owner) ?? "");
+      const unreported = answering(port).filter((reach) => isOurs(reach) || !beyond.includes(reach));
+      return annotation === undefined ? [] : (againstAnnotation(port, annotation, unreported, input) ?? []);
+    });
+  },
+};
+
+function outOfScope(
+  port: JudgedPort,
+  scope: Scope,
+  beyond: readonly Reach[],
+  nodeFix: string | undefined,
+  input: RuleInput,
+): Problem {
+  const { exception, inDoubt } = port.standing;
+  const origin = exception ? plain(exception.source) : SCOPE_ORIGINS[input.nodePorts.expectedFrom ?? "policy"];
+  return {
+    ...about(port),
+    addresses: addressesOf(beyond),
+    certain: anyIsKnown(beyond) && !inDoubt && input.surroundings.isCertain(scope),
+    message: `NodePort ${portAndOwner(port)} ${answersOn(beyond)}, outside the scope that ${origin} gives (${plain(listed(scope, 4))}).`,
+    fix: exception
+      ? closeOne(port, beyond, input)
+      : steps(nodeFix, sparingExceptions(port, beyond, input), except(port)),
+  };
+}
+
+/** The annotation is the Service's owner's wish, not the platform's, so it never pages. */
+function againstAnnotation(
+  port: JudgedPort,
+  annotation: string,
+  reach: readonly Reach[],
+  input: RuleInput,
+): Problem | undefined {
+  const scope = parseScopeText(annotation);
+  const beyond = reach.filter((entry) => scope === undefined || !input.surroundings.covers(scope, entry));
+  if (beyond.length === 0) return undefined;
+  const common = { ...about(port), addresses: addressesOf(beyond), atMost: "warning" } as const;
+  const lead = `NodePort ${portAndOwner(port)} ${answersOn(beyond)}`;
+  if (scope === undefined) {
+    const { namespace = "", service = "" } = port.owner;
+    return {
+      ...common,
+      certain: false,
+      message: `${lead}, and its ${ANNOTATION} annotation, ${plain(shown(annotation))}, is not a scope.`,
+      fix: steps(
+        `Write CIDRs, addresses, interface:NAME or ${SCOPE_WORDS.join(", ")}, with commas between them. For example:`,
+        [
+          `kubectl -n ${shellWord(namespace)} annotate --overwrite ${shellWord(`service/${service}`)} ${ANNOTATION}=private`,
+        ],
+      ),
+    };
+  }
+  return {
+    ...common,
+    certain: anyIsKnown(beyond) && input.surroundings.isCertain(scope),
+    message: `${lead}, outside the scope of its ${ANNOTATION} annotation (${plain(listed(scope, 4))}).`,
+    fix: closeOne(port, beyond, input),
+  };
+}
+
+function closeOne(port: JudgedPort, beyond: readonly Reach[], input: RuleInput): string {
+  const addresses = addressesOf(beyond.filter((reach) => !isLoopbackPath(reach)));
+  if (addresses.length === 0)
+    return "Add loopback to that scope, or set iptables.localhostNodePorts to false in kube-proxy's configuration.";
+  if (port.evidence === "inferred" && input.facts.kubernetes?.dataPlane !== undefined) {
+    return "The data plane has no scope for one Service, and bypasses the node's firewall. Give the Service the type ClusterIP, or widen its scope.";
+  }
+  return steps(
+    "nodePortAddresses is one setting for every Service, so close this port alone, before its DNAT:",
+    closeForwards([{ port, addresses }], input.firewall),
+  );
+}
+
+function sparingExceptions(port: JudgedPort, beyond: readonly Reach[], input: RuleInput): string | undefined {
+  if (input.policy.services.length === 0) return undefined;
+  return `That also narrows the Services that the policy excepts. If they need more: ${closeOne(port, beyond, input)}`;
+}
+
+function except({ owner: { namespace, service } }: JudgedPort): string | undefined {
+  if (namespace === undefined || service === undefined) return undefined;
+  return steps("If this Service is meant to be wider, add it under nodePorts.services in the policy:", [
+    `- { namespace: ${yamlText(namespace)}, service: ${yamlText(service)}, scope: ${yamlList(["any"])} }`,
+  ]);
+}

@@ -1,0 +1,37 @@
+import { isUnread } from "../policy/surroundings.ts";
+import { addressesOf, answeringExternally, anyIsKnown } from "./answers.ts";
+import { scopeNodePorts } from "./fixes/kube-proxy.ts";
+import { nodePortsOf, unscopedFamily } from "./nodeport-scope.ts";
+import { steps } from "./paste.ts";
+import type { Rule } from "./rule.ts";
+import { portList } from "./subject.ts";
+
+export const nodePortUnscoped: Rule = {
+  name: "nodeport-unscoped",
+  check(input) {
+    const { facts, nodePorts, policy } = input;
+    const isSpokenFor = unscopedFamily(input) !== undefined && policy.rules["nodeport-family-unscoped"] !== "disabled";
+    if (nodePorts.expected !== undefined || isSpokenFor) return [];
+    const ports = nodePortsOf(input).filter(({ wildcard, standing }) => wildcard && standing.exception === undefined);
+    if (ports.length === 0) return [];
+    const reach = ports.flatMap(answeringExternally);
+    const isScopeUnread = facts.kubernetes?.kubeProxy === undefined && isUnread(facts, "kubernetes");
+    return [
+      {
+        concerns: ports,
+        addresses: addressesOf(reach),
+        certain:
+          (reach.length === 0 || anyIsKnown(reach)) &&
+          !isScopeUnread &&
+          ports.some(({ standing }) => !standing.inDoubt),
+        message: `NodePorts are opened on every address of this node, and no scope says that they should be: ${portList(ports)}.`,
+        fix: steps(
+          "Choose the addresses that NodePorts need; what follows keeps them to the node's primary network.",
+          scopeNodePorts(["primary"], input),
+          "If every address is meant, say so in the policy:",
+          ["nodePorts: { scope: [any] }"],
+        ),
+      },
+    ];
+  },
+};

@@ -1,0 +1,72 @@
+import type { CollectorName } from "../../collectors/collector.ts";
+import type { Facts } from "../../collectors/facts.ts";
+import type { Protocol } from "../../collectors/ip/protocol.ts";
+import { matchNode } from "../policy/match.ts";
+import type { AllowEntry, PortRange } from "../policy/policy.ts";
+import { matchEntryOwner } from "../policy/standing.ts";
+import { plain, shellWord, steps } from "./paste.ts";
+import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
+import { entrySubject, ownerName, portName } from "./subject.ts";
+
+const EVERY_PORT: PortRange = [0, 65535];
+
+export const requiredPortMissing: Rule = {
+  name: "required-port-missing",
+  check: (input) =>
+    input.policy.allow
+      .filter((entry) => entry.required && matchNode(entry.nodes, input.facts) === "yes")
+      .flatMap((entry) => entry.protocols.flatMap((protocol) => missingFrom(entry, protocol, input))),
+};
+
+/** Each port that is named alone needs a listener. Ranges need one between them, and only if no port is named alone. */
+function missingFrom(entry: AllowEntry, protocol: Protocol, { ports, facts }: RuleInput): Problem[] {
+  const ranges = entry.ports === "any" ? [EVERY_PORT] : entry.ports;
+  const singles = ranges.filter(([low, high]) => low === high);
+  return (singles.length > 0 ? singles.map((range) => [range]) : [ranges]).flatMap((wanted) => {
+    const present = ports.filter(
+      (port) =>
+        port.protocol === protocol &&
+        wanted.some(([low, high]) => port.port <= high && (port.portEnd ?? port.port) >= low),
+    );
+    const matches = present.map((port) => matchEntryOwner(entry, port, facts));
+    if (matches.includes("yes")) return [];
+    const certain = !matches.includes("maybe") && sawEverything(entry, facts);
+    const [low, high] = wanted[0] ?? EVERY_PORT;
+    const isAny = entry.ports === "any";
+    const name = isAny ? `a ${protocol} port` : portName({ protocol, port: low, ...(high > low && { portEnd: high }) });
+    const holder = low === high && certain ? present[0] : undefined;
+    const subject = entrySubject(entry);
+    return {
+      ...(!isAny && { at: { protocol, port: low } }),
+      subject,
+      concerns: [],
+      certain,
+      message: `${plain(entry.source)} requires ${name}${subject ? ` of ${plain(subject)}` : ""}, and ${absence(certain, holder)}.`,
+      fix: steps(
+        start(entry),
+        `If this node is not meant to run it, narrow the entry at ${plain(entry.source)} with nodes.`,
+      ),
+    };
+  });
+}
+
+/** A listener may be a socket or a forward, unless the entry's owner can only be a process. */
+function sawEverything({ owner = {} }: AllowEntry, facts: Facts): boolean {
+  const isProcess = (owner.exe ?? owner.unit ?? owner.process ?? owner.user) !== undefined;
+  const needed: readonly CollectorName[] = isProcess ? ["sockets"] : ["sockets", "netfilter", "ipvs"];
+  return facts.collectors.every(({ name, status }) => !needed.includes(name) || status === "ok" || status === "absent");
+}
+
+function absence(certain: boolean, holder: JudgedPort | undefined): string {
+  if (!certain) return "no such listener was seen, though not everything could be read";
+  return holder === undefined
+    ? "there is no such listener"
+    : `${ownerName(holder.owner) ?? "another owner"} holds it instead`;
+}
+
+function start({ owner: { unit, namespace } = {} }: AllowEntry): string {
+  if (unit !== undefined)
+    return steps("Start it. This shows why it is not running:", [`systemctl status -- ${shellWord(unit)}`]);
+  if (namespace === undefined || /[*?]/.test(namespace)) return "Start the service that should listen there.";
+  return steps("Start it. This shows what runs now:", [`kubectl -n ${shellWord(namespace)} get pods,services -o wide`]);
+}

@@ -1,0 +1,92 @@
+import { familyOf } from "../../collectors/ip/address.ts";
+import { toCidrs } from "../../collectors/ip/cidr.ts";
+import { type Ranges, subtract } from "../../collectors/ip/ranges.ts";
+import type { Reach } from "../model.ts";
+import { listed } from "../output/text.ts";
+import type { Allowance } from "../policy/standing.ts";
+import type { Surroundings } from "../policy/surroundings.ts";
+import { yamlList } from "../policy/yaml-text.ts";
+import { addressesOf, answering, answersOn, anyIsKnown, isLoopbackPath, sourcesOf, waysIn } from "./answers.ts";
+import { approve } from "./fixes/approve.ts";
+import { atOwner } from "./fixes/close.ts";
+import { admitOnly, closeForwards } from "./fixes/firewall.ts";
+import { plain, steps } from "./paste.ts";
+import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
+import { about, portAndOwner } from "./subject.ts";
+
+export const scopeExceeded: Rule = {
+  name: "scope-exceeded",
+  check: (input) => input.ports.flatMap((port) => problemOf(port, input) ?? []),
+};
+
+function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
+  const { surroundings } = input;
+  const entries = port.standing.allowedBy;
+  const [first] = entries;
+  if (first === undefined || entries.some(({ scope, from }) => scope === undefined && from === undefined))
+    return undefined;
+
+  const inScope = (reach: Reach): Allowance[] =>
+    entries.filter(({ scope }) => !scope || surroundings.covers(scope, reach));
+  const strayAddresses = answering(port).filter((reach) => inScope(reach).length === 0);
+  const strangers = waysIn(port)
+    .map((path) => {
+      // An indirect path arrives on another interface than the one that holds the address.
+      const direct = port.reach.find(({ address }) => address === path.address) ?? path;
+      return { path, sources: sourcesNotGranted(path, inScope(direct), surroundings) };
+    })
+    .filter(({ sources }) => sources.length > 0);
+  const paths = [...strayAddresses, ...strangers.map(({ path }) => path)];
+  if (paths.length === 0) return undefined;
+
+  const excesses = [];
+  if (strayAddresses.length > 0) {
+    const scope = plain(listed([...new Set(entries.flatMap((entry) => entry.scope ?? []))], 4));
+    excesses.push(`${answersOn(strayAddresses)}, outside its scope (${scope})`);
+  }
+  if (strangers.length > 0) {
+    const who = strangers.some(({ path }) => path.verdict !== "restricted")
+      ? "anyone"
+      : listed([...new Set(strangers.flatMap(({ path, sources }) => toCidrs(familyOf(path.address), sources)))], 3);
+    const from = plain(listed([...new Set(entries.flatMap((entry) => entry.from ?? []))], 4));
+    excesses.push(`${answersOn(strangers.map(({ path }) => path))} to ${who}, not only to ${from}`);
+  }
+  const basis = first.stock ? `${first.source} knows it as: ${first.reason}` : `its entry is at ${plain(first.source)}`;
+  const isResolved = entries.every(({ scope = [], from = [] }) => surroundings.isCertain([...scope, ...from]));
+  return {
+    ...about(port),
+    addresses: addressesOf(paths),
+    certain: anyIsKnown(paths) && isResolved && !port.standing.inDoubt,
+    message: `${portAndOwner(port)} ${excesses.join(", and ")}; ${basis}.`,
+    fix: fixFor(port, first, strayAddresses, addressesOf(strangers.map(({ path }) => path)), input),
+  };
+}
+
+/** With no entry for the address, the address itself is what is wrong. */
+function sourcesNotGranted(path: Reach, entries: readonly Allowance[], { networks }: Surroundings): Ranges {
+  if (entries.length === 0 || entries.some(({ from }) => from === undefined)) return [];
+  const family = familyOf(path.address);
+  return entries.reduce((left, { from = [] }) => subtract(left, networks(from)[family]), sourcesOf(path));
+}
+
+function fixFor(
+  port: JudgedPort,
+  entry: Allowance,
+  strayAddresses: readonly Reach[],
+  openToStrangers: readonly string[],
+  { firewall, surroundings }: RuleInput,
+): string {
+  if (entry.stock) return steps(atOwner(port), approve(port));
+  const external = addressesOf(strayAddresses.filter((reach) => !isLoopbackPath(reach)));
+  const allowedSources = surroundings.networks(port.standing.allowedBy.flatMap(({ from = [] }) => from));
+  const loopbackToo = strayAddresses.some(isLoopbackPath) && yamlList([...(entry.scope ?? []), "loopback"]);
+  return steps(
+    external.length > 0 && "Make it listen only on the addresses of its scope, or close the others at the firewall:",
+    external.length > 0 && closeForwards([{ port, addresses: external }], firewall),
+    openToStrangers.length > 0 && "Let in only the sources that its entry names:",
+    openToStrangers.length > 0 && admitOnly({ port, addresses: openToStrangers }, allowedSources, firewall),
+    loopbackToo &&
+      steps("Loopback counts only when it is named. If the node itself may connect, write:", [`scope: ${loopbackToo}`]),
+    `If it is meant to be this wide, change the entry at ${plain(entry.source)}.`,
+  );
+}

@@ -1,0 +1,64 @@
+import type { Owner } from "../model.ts";
+import { matchesGlob } from "../policy/glob.ts";
+import { SELINUX_TYPE_KEYS } from "../policy/match.ts";
+import type { AllowEntry } from "../policy/policy.ts";
+import { plain, shellWord, steps } from "./paste.ts";
+import type { JudgedPort, Rule } from "./rule.ts";
+import { about, portAndOwner } from "./subject.ts";
+
+interface Mismatch {
+  readonly entry: AllowEntry;
+  readonly key: (typeof SELINUX_TYPE_KEYS)[number];
+  readonly wanted: string;
+  readonly actual: string;
+}
+
+const VERBS = {
+  selinuxType: "runs as",
+  selinuxSocketType: "has a socket of type",
+  selinuxPortType: "has the port type",
+};
+
+export const selinuxMismatch: Rule = {
+  name: "selinux-mismatch",
+  check: ({ ports }) =>
+    ports.flatMap((port) => {
+      const mismatches = port.standing.allowedBy.map((entry) => mismatchOf(entry, port.owner));
+      // One entry that names these very types is enough. One that names none has no say.
+      const isVouchedFor = port.standing.allowedBy.some((entry, index) => namesType(entry) && !mismatches[index]);
+      const mismatch = mismatches.find((found) => found !== undefined);
+      if (mismatch === undefined || isVouchedFor) return [];
+      const { entry, key, wanted, actual } = mismatch;
+      return {
+        ...about(port),
+        certain: !port.standing.inDoubt,
+        message: `${portAndOwner(port)} ${VERBS[key]} ${plain(actual)}, but its entry at ${plain(entry.source)} names ${plain(wanted)}.`,
+        fix: steps(relabel(port, mismatch), `If ${plain(actual)} is right, change ${key} at ${plain(entry.source)}.`),
+      };
+    }),
+};
+
+function namesType({ owner }: AllowEntry): boolean {
+  return SELINUX_TYPE_KEYS.some((key) => owner?.[key] !== undefined);
+}
+
+function mismatchOf(entry: AllowEntry, owner: Owner): Mismatch | undefined {
+  for (const key of SELINUX_TYPE_KEYS) {
+    const wanted = entry.owner?.[key];
+    // Until a socket-activated service starts, init holds its socket, which already has the service's type.
+    const actual = key === "selinuxType" && owner.pid === 1 ? (owner.selinuxSocketType ?? owner[key]) : owner[key];
+    if (wanted !== undefined && actual !== undefined && !matchesGlob(wanted, actual))
+      return { entry, key, wanted, actual };
+  }
+  return undefined;
+}
+
+function relabel({ protocol, port, owner }: JudgedPort, { key, wanted }: Mismatch): string {
+  if (key === "selinuxPortType")
+    return steps("Label the port:", [`semanage port -a -t ${shellWord(wanted)} -p ${protocol} ${port}`]);
+  if (owner.pod !== undefined) return "Set securityContext.seLinuxOptions.type in the pod's spec.";
+  if (owner.exe === undefined) return "Put the label of its program right with restorecon, and restart it.";
+  return steps("A domain comes from the label of the program. Put that right, and restart it:", [
+    `restorecon -v -- ${shellWord(owner.exe)}`,
+  ]);
+}

@@ -1,0 +1,36 @@
+import { addressesOf, answeringExternally, answersOn, anyIsKnown } from "./answers.ts";
+import { approve } from "./fixes/approve.ts";
+import { plain, shellWord, steps } from "./paste.ts";
+import type { JudgedPort, Rule } from "./rule.ts";
+import { about, portAndOwner } from "./subject.ts";
+
+/** Not spc_t: control-plane pods run in it by design. */
+const UNCONFINED_TYPES = new Set(["unconfined_t", "unconfined_service_t", "initrc_t"]);
+
+export const selinuxUnconfined: Rule = {
+  name: "selinux-unconfined",
+  check: ({ ports }) =>
+    ports.flatMap((port) => {
+      const type = port.owner.selinuxType ?? "";
+      const reach = UNCONFINED_TYPES.has(type) && port.standing.allowedBy.length === 0 ? answeringExternally(port) : [];
+      if (reach.length === 0) return [];
+      return {
+        ...about(port),
+        addresses: addressesOf(reach),
+        certain: anyIsKnown(reach) && !port.standing.inDoubt,
+        message: `${portAndOwner(port)} ${answersOn(reach)} and runs as ${plain(type)}, which SELinux does not confine.`,
+        fix: steps(confine(port), approve(port)),
+      };
+    }),
+};
+
+function confine({ owner: { exe, selinuxType } }: JudgedPort): string {
+  const asService = selinuxType === "unconfined_t" ? "It was started from a login: run it as a systemd service. " : "";
+  if (exe === undefined) return `${asService}Give its program a domain of its own.`;
+  return steps(
+    `${asService}If the distribution has a domain for it, put its label right and restart it:`,
+    [`restorecon -v -- ${shellWord(exe)}`],
+    "If not, draft a policy module for it:",
+    [`sepolicy generate --init ${shellWord(exe)}`],
+  );
+}

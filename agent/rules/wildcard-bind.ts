@@ -1,0 +1,81 @@
+import type { Facts } from "../../collectors/facts.ts";
+import { isWildcard } from "../../collectors/ip/well-known.ts";
+import { matchOwner } from "../policy/match.ts";
+import { INGRESS_NGINX } from "../policy/profiles/add-ons.ts";
+import { addressesOf, answeringExternally, answersOn, anyIsKnown, waysIn } from "./answers.ts";
+import { approve } from "./fixes/approve.ts";
+import { closePort } from "./fixes/close.ts";
+import { closeSocket } from "./fixes/firewall.ts";
+import { steps } from "./paste.ts";
+import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
+import { sensitiveService } from "./sensitive.ts";
+import { about, portAndOwner } from "./subject.ts";
+
+const DEFAULT_SSL_PROXY_PORT = 442;
+
+export const wildcardBind: Rule = {
+  name: "wildcard-bind",
+  check: (input) => input.ports.filter(isUnapprovedWildcard).map((port) => problemOf(port, input)),
+};
+
+function isUnapprovedWildcard(port: JudgedPort): boolean {
+  const { allowedBy, misbound } = port.standing;
+  if (port.kind !== "socket" || !port.wildcard) return false;
+  // A stock loopback port that answers outside is scope-exceeded. Behind a firewall, the bind is still worth a note.
+  return allowedBy.length === 0 || (misbound !== undefined && answeringExternally(port).length === 0);
+}
+
+function problemOf(port: JudgedPort, { facts, firewall }: RuleInput): Problem {
+  const paths = waysIn(port);
+  const addresses = addressesOf(paths);
+  const bound = `${portAndOwner(port)} is bound to ${port.binds.filter(isWildcard).join(" and ") || "a wildcard"}`;
+  const reach = paths.length > 0 ? `and ${answersOn(paths)}` : "but answers on no external address";
+  const common = {
+    ...about(port),
+    addresses,
+    certain: !port.insight.ownerUnknown && !port.standing.inDoubt && (paths.length === 0 || anyIsKnown(paths)),
+  };
+  if (isSslProxyPort(port, facts)) {
+    return {
+      ...common,
+      message: `${bound} ${reach}; SSL passthrough opens it for internal use, and it believes any PROXY protocol header, so a client can claim any address.`,
+      fix: steps(
+        "ingress-nginx cannot bind it to loopback. Remove --enable-ssl-passthrough if no Ingress needs it, or close the port to all but the node itself:",
+        closeSocket(port, addresses, firewall),
+      ),
+    };
+  }
+  if (port.ephemeral) {
+    return {
+      ...common,
+      message: `${bound}, on a port that the kernel chose.`,
+      fix: steps("This is most often a client that awaits an answer, and needs nothing.", approve(port)),
+    };
+  }
+  return {
+    ...common,
+    message: `${bound} ${reach}; ${objection(port)}.`,
+    fix: steps(closePort(port, addresses, firewall), approve(port)),
+  };
+}
+
+function objection(port: JudgedPort): string {
+  const { misbound } = port.standing;
+  if (misbound !== undefined) {
+    const place = misbound.stock?.bind === "loopback" ? "loopback" : "the node's own address";
+    return `${misbound.source} expects it on ${place}: ${misbound.reason}`;
+  }
+  const sensitive = sensitiveService(port);
+  return sensitive ? `${sensitive.what} must never face a network` : "nothing in the policy allows it";
+}
+
+function isSslProxyPort(port: JudgedPort, facts: Facts): boolean {
+  if (port.protocol !== "tcp" || port.owner.namespace === undefined) return false;
+  const pod = facts.kubernetes?.pods?.find(
+    ({ namespace, name }) => namespace === port.owner.namespace && name === port.owner.pod,
+  );
+  if (pod?.ingressNginx !== undefined) return port.port === pod.ingressNginx.sslProxyPort;
+  return (
+    port.port === DEFAULT_SSL_PROXY_PORT && INGRESS_NGINX.some((owner) => matchOwner(owner, port, facts) === "yes")
+  );
+}
