@@ -1,0 +1,106 @@
+// Short ways to write parts of the rule model, shared by both parsers.
+import { isSubset, only, overlaps, type Range, type Ranges, rangesOf, span } from "../ip/ranges.ts";
+import type { Action, Clause, Condition, Expression, Field, Operator } from "./model.ts";
+import { ADDRESS_TYPE, STATE } from "./values.ts";
+
+const ZERO = only(0n);
+const fields = new Map<Field, Expression>();
+
+export function field(name: Field): Expression {
+  const expression = fields.get(name) ?? { kind: "field", field: name };
+  fields.set(name, expression);
+  return expression;
+}
+
+export function constant(value: bigint | number): Expression {
+  return { kind: "constant", value: BigInt(value) };
+}
+
+export function operation(left: Expression, operator: Operator, right: Expression): Expression {
+  return { kind: "operation", operator, left, right };
+}
+
+export function oneOf([low, high]: Range): Expression {
+  return low === high ? constant(low) : { kind: "oneOf", values: span(low, high) };
+}
+
+export function within(key: Expression, values: Ranges, negated = false): Condition {
+  return { kind: "in", key, values, negated };
+}
+
+export function equals(key: Expression, value: bigint | number, negated = false): Condition {
+  return within(key, only(BigInt(value)), negated);
+}
+
+export function hasAnyBit(key: Expression, mask: bigint | number, negated = false): Condition {
+  return within(operation(key, "&", constant(mask)), ZERO, !negated);
+}
+
+export function anyOf(options: readonly (readonly Condition[])[], negated = false): Condition {
+  return { kind: "any", options, negated };
+}
+
+export const ALWAYS: Condition = equals(constant(0), 0);
+export const NEVER: Condition = equals(constant(0), 1);
+/** Holds for some connections and not for others. */
+export const SOMETIMES: Condition = equals(oneOf([0n, 1n]), 1);
+export const IS_TRACKED: Condition = hasAnyBit(field("connectionState"), STATE.invalid | STATE.untracked, true);
+
+export function fixed(holds: boolean): Condition {
+  return holds ? ALWAYS : NEVER;
+}
+
+export function unknownCondition(what: string): Condition {
+  return equals({ kind: "unknown", what }, 1);
+}
+
+/** Whether the frame was addressed to us alone (`host`), to all, or to a group. */
+export function isPacketType(type: string): Condition[] {
+  const shared = { broadcast: ADDRESS_TYPE.broadcast, multicast: ADDRESS_TYPE.multicast };
+  const addressType: Expression = { kind: "addressType", of: "destination" };
+  if (type === "broadcast" || type === "multicast") return [equals(addressType, shared[type])];
+  if (type !== "host" && type !== "unicast") return [NEVER];
+  return Object.values(shared).map((value) => equals(addressType, value, true));
+}
+
+const PREIMAGE_STEPS = 140_000;
+
+/** `key & mask` in `values`, as a plain set of keys where that is small enough, which the walk can split. */
+export function maskedWithin(key: Expression, bits: number, mask: bigint, values: Ranges, negated: boolean): Condition {
+  const found: Range[] = [];
+  let steps = 0;
+  const search = (start: bigint, freeBits: number): void => {
+    if (++steps > PREIMAGE_STEPS) return;
+    const last = start | ((1n << BigInt(freeBits)) - 1n);
+    const masked = span(start & mask, last & mask);
+    if (isSubset(masked, values)) found.push([start, last]);
+    else if (overlaps(masked, values)) {
+      search(start, freeBits - 1);
+      search(start | (1n << BigInt(freeBits - 1)), freeBits - 1);
+    }
+  };
+  search(0n, bits);
+  if (steps <= PREIMAGE_STEPS) return within(key, rangesOf(found), negated);
+  return within(operation(key, "&", constant(mask)), values, negated);
+}
+
+function isVague(condition: Condition): boolean {
+  if (condition.kind === "any") return condition.options.some((option) => option.some(isVague));
+  if (condition.kind === "member") return condition.lookup.keys.some((key) => key.kind === "unknown");
+  return condition.key.kind === "unknown" || condition.key.kind === "oneOf";
+}
+
+/** Vague conditions go last, so that they cast doubt only on packets that meet the others. */
+export function clause(conditions: readonly Condition[], action: Action): Clause {
+  const needed = conditions.filter((condition) => condition !== ALWAYS);
+  if (!needed.some(isVague)) return { conditions: needed.slice(), action };
+  return { conditions: [...needed.filter((condition) => !isVague(condition)), ...needed.filter(isVague)], action };
+}
+
+export const ACCEPT: Action = { kind: "accept" };
+export const DROP: Action = { kind: "drop" };
+
+/** NETMAP: the network's bits from `network`, and the host's from the packet. */
+export function sameHostIn([low, high]: Range, of: "source" | "destination"): Expression {
+  return operation(operation(field(of), "&", constant(high - low)), "|", constant(low));
+}

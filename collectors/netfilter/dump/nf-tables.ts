@@ -1,0 +1,58 @@
+// Lists all that nf_tables holds, asking each tool for the tables that it prints best.
+import { FAMILIES } from "../../ip/address.ts";
+import type { IptablesDump } from "../facts.ts";
+import { isIptablesTable } from "../iptables/tables.ts";
+import { saveCommand } from "../ruleset.ts";
+import { saveTables } from "./iptables.ts";
+import type { TableOutline } from "./netlink.ts";
+import { dumpNftTables } from "./nft.ts";
+import { cutShort, isMissing, type RunTool } from "./tool.ts";
+
+export interface NfTablesDump {
+  readonly iptables: readonly IptablesDump[];
+  readonly nftables: readonly string[];
+}
+
+export const NO_TABLES: NfTablesDump = { iptables: [], nftables: [] };
+
+/** nft takes three times as long as iptables-nft-save, so a table past this size is asked of it only for cause. */
+const LARGE_TABLE_BYTES = 200_000;
+
+export async function dumpNfTables(run: RunTool, all: readonly TableOutline[]): Promise<NfTablesDump> {
+  const active = all.filter((table) => !table.isDormant && table.family !== "arp");
+  const iptables: IptablesDump[] = [];
+  const savedWhole = new Map<TableOutline, string>();
+  // Why iptables did not print a table. It matters only if nft then shows that the table has iptables extensions.
+  const unsaved = new Map<TableOutline, unknown>();
+
+  for (const family of FAMILIES) {
+    const own = active.filter(
+      (table) => table.family === (family === 4 ? "ip" : "ip6") && isIptablesTable(table.family, table.name),
+    );
+    if (own.length === 0) continue;
+    try {
+      const { tables, incompatible } = await saveTables(run, "nft", family);
+      for (const table of own) {
+        const text = tables.get(table.name);
+        if (incompatible.has(table.name)) continue;
+        if (text === undefined) throw cutShort(saveCommand("nft", family), `table ${table.name} is missing`);
+        if (!table.hasSets) savedWhole.set(table, text);
+      }
+      iptables.push({ backend: "nft", family, text: own.map((table) => tables.get(table.name) ?? "").join("") });
+    } catch (error) {
+      if (!isMissing(error)) throw error;
+      for (const table of own) unsaved.set(table, error);
+    }
+  }
+
+  const wanted = active.filter((table) => (savedWhole.get(table)?.length ?? 0) < LARGE_TABLE_BYTES);
+  const nftables = await dumpNftTables(run, wanted, all).catch((error: unknown) => {
+    if (isMissing(error) && wanted.every((table) => savedWhole.has(table))) return [];
+    throw error;
+  });
+  for (const [{ family, name }, error] of unsaved) {
+    const opaqueRule = new RegExp(`"rule": ?\\{"family": ?"${family}", ?"table": ?"${name}",(?:(?!"rule":).)*?"xt":`);
+    if (nftables.some((document) => opaqueRule.test(document))) throw error;
+  }
+  return { iptables, nftables };
+}

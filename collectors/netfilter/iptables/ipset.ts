@@ -1,0 +1,112 @@
+import { InputError } from "../../errors.ts";
+import { networkOf } from "../../ip/cidr.ts";
+import { only, type Ranges, rangesOf, size } from "../../ip/ranges.ts";
+import { anyOf, field, NEVER, within } from "../build.ts";
+import type { Condition, Element, Expression, IpSet } from "../model.ts";
+import { interfaceRange, protocolNumber, Unsupported } from "../values.ts";
+import { addressRange, type ParseContext, portRange } from "./options.ts";
+import { wordsOf } from "./save-file.ts";
+
+/** Reads the output of `ipset save`. */
+export function parseIpsets(text: string): Map<string, IpSet> {
+  const sets = new Map<string, IpSet>();
+  for (const line of text.split("\n")) {
+    if (line === "") continue;
+    const [command, name = "", subject, ...options] = wordsOf(line);
+    const after = (option: string): string | undefined =>
+      options.includes(option) ? options[options.indexOf(option) + 1] : undefined;
+    const set = sets.get(name);
+    if (command === "create" && subject !== undefined) {
+      const parts = subject === "bitmap:port" ? ["bare-port"] : subject.replace(/^\w+:/, "").split(",");
+      // A mask that is no prefix length makes the set one that we cannot match against.
+      const netmask = after("bitmask") ?? after("netmask");
+      const hasPrefix = netmask !== undefined && /^\d{1,3}$/.test(netmask);
+      sets.set(name, {
+        parts: netmask === undefined || hasPrefix ? parts : ["bitmask"],
+        family: after("family") === "inet6" ? 6 : 4,
+        prefixLength: hasPrefix ? Number(netmask) : undefined,
+        entries: [],
+      });
+    } else if (command === "add" && set !== undefined && subject !== undefined) {
+      set.entries.push({ text: subject, isException: options.includes("nomatch") });
+    } else {
+      throw new InputError(`a line is neither a set nor an entry: ${line.slice(0, 80)}`);
+    }
+  }
+  return sets;
+}
+
+function keysOf(part: string, direction: string): Expression[] {
+  const isSource = direction === "src";
+  const port = field(isSource ? "sourcePort" : "destinationPort");
+  if (part === "ip" || part === "net") return [field(isSource ? "source" : "destination")];
+  if (part === "port") return [field("protocol"), port];
+  if (part === "bare-port") return [port];
+  if (part === "mark") return [field("mark")];
+  if (part === "iface") return [field(isSource ? "inputInterface" : "outputInterface")];
+  throw new Unsupported(part);
+}
+
+function valuesOf(set: IpSet, part: string, text: string): Ranges[] {
+  if (part === "bare-port" || part === "mark") return [[portRange(text, "-")]];
+  if (part === "iface") {
+    if (text.startsWith("physdev:")) throw new Unsupported(text);
+    return [[interfaceRange(text, false)]];
+  }
+  if (part === "port") {
+    const [protocol = "", port = ""] = text.split(":");
+    return [only(protocolNumber(protocol)), protocol.startsWith("icmp") ? [] : [portRange(port, "-")]];
+  }
+  const range = addressRange(text);
+  if (set.prefixLength === undefined) return [[range]];
+  return [
+    [networkOf({ family: set.family, value: range[0] }, Math.min(set.prefixLength, set.family === 4 ? 32 : 128)).range],
+  ];
+}
+
+const parsedElements = new WeakMap<IpSet, readonly Element<boolean>[]>();
+
+/** The narrowest network comes first, as in the kernel, which is what lets `nomatch` cut a hole in a wider one. */
+export function elementsOf(set: IpSet): readonly Element<boolean>[] {
+  let elements = parsedElements.get(set);
+  if (elements === undefined) {
+    const unsorted = set.entries.map(({ text, isException }): Element<boolean> => {
+      const items = text.split(",");
+      const keys = set.parts.flatMap((part, index) => valuesOf(set, part, items[index] ?? ""));
+      return { keys, value: !isException, text: () => text };
+    });
+    const volume = ({ keys }: Element<boolean>): bigint => keys.reduce((product, key) => product * size(key), 1n);
+    const hasExceptions = unsorted.some((element) => !element.value);
+    elements = hasExceptions ? unsorted.sort((a, b) => Number(volume(a) - volume(b))) : unsorted;
+    parsedElements.set(set, elements);
+  }
+  return elements;
+}
+
+/** `--match-set NAME src,dst` */
+export function ipsetMatch(
+  name: string,
+  directions: readonly string[],
+  negated: boolean,
+  context: ParseContext,
+): Condition {
+  const set = context.ipsets.get(name);
+  if (set === undefined) throw new Unsupported(name);
+  if (set.parts[0] === "set") {
+    const members = set.entries.map(({ text }) => text);
+    if (members.some((member) => context.ipsets.get(member)?.parts[0] === "set")) throw new Unsupported(name);
+    return anyOf(
+      members.map((member) => [ipsetMatch(member, directions, false, context)]),
+      negated,
+    );
+  }
+  const isOtherFamily = set.parts[0] !== "bare-port" && set.family !== context.family;
+  if (isOtherFamily || directions.length < set.parts.length) return anyOf([[NEVER]], negated);
+  const keys = set.parts.flatMap((part, index) => keysOf(part, directions[index] as string));
+  const elements = elementsOf(set);
+  const [key] = keys;
+  if (key !== undefined && keys.length === 1 && elements.every((element) => element.value)) {
+    return within(key, rangesOf(elements.flatMap((element) => element.keys[0] ?? [])), negated);
+  }
+  return { kind: "member", lookup: { name, keys, elements }, negated };
+}

@@ -1,0 +1,140 @@
+// One model for the rules of iptables (both back ends) and nftables. As in the kernel, every value is an integer.
+import type { Range, Ranges } from "../ip/ranges.ts";
+
+export type Field =
+  | "family"
+  | "protocol"
+  | "source"
+  | "sourcePort"
+  | "destination"
+  | "destinationPort"
+  | "originalSource"
+  | "originalDestination"
+  | "originalPort"
+  | "inputInterface"
+  | "outputInterface"
+  | "bridgeInput"
+  | "bridgeOutput"
+  | "localSender"
+  | "localSocket"
+  | "mark"
+  | "connectionMark"
+  | "connectionState"
+  | "connectionStatus"
+  | "tcpFlags";
+
+export type Operator = "&" | "|" | "^" | "<<" | ">>" | "+" | "%";
+
+export type Expression =
+  | { readonly kind: "field"; readonly field: Field }
+  | { readonly kind: "constant"; readonly value: bigint }
+  /** Chosen afresh for each connection: a random number, a hash, a range to translate into. */
+  | { readonly kind: "oneOf"; readonly values: Ranges }
+  | { readonly kind: "addressType"; readonly of: "source" | "destination"; readonly on?: Field | undefined }
+  | { readonly kind: "operation"; readonly operator: Operator; readonly left: Expression; readonly right: Expression }
+  | { readonly kind: "mapped"; readonly lookup: Lookup<Expression> }
+  | { readonly kind: "unknown"; readonly what: string };
+
+export interface Element<T> {
+  /** One set for each key of the lookup. */
+  readonly keys: readonly Ranges[];
+  readonly value: T;
+  readonly comment?: string | undefined;
+  readonly text: () => string;
+}
+
+/** A set of tuples, or a map. Where elements overlap, the first counts. */
+export interface Lookup<T> {
+  readonly name?: string | undefined;
+  readonly keys: readonly Expression[];
+  readonly elements: readonly Element<T>[];
+}
+
+export type Condition =
+  | { readonly kind: "in"; readonly key: Expression; readonly values: Ranges; readonly negated: boolean }
+  /** An element whose value is false is an exception, like ipset's `nomatch`. */
+  | { readonly kind: "member"; readonly lookup: Lookup<boolean>; readonly negated: boolean }
+  /** Holds if all conditions of some option do. */
+  | { readonly kind: "any"; readonly options: readonly (readonly Condition[])[]; readonly negated: boolean };
+
+export type Decision =
+  | { readonly kind: "accept" | "drop" | "return" | "continue" }
+  | { readonly kind: "jump" | "goto"; readonly chain: string };
+
+/** What is left out stays as it was. */
+export interface Destination {
+  readonly address?: Expression | undefined;
+  readonly port?: Expression | undefined;
+}
+
+export type Action =
+  | Decision
+  | { readonly kind: "verdictMap"; readonly lookup: Lookup<Decision> }
+  | { readonly kind: "set"; readonly field: "mark" | "connectionMark"; readonly value: Expression }
+  | { readonly kind: "notrack" }
+  | { readonly kind: "dnat"; readonly to: Destination }
+  | { readonly kind: "dnatMap"; readonly lookup: Lookup<Destination> }
+  /** Translates the destination, or the source where the hook does that, keeping the host's bits. */
+  | { readonly kind: "netmap"; readonly network: Range }
+  | { readonly kind: "redirect"; readonly port?: Expression | undefined }
+  /** With no address, masquerade. */
+  | { readonly kind: "snat"; readonly address?: Expression | undefined }
+  /** It may accept, drop or do nothing; one that `diverts` may also send the packet anywhere. */
+  | { readonly kind: "unknown"; readonly what: string; readonly diverts: boolean };
+
+/** Runs when its conditions, and those of the clauses before it, hold. */
+export interface Clause {
+  readonly conditions: readonly Condition[];
+  readonly action: Action;
+}
+
+export interface Rule {
+  /** Empty for a rule that only counts or logs. */
+  readonly clauses: readonly Clause[];
+  readonly comment?: string | undefined;
+  /** In the syntax that its author knows. */
+  readonly text: string;
+}
+
+export type HookName = "ingress" | "prerouting" | "input" | "forward" | "output" | "postrouting" | "egress";
+
+export interface Hook {
+  readonly name: HookName;
+  readonly priority: number;
+  readonly translates: boolean;
+  readonly policy: "accept" | "drop";
+  /** For ingress and egress. Left out where they could not be read. */
+  readonly devices?: readonly string[] | undefined;
+}
+
+export type Dialect = "iptables-nft" | "iptables-legacy" | "nftables";
+
+export interface Table {
+  readonly dialect: Dialect;
+  /** As nft names it: ip, ip6, inet, netdev, bridge or arp. */
+  readonly family: string;
+  readonly name: string;
+  /** In the order in which they were made. */
+  readonly chains: Map<string, Chain>;
+}
+
+export interface Chain {
+  readonly table: Table;
+  readonly name: string;
+  readonly hook?: Hook | undefined;
+  readonly rules: Rule[];
+}
+
+export interface IpSet {
+  /** The parts of its type: `hash:ip,port` has `ip` and `port`. */
+  readonly parts: readonly string[];
+  readonly family: 4 | 6;
+  /** The `netmask` that it applies to an address before storing it. */
+  readonly prefixLength?: number | undefined;
+  readonly entries: { readonly text: string; readonly isException: boolean }[];
+}
+
+export interface Ruleset {
+  readonly tables: readonly Table[];
+  readonly ipsets: ReadonlyMap<string, IpSet>;
+}
