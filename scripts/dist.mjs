@@ -12,8 +12,9 @@ const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
 const name = `portscope-${version}-linux-${process.arch}.tar.gz`;
 
 const NODE_ON_THE_PATH = /^node=node$/m;
-const NODE_BESIDE_IT = `self=$0; [ ! -L "$self" ] || self=$(readlink -f -- "$self")
-case $self in */*) node=\${self%/*}/../runtime/bin/node ;; *) node=../runtime/bin/node ;; esac`;
+const NODE_BESIDE_IT = `self=$0
+[ ! -L "$self" ] || self=$(readlink -f -- "$self")
+node=\${self%portscope}../runtime/bin/node`;
 
 function refuse(reason) {
   console.error(`portscope: ${process.execPath} ${reason}. Run this with an official build of Node.js.`);
