@@ -1,12 +1,8 @@
+import { LINKS } from "../../support/links.ts";
 import { output } from "../../support/processes.ts";
 import { createHost } from "./host.ts";
 
-/** For each neighbour: the node's interface towards it, and the IPv4 and IPv6 address of each end. */
-export const LINKS = {
-  outside: { device: "eth0", node: ["198.51.100.10", "2001:db8:1::10"], own: ["198.51.100.1", "2001:db8:1::1"] },
-  peer: { device: "eth1", node: ["10.77.0.10", "fd00:77::10"], own: ["10.77.0.2", "fd00:77::2"] },
-  pod: { device: "cni0", node: ["10.244.0.1", "fd00:244::1"], own: ["10.244.0.2", "fd00:244::2"] },
-};
+export { LINKS };
 
 let linksMade = 0;
 
@@ -58,4 +54,18 @@ export async function createTestbed() {
   await outside.sh("ip address del 127.0.0.1/8 dev lo; sysctl -qw net.ipv4.conf.all.route_localnet=1");
   await pod.listen(["tcp", "udp"].map((protocol) => ({ protocol, address: "::", port: 8080 })));
   return { node, ...neighbours, close: () => Promise.all([node, outside, peer, pod].map((host) => host.close())) };
+}
+
+/** Sends each probe from the host that its `from` names (`local` is the node), and sets whether it was `reachable`. */
+export async function send(testbed, probes, seconds = 1.5) {
+  const senders = [...new Set(probes.map(({ from }) => from))];
+  const answers = await Promise.all(
+    senders.map((sender) =>
+      testbed[sender === "local" ? "node" : sender].probe(
+        probes.filter(({ from }) => from === sender),
+        seconds,
+      ),
+    ),
+  );
+  return probes.map((probe) => ({ ...probe, reachable: answers[senders.indexOf(probe.from)].shift() }));
 }

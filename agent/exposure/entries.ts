@@ -1,0 +1,168 @@
+// Sorts the walk's endings and the node's sockets into the entries of the report.
+import type { Family } from "../../collectors/ip/address.ts";
+import type { Protocol } from "../../collectors/ip/protocol.ts";
+import {
+  contains,
+  equal,
+  intersect,
+  only,
+  type Range,
+  type Ranges,
+  rangesOf,
+  size,
+  soleMember,
+} from "../../collectors/ip/ranges.ts";
+import type { Owner, PortKind } from "../model.ts";
+import type { DockerNames } from "./attribute/containers.ts";
+import type { Daemon, Daemons } from "./daemons.ts";
+import type { Ending, Survey } from "./survey.ts";
+import type { Topology } from "./topology.ts";
+import { segmentsOf } from "./walk/segments.ts";
+
+export interface Entry {
+  readonly protocol: Protocol;
+  readonly ports: Range;
+  readonly kind: PortKind;
+  readonly owner: Owner;
+  /** The translated packets that it claims, delivered or not. */
+  readonly endings: readonly Ending[];
+  /** Its own sockets, or those that a proxy holds for it. */
+  readonly daemons: Daemon[];
+  /** For a NodePort: the families in which a rule names it. */
+  readonly declaredIn: Family[];
+}
+
+interface Group {
+  readonly protocol: Protocol;
+  readonly kind: PortKind;
+  readonly owner: Owner;
+  readonly items: { ports: Ranges; ending?: Ending; declaredIn?: Family }[];
+}
+
+const MOST_NAMED_ADDRESSES = 256n;
+/** A rule that takes more than a /8, or its like in IPv6, names nothing. */
+const WIDEST_NAMED: Readonly<Record<Family, bigint>> = { 4: 1n << 24n, 6: 1n << 112n };
+
+/** The addresses, not the node's, that the ending's rule names. The first of a wide range stands for it. */
+export function foreignAddresses({ destination, passing }: Ending, { foreign }: Topology): bigint[] {
+  const { family, zone } = passing.arrival;
+  const named = zone === "external" ? intersect(destination, foreign[family]) : [];
+  const count = size(named);
+  if (count > WIDEST_NAMED[family]) return [];
+  return named.flatMap(([low, high]) =>
+    count > MOST_NAMED_ADDRESSES
+      ? [low]
+      : Array.from({ length: Number(high - low) + 1 }, (_, offset) => low + BigInt(offset)),
+  );
+}
+
+function concernsNode(ending: Ending, topology: Topology): boolean {
+  const { family } = ending.passing.arrival;
+  const [first] = ending.destination;
+  const isForeign = first !== undefined && contains(topology.foreign[family], first[0]);
+  return !isForeign || foreignAddresses(ending, topology).length > 0;
+}
+
+/** Packets that are sent on to the node itself with their port unchanged arrive only where a socket is open. */
+function claimedPorts(ending: Ending, boundPorts: (protocol: Protocol) => Ranges): Ranges {
+  if (ending.fate !== "local" || ending.toPort !== undefined || soleMember(ending.port) !== undefined)
+    return ending.port;
+  return intersect(ending.port, boundPorts(ending.passing.protocol));
+}
+
+function groupsOf(survey: Survey, daemons: Daemons, docker: DockerNames): Group[] {
+  const groups = new Map<string, Group>();
+  const add = (protocol: Protocol, kind: PortKind, owner: Owner, item: Group["items"][number]): void => {
+    const key = `${protocol} ${kind} ${owner.namespace} ${owner.service} ${owner.container}`;
+    const group = groups.get(key);
+    if (group === undefined) groups.set(key, { protocol, kind, owner, items: [item] });
+    else group.items.push(item);
+  };
+  const boundPorts = (protocol: Protocol): Ranges =>
+    rangesOf(daemons.all.flatMap((daemon) => (daemon.protocol === protocol ? only(BigInt(daemon.port)) : [])));
+  for (const { family, protocol, port, owner } of survey.nodePorts)
+    add(protocol, "nodeport", owner, { ports: only(BigInt(port)), declaredIn: family });
+  for (const { arrival, protocol, endings } of survey.passings) {
+    for (const ending of endings) {
+      if (ending.claim === undefined || !concernsNode(ending, survey.topology)) continue;
+      const { kind, owner } = ending.claim;
+      const container = kind === "docker" ? docker.byAddress(arrival.family, ending.toAddress) : undefined;
+      add(protocol, kind, container ?? owner, { ports: claimedPorts(ending, boundPorts), ending });
+    }
+  }
+  return [...groups.values()];
+}
+
+function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
+  const [first] = items;
+  const isUniform =
+    first !== undefined && first.ports.length === 1 && items.every(({ ports }) => equal(ports, first.ports));
+  const segments = isUniform ? { bounds: first.ports, items: [items] } : segmentsOf(items, ({ ports }) => ports);
+  return segments.bounds.map((ports, index) => {
+    const inside = segments.items[index] ?? [];
+    const endings = inside.map(({ ending }) => ending).filter((ending) => ending !== undefined);
+    return {
+      protocol,
+      ports,
+      kind,
+      owner,
+      endings,
+      daemons: [],
+      declaredIn: inside.map(({ declaredIn }) => declaredIn).filter((family) => family !== undefined),
+    };
+  });
+}
+
+const HOLDERS: ReadonlyMap<string, readonly PortKind[]> = new Map([
+  ["docker-proxy", ["docker"]],
+  ["kube-proxy", ["nodeport", "service"]],
+]);
+
+/** The kinds of forward for which this daemon may only be holding the port. That merges entries, and approves nothing. */
+function kindsHeldBy({ owner }: Daemon): readonly PortKind[] {
+  return HOLDERS.get(owner.exe?.split("/").at(-1) ?? "") ?? HOLDERS.get(owner.process ?? "") ?? [];
+}
+
+export function entriesOf(survey: Survey, daemons: Daemons, docker: DockerNames): Entry[] {
+  const entries = groupsOf(survey, daemons, docker).flatMap(forwardEntries);
+  const holdable = new Map<string, Entry[]>();
+  for (const entry of daemons.all.some((daemon) => kindsHeldBy(daemon).length > 0) ? entries : []) {
+    const key = `${entry.protocol}/${entry.ports[0]}`;
+    if (entry.ports[0] === entry.ports[1]) holdable.set(key, [...(holdable.get(key) ?? []), entry]);
+  }
+  const addEntry = (daemon: Daemon, kind: PortKind, owner: Owner): Entry => {
+    const entry: Entry = {
+      protocol: daemon.protocol,
+      ports: [BigInt(daemon.port), BigInt(daemon.port)],
+      kind,
+      owner,
+      endings: [],
+      daemons: [daemon],
+      declaredIn: [],
+    };
+    entries.push(entry);
+    return entry;
+  };
+  for (const daemon of daemons.all) {
+    const kinds = kindsHeldBy(daemon);
+    if (kinds.length === 0) {
+      addEntry(daemon, "socket", daemon.owner);
+      continue;
+    }
+    const key = `${daemon.protocol}/${daemon.port}`;
+    // Two containers may publish one port on different addresses.
+    const container = kinds.includes("docker")
+      ? docker.byPublished(daemon.protocol, daemon.port, daemon.sockets[0].address)
+      : undefined;
+    const forward = holdable
+      .get(key)
+      ?.find(
+        ({ kind, owner }) =>
+          kinds.includes(kind) && (container === undefined || owner.container === container.container),
+      );
+    if (forward !== undefined) forward.daemons.push(daemon);
+    else if (container === undefined) addEntry(daemon, "socket", daemon.owner);
+    else holdable.set(key, [...(holdable.get(key) ?? []), addEntry(daemon, "docker", container)]);
+  }
+  return entries;
+}

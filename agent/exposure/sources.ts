@@ -1,0 +1,57 @@
+// Writes a set of allowed sources as briefly as possible. Addresses that cannot send are free to fall on either side.
+import { ADDRESS_BITS, type Family, formatAddress } from "../../collectors/ip/address.ts";
+import { intersect, type Range, type Ranges } from "../../collectors/ip/ranges.ts";
+
+interface Block {
+  readonly range: Range;
+  readonly hostBits: number;
+}
+
+function smallestBlockAround(set: Ranges): Block | undefined {
+  const [low, high] = [set[0]?.[0], set.at(-1)?.[1]];
+  if (low === undefined || high === undefined) return undefined;
+  const hostBits = low === high ? 0 : (low ^ high).toString(2).length;
+  const hostMask = (1n << BigInt(hostBits)) - 1n;
+  return { range: [low & ~hostMask, low | hostMask], hostBits };
+}
+
+function halves({ range: [low, high] }: Block): Ranges[] {
+  const middle = (low + high) / 2n;
+  return [[[low, middle]], [[middle + 1n, high]]];
+}
+
+/** The fewest blocks that hold all of `wanted` and none of `unwanted`. It gives up past `limit` of them. */
+function cover(wanted: Ranges, unwanted: Ranges, blocks: Block[], limit: number): void {
+  const block = smallestBlockAround(wanted);
+  if (block === undefined || blocks.length > limit) return;
+  const inTheWay = intersect([block.range], unwanted);
+  if (inTheWay.length === 0) blocks.push(block);
+  else for (const half of halves(block)) cover(intersect(half, wanted), inTheWay, blocks, limit);
+}
+
+function describe(allowed: Ranges, refused: Ranges): { sources: Block[]; except: Block[] } {
+  const block = smallestBlockAround(allowed);
+  if (block === undefined) return { sources: [], except: [] };
+  const holes = intersect([block.range], refused);
+  if (holes.length === 0) return { sources: [block], except: [] };
+  const parts = halves(block).map((half) => describe(intersect(half, allowed), holes));
+  const apart = { sources: parts.flatMap((part) => part.sources), except: parts.flatMap((part) => part.except) };
+  const limit = apart.sources.length + apart.except.length - 1;
+  const except: Block[] = [];
+  cover(holes, allowed, except, limit);
+  // Between equals, a plain list reads better, but "all except" beats two lists.
+  return except.length < limit || (except.length === limit && apart.except.length > 0)
+    ? { sources: [block], except }
+    : apart;
+}
+
+export function describeSources(
+  family: Family,
+  allowed: Ranges,
+  refused: Ranges,
+): { sources: string[]; except?: string[] } {
+  const text = ({ range, hostBits }: Block): string =>
+    `${formatAddress({ family, value: range[0] })}/${ADDRESS_BITS[family] - hostBits}`;
+  const { sources, except } = describe(allowed, refused);
+  return { sources: sources.map(text), ...(except.length > 0 && { except: except.map(text) }) };
+}

@@ -1,0 +1,212 @@
+// Which packets are worth following: to which addresses, on which interfaces, and from whom.
+import {
+  ADDRESS_BITS,
+  compareAddresses,
+  FAMILIES,
+  type Family,
+  familyOf,
+  formatAddress,
+  parseAddress,
+} from "../../collectors/ip/address.ts";
+import { type AddressSet, addressSet, includesAddress, networkOf } from "../../collectors/ip/cidr.ts";
+import {
+  contains,
+  intersect,
+  only,
+  overlaps,
+  type Ranges,
+  rangesOf,
+  subtract,
+  union,
+} from "../../collectors/ip/ranges.ts";
+import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, MULTICAST } from "../../collectors/ip/well-known.ts";
+import type { NetworkFacts, NetworkInterface, Route, Zone } from "../../collectors/network/facts.ts";
+
+/** Made local for the walk. No rule names it, so a forward that takes it is a wildcard. */
+export const STAND_IN: Readonly<Record<Family, bigint>> = { 4: 0xc05863fen, 6: (0x3fff0fffn << 96n) | 0xfffen };
+
+const NOT_UNICAST = addressSet(["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/4", "255.255.255.255", "::/127", "ff00::/8"]);
+/** A rule that drops reserved or link-local sources is anti-spoofing, and leaves a port open. */
+const IN_USE = addressSet(["0.0.0.0/1", "128.0.0.0/2", "192.0.0.0/3", "2000::/3", "fc00::/7"]);
+/** Where kube-proxy and kube-router put Service addresses, which are not the node's. */
+const SERVICE_DEVICES = new Set(["kube-ipvs0", "kube-dummy-if"]);
+
+export interface NodeAddress {
+  readonly address: string;
+  readonly family: Family;
+  readonly value: bigint;
+  readonly zone: Zone;
+  /** The interface that holds it. Undefined where packets for it come in by any external one. */
+  readonly device: string | undefined;
+  /** A multicast or broadcast address, which only a socket bound to it is listed on. */
+  readonly isShared: boolean;
+}
+
+export interface Arrival {
+  readonly family: Family;
+  readonly device: string;
+  readonly zone: Zone;
+  readonly direct: readonly NodeAddress[];
+  readonly indirect: readonly NodeAddress[];
+  readonly plausibleSources: Ranges;
+  /** A port that answers all of these is open. */
+  readonly usualSources: Ranges;
+}
+
+export interface Topology {
+  /** With the stand-in addresses added. */
+  readonly network: NetworkFacts;
+  readonly addresses: readonly NodeAddress[];
+  readonly arrivals: readonly Arrival[];
+  /** Addresses that are not the node's, which a rule may yet name. */
+  readonly foreign: AddressSet;
+  readonly hasServiceDevice: boolean;
+}
+
+export interface Surroundings {
+  /** The addresses, other than wildcards, that sockets are bound to. */
+  readonly binds: readonly string[];
+  readonly podNetworks: AddressSet;
+  readonly clusterAddresses: AddressSet;
+}
+
+function nodeAddress(address: string, zone: Zone, device: string | undefined, isShared = false): NodeAddress {
+  return { address, family: familyOf(address), value: parseAddress(address)?.value ?? 0n, zone, device, isShared };
+}
+
+function addressesOn({ name, zone, kind, up, addresses }: NetworkInterface): NodeAddress[] {
+  return addresses.flatMap(({ address }) => {
+    // Every pod's veth has a link-local address, and listing them all would bury the others.
+    if (familyOf(address) === 6 && includesAddress(LINK_LOCAL, address) && (zone !== "external" || kind === "dummy"))
+      return [];
+    const receivesNothing =
+      zone === "loopback" ? !includesAddress(LOOPBACK, address) : zone === "external" && (kind === "dummy" || !up);
+    return [receivesNothing ? nodeAddress(address, "external", undefined) : nodeAddress(address, zone, name)];
+  });
+}
+
+function routed(routes: readonly Route[], keep: (route: Route) => boolean): AddressSet {
+  return addressSet(routes.filter(keep).map((route) => route.destination));
+}
+
+function addressesOf(network: NetworkFacts, binds: readonly string[], local: AddressSet): NodeAddress[] {
+  const isPort = ({ master }: NetworkInterface): boolean =>
+    network.interfaces.some(({ name, kind }) => name === master && kind !== "vrf");
+  const held = network.interfaces
+    .filter((device) => !SERVICE_DEVICES.has(device.name) && !(isPort(device) && device.zone !== "external"))
+    .flatMap(addressesOn);
+  const known = new Set(held.map(({ address }) => address));
+  const broadcasts = network.routes.filter((route) => route.type === "broadcast");
+  const bound = binds
+    .filter((address) => !known.has(address))
+    .flatMap((address) => {
+      if (includesAddress(LOOPBACK, address)) return [nodeAddress(address, "loopback", "lo")];
+      const link = broadcasts.find((route) => includesAddress(addressSet([route.destination]), address))?.interfaces[0];
+      const holder = network.interfaces.find(
+        ({ name, addresses }) =>
+          name === link || (!SERVICE_DEVICES.has(name) && addresses.some((own) => own.address === address)),
+      );
+      if (holder !== undefined) return [nodeAddress(address, holder.zone, holder.name, true)];
+      if (includesAddress(MULTICAST, address) || address === "255.255.255.255")
+        return [nodeAddress(address, "external", undefined, true)];
+      return includesAddress(local, address) ? [nodeAddress(address, "external", undefined)] : [];
+    });
+  return [...held, ...bound].sort((a, b) => compareAddresses(a.address, b.address));
+}
+
+/** Pod and container networks, but none that overlaps an external link: there, pods and neighbours share addresses. */
+function innerNetworks(network: NetworkFacts, podNetworks: AddressSet, family: Family): Ranges {
+  const zones = new Map(network.interfaces.map(({ name, zone }) => [name, zone]));
+  const behindContainerDevices = routed(
+    network.routes,
+    ({ type, interfaces, destination }) =>
+      type === "unicast" && !destination.endsWith("/0") && interfaces.some((name) => zones.get(name) === "container"),
+  );
+  const links = network.interfaces
+    .filter(({ zone, kind }) => zone === "external" && kind !== "dummy")
+    .flatMap(({ addresses }) => addresses)
+    .flatMap(({ address, prefixLength }) => {
+      const parsed = parseAddress(address);
+      return parsed?.family === family && prefixLength < ADDRESS_BITS[family]
+        ? [networkOf(parsed, prefixLength).range]
+        : [];
+    });
+  const external = rangesOf(links);
+  return rangesOf(
+    [...podNetworks[family], ...behindContainerDevices[family]].filter((range) => !overlaps([range], external)),
+  );
+}
+
+export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterAddresses }: Surroundings): Topology {
+  const local = routed(network.routes, ({ type, table }) => table === 255 && type === "local");
+  const own = routed(network.routes, ({ table }) => table === 255);
+  const addresses = addressesOf(network, binds, local);
+  const unicast = (family: Family): Ranges => subtract(ANY_ADDRESS[family], NOT_UNICAST[family]);
+
+  const arrivals = FAMILIES.flatMap((family) => {
+    const ofFamily = addresses.filter((address) => address.family === family);
+    const neighbours = subtract(unicast(family), union(own[family], only(STAND_IN[family])));
+    const outsiders = subtract(neighbours, innerNetworks(network, podNetworks, family));
+    return network.interfaces.flatMap(({ name, zone, up }): Arrival[] => {
+      const held = ofFamily.filter(({ device }) => device === name);
+      if (held.length === 0 || (!up && zone === "loopback")) return [];
+      if (zone === "loopback") {
+        const self = only(family === 4 ? 0x7f000001n : 1n);
+        return [{ family, device: name, zone, direct: held, indirect: [], plausibleSources: self, usualSources: self }];
+      }
+      const isExternal = zone === "external";
+      const plausibleSources = isExternal ? outsiders : neighbours;
+      const isIndirect = (other: NodeAddress): boolean =>
+        other.device !== name &&
+        other.device !== undefined &&
+        !other.isShared &&
+        (other.address === "127.0.0.1" ||
+          (other.zone === "external" && !(family === 6 && contains(LINK_LOCAL[6], other.value))));
+      return [
+        {
+          family,
+          device: name,
+          zone,
+          direct: isExternal ? [...held, ...ofFamily.filter(({ device }) => device === undefined)] : held,
+          indirect: isExternal ? ofFamily.filter(isIndirect) : [],
+          plausibleSources,
+          usualSources: subtract(intersect(plausibleSources, IN_USE[family]), LINK_LOCAL[family]),
+        },
+      ];
+    });
+  });
+
+  const foreign = (family: Family): Ranges => {
+    const ours = rangesOf(
+      [...addresses.filter((address) => address.family === family).map(({ value }) => value), STAND_IN[family]].flatMap(
+        only,
+      ),
+    );
+    const serviceAddresses = addressSet(
+      network.interfaces
+        .filter(({ name }) => SERVICE_DEVICES.has(name))
+        .flatMap((device) => device.addresses.map(({ address }) => address)),
+    );
+    return subtract(
+      subtract(unicast(family), subtract(own[family], serviceAddresses[family])),
+      union(ours, clusterAddresses[family]),
+    );
+  };
+  const standIns = FAMILIES.map(
+    (family): Route => ({
+      family,
+      table: 255,
+      type: "local",
+      destination: formatAddress({ family, value: STAND_IN[family] }),
+      metric: 0,
+      interfaces: network.interfaces.map(({ name }) => name),
+    }),
+  );
+  return {
+    network: { ...network, routes: [...network.routes, ...standIns] },
+    addresses,
+    arrivals,
+    foreign: { 4: foreign(4), 6: foreign(6) },
+    hasServiceDevice: network.interfaces.some(({ name }) => SERVICE_DEVICES.has(name)),
+  };
+}

@@ -1,0 +1,231 @@
+// Runs packets through one base chain, and the chains that it jumps to.
+import { sameHostIn } from "../../../collectors/netfilter/build.ts";
+import type { Action, Chain, Element, Rule } from "../../../collectors/netfilter/model.ts";
+import { type ChainIndex, isShort } from "./chain-index.ts";
+import { glanceAtAll, splitByAll } from "./conditions.ts";
+import { enumerate, evaluate, lookUp } from "./evaluate.ts";
+import { type Cause, changed, doubted, type Flow, type Path, type Place } from "./flow.ts";
+import { merged } from "./merge.ts";
+import { redirectAddress, type Translator, translateDestination, translateSource } from "./translate.ts";
+
+/** What is shared by all the chains that one protocol's packets pass. */
+export interface Walk {
+  readonly index: ChainIndex;
+  readonly keepsTrace: boolean;
+  /** Counts work, and throws when there has been too much. */
+  spend(steps: number): void;
+}
+
+export interface ChainResult {
+  readonly accepted: Flow[];
+  /** A NAT statement decided, so no later NAT chain sees them. */
+  readonly translated: Flow[];
+  readonly dropped: { readonly flow: Flow; readonly by: Path }[];
+  /** They may have been sent anywhere. */
+  readonly diverted: { readonly flow: Flow; readonly by: Path }[];
+}
+
+interface Run extends ChainResult {
+  readonly walk: Walk;
+  readonly place: Place;
+  /** Grows whenever packets are changed or decided, so that rules which did nothing leave no splits behind. */
+  effects: number;
+  depth: number;
+}
+
+/** Where packets go from a rule: on to the next, or back to the calling chain. */
+interface Exits {
+  readonly onward: Flow[];
+  readonly returned: Flow[];
+}
+
+/** The kernel refuses loops, but a damaged snapshot may have one. */
+const DEEPEST_JUMP = 64;
+
+export function noted(flow: Flow, cause: Cause, { keepsTrace }: Walk): Flow {
+  return keepsTrace ? changed(flow, { trace: { cause, earlier: flow.state.trace } }) : flow;
+}
+
+function leaveUndecided(flow: Flow, why: string, diverts: boolean, path: Path, run: Run, onward: Flow[]): void {
+  const either = noted(doubted(flow, why), path, run.walk);
+  run.effects++;
+  run.accepted.push(either);
+  run.dropped.push({ flow: either, by: path });
+  if (diverts) run.diverted.push({ flow: either, by: path });
+  onward.push(either);
+}
+
+function translate(action: Action, flow: Flow, path: Path, run: Run, onward: Flow[]): void {
+  const { place } = run;
+  const translator: Translator = {
+    place,
+    done(part) {
+      run.effects++;
+      run.translated.push(noted(part, path, run.walk));
+    },
+    skipped: (part) => onward.push(part),
+    lost: (part, why) => leaveUndecided(part, why, true, path, run, onward),
+  };
+  if (action.kind === "dnat") translateDestination(flow, action.to, path, translator);
+  else if (action.kind === "snat") translateSource(flow, action.address, translator);
+  else if (action.kind === "netmap") {
+    if (place.hook === "prerouting" || place.hook === "output")
+      translateDestination(flow, { address: sameHostIn(action.network, "destination") }, path, translator);
+    else translateSource(flow, { kind: "oneOf", values: [action.network] }, translator);
+  } else if (action.kind === "redirect") {
+    const address = redirectAddress(place);
+    if (address === undefined) act({ kind: "drop" }, flow, path, run, { onward, returned: [] }, onward);
+    else translateDestination(flow, { address, port: action.port }, path, translator);
+  }
+}
+
+function found(path: Path, map: string | undefined, element: Element<unknown>): Path {
+  return { chain: path.chain, rule: path.rule, map, element, caller: path.caller };
+}
+
+/** Packets that go on to the rule's next clause are added to `sameRule`. */
+function act(action: Action, flow: Flow, path: Path, run: Run, exits: Exits, sameRule: Flow[]): void {
+  const { place, walk } = run;
+  switch (action.kind) {
+    case "accept":
+      run.effects++;
+      run.accepted.push(noted(flow, path, walk));
+      return;
+    case "drop":
+      run.effects++;
+      run.dropped.push({ flow: noted(flow, path, walk), by: path });
+      return;
+    case "return":
+      exits.returned.push(flow);
+      return;
+    case "continue":
+      sameRule.push(flow);
+      return;
+    case "jump":
+    case "goto": {
+      const target = path.chain.table.chains.get(action.chain);
+      if (target === undefined || run.depth > DEEPEST_JUMP)
+        leaveUndecided(flow, `the jump to ${action.chain}`, true, path, run, exits.onward);
+      else
+        for (const part of runChain(target, flow, path, run))
+          (action.kind === "jump" ? exits.onward : exits.returned).push(part);
+      return;
+    }
+    case "verdictMap":
+      lookUp(action.lookup, flow, place, (part, element) => {
+        if (element === undefined) exits.onward.push(part);
+        else act(element.value, part, found(path, action.lookup.name, element), run, exits, sameRule);
+      });
+      return;
+    case "dnatMap":
+      lookUp(action.lookup, flow, place, (part, element) => {
+        if (element === undefined) exits.onward.push(part);
+        else
+          translate(
+            { kind: "dnat", to: element.value },
+            part,
+            found(path, action.lookup.name, element),
+            run,
+            exits.onward,
+          );
+      });
+      return;
+    case "set": {
+      const assign = (part: Flow, value: Flow["state"]["mark"]): void => {
+        const isFutile =
+          part.state[action.field] === value ||
+          (action.field === "connectionMark" && part.state.tracking !== "tracked");
+        if (!isFutile) run.effects++;
+        sameRule.push(
+          isFutile
+            ? part
+            : noted(changed(part, action.field === "mark" ? { mark: value } : { connectionMark: value }), path, walk),
+        );
+      };
+      evaluate(
+        action.value,
+        flow,
+        place,
+        (part, value) => enumerate(part, value, assign),
+        (part) => exits.onward.push(part),
+      );
+      return;
+    }
+    case "notrack":
+      if (flow.state.tracking === "not yet") run.effects++;
+      sameRule.push(
+        flow.state.tracking === "not yet" ? noted(changed(flow, { tracking: "untracked" }), path, walk) : flow,
+      );
+      return;
+    case "unknown":
+      leaveUndecided(flow, action.what, action.diverts, path, run, exits.onward);
+      return;
+    default:
+      translate(action, flow, path, run, exits.onward);
+  }
+}
+
+function runRule(rule: Rule, flow: Flow, chain: Chain, caller: Path | undefined, run: Run, exits: Exits): void {
+  const { onward, returned } = exits;
+  const effects = run.effects;
+  const onwardBefore = onward.length;
+  const returnedBefore = returned.length;
+  const path: Path = { chain, rule, map: undefined, element: undefined, caller };
+  let flows = [flow];
+  for (const { conditions, action } of rule.clauses) {
+    const met: Flow[] = [];
+    for (const part of flows) splitByAll(conditions, part, run.place, met, onward);
+    flows = [];
+    for (const part of met) act(action, part, path, run, exits, flows);
+  }
+  if (run.effects === effects && returned.length === returnedBefore) {
+    onward.length = onwardBefore;
+    onward.push(flow);
+  } else for (const part of flows) onward.push(part);
+}
+
+function runRules(
+  rules: readonly Rule[],
+  flow: Flow,
+  chain: Chain,
+  caller: Path | undefined,
+  run: Run,
+  returned: Flow[],
+): void {
+  let flows: readonly Flow[] = [flow];
+  for (const rule of rules) {
+    const first = rule.clauses[0];
+    if (first === undefined) continue;
+    run.walk.spend(flows.length);
+    if (flows.length === 1 && glanceAtAll(first.conditions, flows[0] as Flow, run.place) === false) continue;
+    const exits: Exits = { onward: [], returned };
+    for (const part of flows) runRule(rule, part, chain, caller, run, exits);
+    flows = exits.onward.length > flows.length ? merged(exits.onward) : exits.onward;
+    if (flows.length === 0) return;
+  }
+  for (const part of flows) returned.push(part);
+}
+
+/** The packets that come back undecided. */
+function runChain(chain: Chain, flow: Flow, caller: Path | undefined, run: Run): readonly Flow[] {
+  const effects = run.effects;
+  const returned: Flow[] = [];
+  run.depth++;
+  if (isShort(chain)) runRules(chain.rules, flow, chain, caller, run, returned);
+  else
+    run.walk.index.candidates(chain, flow, run.place, (part, rules) =>
+      runRules(rules, part, chain, caller, run, returned),
+    );
+  run.depth--;
+  return run.effects === effects ? [flow] : merged(returned);
+}
+
+export function runBaseChain(chain: Chain, flow: Flow, place: Place, walk: Walk): ChainResult {
+  const run: Run = { walk, place, effects: 0, depth: 0, accepted: [], translated: [], dropped: [], diverted: [] };
+  for (const part of runChain(chain, flow, undefined, run)) {
+    const policy: Path = { chain, rule: undefined, map: undefined, element: undefined, caller: undefined };
+    if (chain.hook?.policy === "drop") run.dropped.push({ flow: noted(part, policy, walk), by: policy });
+    else run.accepted.push(part);
+  }
+  return run;
+}
