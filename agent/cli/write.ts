@@ -3,6 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, InputError, messageOf } from "../../collectors/errors.ts";
+import { printable } from "../output/text.ts";
 
 const STANDARD_OUTPUT = 1;
 const DESCRIPTOR_PATH = /^\/(dev\/(stderr$|fd\/)|proc\/)/;
@@ -17,6 +18,11 @@ const CAUSES: Readonly<Record<string, string>> = {
 
 function cannotWrite(target: string, error: unknown): InputError {
   return new InputError(`Cannot write ${target}: ${CAUSES[codeOf(error) ?? ""] ?? messageOf(error)}.`);
+}
+
+export function complain(message: string): void {
+  // console ignores a closed stream, and there is nowhere else to say it.
+  console.error("portscope: %s", message.split("\n").map(printable).join("\n"));
 }
 
 /** Resolves when every byte has left the process, or the reader has gone, as `head` does. */

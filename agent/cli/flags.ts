@@ -1,0 +1,88 @@
+import { COLLECTOR_NAMES, type CollectorName } from "../../collectors/collector.ts";
+import { SEVERITIES } from "../model.ts";
+import { OUTPUT_FORMATS } from "../output/render.ts";
+import { LOG_FORMATS, LOG_LEVELS } from "../settings.ts";
+
+export interface Flag {
+  /** A switch takes no value, and `--no-NAME` turns it off. A list may be repeated, or hold commas. */
+  readonly kind: "switch" | "value" | "list";
+  readonly group: string;
+  readonly summary: string;
+  readonly fallback?: string;
+  readonly choices?: readonly string[];
+}
+
+export const FAIL_ON = [...SEVERITIES, "never"] as const;
+
+type CollectorFlag = `collector.${CollectorName}`;
+export const COLLECTOR_FLAGS: readonly CollectorFlag[] = COLLECTOR_NAMES.map((name) => `collector.${name}` as const);
+
+const COLLECTOR_SUBJECTS: Readonly<Record<CollectorName, string>> = {
+  sockets: "listening sockets",
+  owners: "who holds each socket",
+  selinux: "SELinux and AppArmor labels",
+  network: "addresses and routes",
+  netfilter: "iptables and nftables rules",
+  ipvs: "IPVS services",
+  kubernetes: "the Kubernetes API",
+};
+
+function flagsIn<Name extends string>(group: string, flags: Record<Name, Omit<Flag, "group">>): Record<Name, Flag> {
+  const entries = Object.entries<Omit<Flag, "group">>(flags).map(([name, flag]) => [name, { ...flag, group }]);
+  return Object.fromEntries(entries);
+}
+
+const collectorSwitches = Object.fromEntries(
+  COLLECTOR_NAMES.map((name) => [
+    `collector.${name}`,
+    { kind: "switch", summary: `Read ${COLLECTOR_SUBJECTS[name]}`, fallback: "true" },
+  ]),
+) as Record<CollectorFlag, Omit<Flag, "group">>;
+
+export const FLAGS = {
+  ...flagsIn("Auditing", {
+    audit: { kind: "switch", summary: "Audit once and exit, opening no port" },
+    policy: { kind: "value", summary: "The policy file; without one, the built-in profiles" },
+    "nodeport-scope": { kind: "list", summary: "Where NodePorts may answer, as in loopback,10.0.0.0/8" },
+    "fail-on": { kind: "value", summary: "The mildest severity that fails", fallback: "warning", choices: FAIL_ON },
+    snapshot: { kind: "value", summary: "Read this snapshot file in place of the node" },
+  }),
+  ...flagsIn("Output", {
+    output: { kind: "value", summary: "The format", fallback: "table", choices: OUTPUT_FORMATS },
+    "output-file": { kind: "value", summary: "Write here, atomically; the agent does so after each scan" },
+    "metrics.max-series": { kind: "value", summary: "The cap on per-port and per-finding series", fallback: "200" },
+    "log.level": { kind: "value", summary: "The least that is logged", fallback: "info", choices: LOG_LEVELS },
+    "log.format": { kind: "value", summary: "How logs are written", fallback: "text", choices: LOG_FORMATS },
+  }),
+  ...flagsIn("Agent and server", {
+    interval: { kind: "value", summary: "The time between scans, from 100ms up", fallback: "10s" },
+    "web.listen-address": { kind: "value", summary: "Where to serve; empty for nowhere", fallback: "127.0.0.1:10710" },
+    "web.config.file": { kind: "value", summary: "TLS and passwords, in the exporter-toolkit format" },
+    "web.enable-reports": { kind: "switch", summary: "Also serve the full report, as HTML and JSON" },
+  }),
+  ...flagsIn("Other systems", {
+    kubeconfig: { kind: "value", summary: "A kubeconfig file; without one, the pod's own credentials" },
+    "node-name": { kind: "value", summary: "This node's name; without one, the host name" },
+    "alertmanager.url": { kind: "list", summary: "Send findings here; repeat it for each replica" },
+    "prometheus.url": { kind: "value", summary: "The Prometheus that fleet asks" },
+    "tls.ca-file": { kind: "value", summary: "Extra CAs for outgoing connections" },
+  }),
+  ...flagsIn("Reading the node (--no-NAME turns a switch off)", {
+    ...collectorSwitches,
+    netlink: { kind: "switch", summary: "Ask netlink; without it, read /proc only", fallback: "true" },
+    "path.procfs": { kind: "value", summary: "Where the node's /proc is", fallback: "/proc" },
+    "path.sysfs": { kind: "value", summary: "Where the node's /sys is", fallback: "/sys" },
+    "path.rootfs": { kind: "value", summary: "Where the node's / is", fallback: "/" },
+  }),
+};
+
+export type FlagName = keyof typeof FLAGS;
+export const FLAG_NAMES = Object.keys(FLAGS) as readonly FlagName[];
+
+export function isFlagName(name: string): name is FlagName {
+  return Object.hasOwn(FLAGS, name);
+}
+
+export function variableOf(flag: string): string {
+  return `PORTSCOPE_${flag.toUpperCase().replace(/[.-]/g, "_")}`;
+}

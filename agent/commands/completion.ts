@@ -1,0 +1,13 @@
+import yargs from "yargs";
+import { EXIT } from "../cli/exit-code.ts";
+import { writeStandardOutput } from "../cli/write.ts";
+
+/** The script is for zsh when that is the user's shell, else for bash. It asks portscope itself for the words. */
+export async function run(): Promise<number> {
+  const script = await new Promise<string>((resolve) => {
+    const program = yargs().scriptName("portscope").completion();
+    program.parse(["completion"], {}, (_error, _argv, output) => resolve(output));
+  });
+  await writeStandardOutput(`${script}\n`);
+  return EXIT.clean;
+}

@@ -1,0 +1,63 @@
+import { messageOf } from "../../collectors/errors.ts";
+import { writeOutputFile } from "../cli/write.ts";
+import { condition, type Logger } from "../log.ts";
+import type { Settings } from "../settings.ts";
+import type { Notifier } from "./alertmanager/notifier.ts";
+import { followPolicy } from "./live-policy.ts";
+import { createPacer } from "./pacer.ts";
+import { createRenderings, type Renderings } from "./renderings.ts";
+import { createScanner } from "./scanner.ts";
+import type { Controls } from "./signals.ts";
+import type { Status } from "./status.ts";
+import type { WebServer } from "./web/server.ts";
+
+function fileWriter(settings: Settings, renderings: Renderings, log: Logger): (status: Status) => Promise<void> {
+  const { output, outputFile } = settings;
+  const writing = condition(log, `${outputFile} is being written again.`);
+  return async ({ report }) => {
+    if (outputFile === undefined || report === undefined) return;
+    try {
+      await writeOutputFile(outputFile, await renderings.of(report, output));
+      writing.holds();
+    } catch (error) {
+      writing.fails(messageOf(error));
+    }
+  };
+}
+
+/** Scans until it is stopped. Bad settings are thrown at the start; after the first scan nothing is fatal. */
+export async function runAgent(settings: Settings, log: Logger, { stopping, onReload }: Controls): Promise<void> {
+  const { listenAddress, alertmanagerUrls, intervalMs } = settings;
+  const pacer = createPacer(stopping);
+  const policies = await followPolicy(settings.policy, log, pacer.wake);
+  const scanner = createScanner(settings, policies, log);
+  const renderings = createRenderings(settings);
+  const writeFile = fileWriter(settings, renderings, log);
+  let server: WebServer | undefined;
+  let notifier: Notifier | undefined;
+  onReload(() => void Promise.all([policies.reload(), server?.reload()]));
+
+  try {
+    if (alertmanagerUrls.length > 0) {
+      const { startNotifier } = await import("./alertmanager/notifier.ts");
+      notifier = startNotifier(settings, scanner.status, log);
+    }
+    if (listenAddress) {
+      const { startWebServer } = await import("./web/server.ts");
+      const site = { status: scanner.status, renderings, enableReports: settings.enableReports };
+      server = await startWebServer(listenAddress, settings.webConfigFile, site, log);
+    }
+    while (!stopping.aborted) {
+      const started = performance.now();
+      await scanner.scan();
+      // A signal to the whole process group kills the rule tools too, and that scan says nothing of the node.
+      if (stopping.aborted) break;
+      await writeFile(scanner.status());
+      notifier?.scanned();
+      // Even when a scan outlasts the interval, the node gets a pause.
+      await pacer.rest(Math.max(started + intervalMs - performance.now(), intervalMs / 10));
+    }
+  } finally {
+    for (const part of [server, notifier, scanner, policies]) part?.close();
+  }
+}

@@ -1,0 +1,57 @@
+import type { Finding, Report } from "../../model.ts";
+import { blindSpots } from "../../output/describe.ts";
+import { printable } from "../../output/text.ts";
+
+export interface Alert {
+  readonly labels: Readonly<Record<string, string>>;
+  readonly annotations: Readonly<Record<string, string>>;
+}
+
+/** The names that deploy/prometheus/alerts.yaml gives, so that one routing tree and one runbook serve both. */
+function alertNameOf(rule: string): string {
+  if (rule === "wildcard-bind") return "PortscopeWildcardBind";
+  return /^nodeport-(out-of-scope|(family-)?unscoped)$/.test(rule) ? "PortscopeNodePortScope" : "PortscopeFinding";
+}
+
+function alert(alertname: string, labels: Alert["labels"], summary: string, description: string): Alert {
+  const entries = Object.entries({ alertname, severity: "warning", ...labels });
+  return {
+    labels: Object.fromEntries(entries.map(([name, value]) => [name, printable(value)])),
+    annotations: {
+      summary: printable(summary),
+      description: description.split("\n").map(printable).join("\n"),
+      runbook: `docs/runbook.md#${alertname.toLowerCase()}`,
+    },
+  };
+}
+
+function findingAlert({ id, rule, severity, certain, protocol, port, message, fix }: Finding, node: string): Alert {
+  const labels = {
+    node,
+    id,
+    rule,
+    // Only what is certain may page.
+    severity: certain ? severity : "warning",
+    ...(protocol !== undefined && { protocol }),
+    ...(port !== undefined && { port: String(port) }),
+  };
+  return alert(alertNameOf(rule), labels, message, fix);
+}
+
+/** No label is one that a restart changes. `problem` says why the report is stale. */
+export function alertsOf(report: Report, problem: string | undefined): Alert[] {
+  const node = report.node.name;
+  const alerts = report.findings.filter(({ severity }) => severity !== "info").map((f) => findingAlert(f, node));
+  if (problem !== undefined) {
+    alerts.push(alert("PortscopeScansStale", { node }, `portscope has stopped scanning ${node}.`, problem));
+  }
+  if (!report.complete) {
+    const causes = blindSpots(report).map(({ subject, detail }) => `${subject}. ${detail}`);
+    alerts.push(alert("PortscopeAuditIncomplete", { node }, `portscope cannot see all of ${node}.`, causes.join("\n")));
+  }
+  if (report.agent?.policy.lastReloadSuccessful === false) {
+    const advice = "The last good policy is in force. The agent's log, or portscope check-policy, gives the cause.";
+    alerts.push(alert("PortscopePolicyReloadFailed", { node }, `portscope refused a new policy on ${node}.`, advice));
+  }
+  return alerts;
+}

@@ -1,0 +1,89 @@
+import { messageOf } from "../../../collectors/errors.ts";
+import { request } from "../../../collectors/outgoing/request.ts";
+import { checkCaFile } from "../../../collectors/outgoing/trust.ts";
+import { condition, type Logger } from "../../log.ts";
+import { shorten } from "../../output/text.ts";
+import type { Settings } from "../../settings.ts";
+import { createPacer, type Pacer } from "../pacer.ts";
+import type { Status } from "../status.ts";
+import { alertsOf } from "./alerts.ts";
+import { createLedger, type PostableAlert } from "./ledger.ts";
+
+const RESEND_MS = 60_000;
+const FIRST_RETRY_MS = 1000;
+const TIMEOUT_MS = 10_000;
+const ALERTS_PER_REQUEST = 500;
+
+export interface Notifier {
+  scanned(): void;
+  close(): void;
+}
+
+function endpointOf(base: string): URL {
+  const url = new URL(base);
+  url.pathname = `${url.pathname.replace(/(\/api\/v2\/alerts)?\/*$/, "")}/api/v2/alerts`;
+  return url;
+}
+
+/** Posts even an empty list, so that a wrong URL shows at the start and not on the day of the first finding. */
+async function post(url: URL, alerts: PostableAlert[], caFile: string | undefined, signal: AbortSignal): Promise<void> {
+  do {
+    const { status, body } = await request(url, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(alerts.splice(0, ALERTS_PER_REQUEST)),
+      timeoutMs: TIMEOUT_MS,
+      caFile,
+      signal,
+    });
+    if (status < 200 || status > 299) {
+      throw new Error(`it answered ${status}${body.trim() ? `: ${shorten(body.trim(), 200)}` : " with no reason."}`);
+    }
+  } while (alerts.length > 0);
+}
+
+/** Each replica is sent everything on its own schedule, so that one which hangs delays neither the rest nor a scan. */
+export function startNotifier(
+  { alertmanagerUrls, caFile }: Pick<Settings, "alertmanagerUrls" | "caFile">,
+  status: () => Status,
+  log: Logger,
+): Notifier {
+  if (caFile !== undefined) checkCaFile(caFile);
+  const closing = new AbortController();
+  const ledger = createLedger();
+  let recorded: readonly unknown[] = [];
+
+  function record(): void {
+    const { report, problem } = status();
+    if (!report) return;
+    const basis = [report.findings, report.complete, report.agent?.policy.lastReloadSuccessful, problem];
+    if (!ledger.hasPending() && basis.every((part, index) => part === recorded[index])) return;
+    recorded = basis;
+    if (ledger.record(alertsOf(report, problem), Date.now())) for (const pacer of pacers) pacer.wake();
+  }
+
+  async function keepInformed(url: URL, pacer: Pacer): Promise<void> {
+    const name = `${url.origin}${url.pathname}`;
+    const delivery = condition(log, `Alertmanager at ${name} takes alerts again.`);
+    let retryMs = FIRST_RETRY_MS;
+    while (!closing.signal.aborted) {
+      // A scan that hangs never calls `scanned`.
+      if (status().problem !== undefined) record();
+      try {
+        await post(url, ledger.postable(Date.now()), caFile, closing.signal);
+        delivery.holds();
+        retryMs = FIRST_RETRY_MS;
+        await pacer.rest(RESEND_MS);
+      } catch (error) {
+        if (!closing.signal.aborted) delivery.fails(`Cannot send alerts to ${name}: ${messageOf(error)}`);
+        await pacer.rest(retryMs);
+        retryMs = Math.min(2 * retryMs, RESEND_MS);
+      }
+    }
+  }
+
+  const replicas = alertmanagerUrls.map((url) => ({ url: endpointOf(url), pacer: createPacer(closing.signal) }));
+  const pacers = replicas.map(({ pacer }) => pacer);
+  for (const { url, pacer } of replicas) void keepInformed(url, pacer);
+  return { scanned: record, close: () => closing.abort() };
+}

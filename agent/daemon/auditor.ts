@@ -1,0 +1,38 @@
+import { isDeepStrictEqual } from "node:util";
+import { COLLECTOR_NAMES } from "../../collectors/collector.ts";
+import type { Facts } from "../../collectors/facts.ts";
+import type { Report } from "../model.ts";
+import { BUILT_IN_POLICY, countExpired, type Policy } from "../policy/policy.ts";
+import { createSettler } from "../rules/cluster/settle.ts";
+import type { TaskRunner } from "./task-runner.ts";
+
+interface Input {
+  readonly facts: Facts;
+  readonly policy: Policy;
+}
+
+function isSame(a: Input, b: Input): boolean {
+  return (
+    a.policy === b.policy &&
+    COLLECTOR_NAMES.every((part) => a.facts[part] === b.facts[part]) &&
+    isDeepStrictEqual([a.facts.node, a.facts.collectors], [b.facts.node, b.facts.collectors]) &&
+    countExpired(a.policy, a.facts.collectedAt) === countExpired(b.policy, b.facts.collectedAt)
+  );
+}
+
+/** Gives a function that audits, or gives nothing when the result would be the last one again. */
+export function createAuditor(runner: TaskRunner): (facts: Facts, policy: Policy) => Promise<Report | undefined> {
+  let last: Input | undefined;
+  const settle = createSettler((facts) => runner.run("orphans", facts, last?.policy ?? BUILT_IN_POLICY));
+
+  return async (collected, policy) => {
+    const input = { facts: await settle(collected), policy };
+    if (last && isSame(last, input)) {
+      runner.release();
+      return undefined;
+    }
+    const report = await runner.run("audit", input.facts, policy);
+    last = input;
+    return report;
+  };
+}

@@ -1,0 +1,37 @@
+import { messageOf } from "../../collectors/errors.ts";
+import type { Logger } from "../log.ts";
+import { loadPolicy } from "../policy/load.ts";
+import type { Policy } from "../policy/policy.ts";
+import type { Settings } from "../settings.ts";
+import { inTurn, watchFiles } from "./watch.ts";
+
+export interface LivePolicy {
+  current(): { readonly policy: Policy; readonly lastReloadSuccessful: boolean };
+  reload(): Promise<void>;
+  close(): void;
+}
+
+/** A bad policy is an error at the start. Later, the last good one stays in force. */
+export async function followPolicy(source: Settings["policy"], log: Logger, reloaded: () => void): Promise<LivePolicy> {
+  let policy: Policy | undefined;
+  let lastReloadSuccessful = true;
+
+  const reload = inTurn(async () => {
+    try {
+      const isReload = policy !== undefined && source.file !== undefined;
+      policy = await loadPolicy(source);
+      lastReloadSuccessful = true;
+      if (isReload) log.info({ event: "policy", hash: policy.hash }, `Reloaded the policy ${source.file}.`);
+    } catch (error) {
+      lastReloadSuccessful = false;
+      log.error({ event: "policy" }, `Keeping the last good policy. ${messageOf(error)}`);
+    }
+    reloaded();
+  });
+
+  // Watched first, so that an edit during the first reading is not missed.
+  const close = watchFiles(source.file === undefined ? [] : [source.file], reload);
+  const first = await loadPolicy(source);
+  policy ??= first;
+  return { current: () => ({ policy: policy ?? first, lastReloadSuccessful }), reload, close };
+}

@@ -1,0 +1,47 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { parse } from "yaml";
+import { alertsOf } from "../../../../agent/daemon/alertmanager/alerts.ts";
+import { PROJECT } from "../../../support/processes.ts";
+import { aFinding, aPort, aReport, hostileReport } from "../../../support/reports.ts";
+
+const alertsFor = (changes) => alertsOf(aReport({ findings: [aFinding(aPort(22), changes)] }));
+
+describe("alerts for Alertmanager", () => {
+  it("labels a finding with nothing that a restart changes", () => {
+    assert.deepEqual(alertsFor({})[0].labels, {
+      alertname: "PortscopeWildcardBind",
+      severity: "warning",
+      node: "node-a",
+      id: "wildcard-bind/tcp/22/ssh.service",
+      rule: "wildcard-bind",
+      protocol: "tcp",
+      port: "22",
+    });
+  });
+
+  it("is critical only when certain, and leaves out info", () => {
+    assert.equal(alertsFor({ severity: "critical" })[0].labels.severity, "critical");
+    assert.equal(alertsFor({ severity: "critical", certain: false })[0].labels.severity, "warning");
+    assert.deepEqual(alertsFor({ severity: "info" }), []);
+  });
+
+  it("uses the names of the Prometheus rules", () => {
+    const findings = ["wildcard-bind", "nodeport-unscoped", "stale-forward"].map((rule) =>
+      aFinding(aPort(1), { rule }),
+    );
+    const report = aReport({ findings, complete: false, agent: { policy: { lastReloadSuccessful: false } } });
+    const names = new Set(alertsOf(report, "Stale.").map(({ labels }) => labels.alertname));
+    const { groups } = parse(readFileSync(`${PROJECT}deploy/prometheus/alerts.yaml`, "utf8"));
+    const known = groups.flatMap(({ rules }) => rules.map(({ alert }) => alert));
+    assert.equal(names.size, 6);
+    for (const name of names) assert.ok(known.includes(name), name);
+  });
+
+  it("keeps others' text as text", () => {
+    const texts = alertsOf(hostileReport()).flatMap(({ labels, annotations }) =>
+      Object.values({ ...labels, ...annotations }),
+    );
+    assert.doesNotMatch(texts.join("").replaceAll("\n", ""), /[\p{Cc}\p{Cf}\p{Cs}]/u);
+  });
+});
