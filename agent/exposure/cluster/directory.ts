@@ -1,0 +1,60 @@
+import type { Protocol } from "../../../collectors/ip/protocol.ts";
+import type { Pod, Service } from "../../../collectors/kubernetes/facts.ts";
+import type { Owner } from "../../model.ts";
+import type { ExposedPort } from "../exposed.ts";
+
+/** Services by the ports that they open on a node. */
+export interface ServiceDirectory {
+  byNodePort(protocol: Protocol, port: number): Service | undefined;
+  byExternalAddress(protocol: Protocol, port: number, address: string): Service | undefined;
+  byHealthCheckPort(port: number): Service | undefined;
+}
+
+const directories = new WeakMap<readonly Service[], ServiceDirectory>();
+
+function index(services: readonly Service[]): ServiceDirectory {
+  const byKey = new Map<string, Service>();
+  for (const service of services) {
+    if (service.healthCheckNodePort !== undefined) byKey.set(`health/${service.healthCheckNodePort}`, service);
+    for (const { protocol, port, nodePort } of service.ports) {
+      if (nodePort !== undefined) byKey.set(`${protocol}/${nodePort}`, service);
+      for (const address of service.externalAddresses) byKey.set(`${protocol}/${port}/${address}`, service);
+    }
+  }
+  return {
+    byNodePort: (protocol, port) => byKey.get(`${protocol}/${port}`),
+    byExternalAddress: (protocol, port, address) => byKey.get(`${protocol}/${port}/${address}`),
+    byHealthCheckPort: (port) => byKey.get(`health/${port}`),
+  };
+}
+
+export function directoryOf(services: readonly Service[]): ServiceDirectory {
+  const directory = directories.get(services) ?? index(services);
+  directories.set(services, directory);
+  return directory;
+}
+
+/** A pod that asks for the port is not its owner while the rule still leads to a predecessor's address. */
+export function podBehind({ protocol, port, insight }: ExposedPort, pods: readonly Pod[]): Pod | undefined {
+  const asking = pods.filter(({ hostPorts }) =>
+    hostPorts.some((own) => own.protocol === protocol && own.port === port),
+  );
+  return (
+    asking.find(({ addresses }) => insight.targets.some(({ address }) => addresses.includes(address))) ??
+    asking.find(({ addresses }) => addresses.length === 0 || insight.targets.length === 0)
+  );
+}
+
+export function serviceOwner({ namespace, name }: Service): Owner {
+  return { namespace, service: name };
+}
+
+export function podOwner({ namespace, name, workload }: Pod): Owner {
+  return { pod: name, namespace, workload };
+}
+
+const SERVICE_PROXY = /(^|\/)(kube-proxy|kube-router|k3s(-server|-agent)?|cilium-agent|calico-node|ovnkube)$/;
+
+export function isServiceProxy({ process, exe }: Owner): boolean {
+  return SERVICE_PROXY.test(process ?? "") || SERVICE_PROXY.test(exe ?? "");
+}

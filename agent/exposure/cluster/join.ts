@@ -1,0 +1,30 @@
+import type { Facts } from "../../../collectors/facts.ts";
+import type { ExposedPort } from "../exposed.ts";
+import { isServiceProxy } from "./directory.ts";
+import { blindness, inferPorts } from "./inferred.ts";
+import { nameOwners } from "./owners.ts";
+
+function identityOf({ kind, protocol, port, owner }: ExposedPort): string {
+  return [kind, protocol, port, owner.namespace, owner.service ?? owner.pod].join("/");
+}
+
+/** Names owners from the API, and adds the ports that only the API can tell of. The result is not sorted. */
+export function joinCluster(ports: readonly ExposedPort[], facts: Facts): readonly ExposedPort[] {
+  if (facts.kubernetes === undefined) return ports;
+  const named = nameOwners(ports, facts.kubernetes);
+  const reason = blindness(facts);
+  if (reason === undefined) return named;
+
+  // Another data plane sees a Service's packets first, so whatever rules kube-proxy left behind decide nothing.
+  const isOutranked = (port: ExposedPort): boolean =>
+    facts.kubernetes?.dataPlane !== undefined && port.kind !== "hostport";
+  const observed = new Set(named.filter((port) => !isOutranked(port)).map(identityOf));
+  const inferred = inferPorts(facts, reason).filter((port) => !observed.has(identityOf(port)));
+  const replaced = new Set(inferred.map(identityOf));
+  const nodePorts = inferred.filter(({ kind }) => kind === "nodeport");
+  const numbers = new Set(nodePorts.map(({ protocol, port }) => `${protocol}/${port}`));
+  // OVN and an old kube-proxy hold a socket only to reserve the number.
+  const isPlaceholder = ({ kind, protocol, port, owner }: ExposedPort): boolean =>
+    kind === "socket" && isServiceProxy(owner) && numbers.has(`${protocol}/${port}`);
+  return [...named.filter((port) => !replaced.has(identityOf(port)) && !isPlaceholder(port)), ...inferred];
+}

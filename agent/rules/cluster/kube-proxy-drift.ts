@@ -1,0 +1,114 @@
+import { familyOf } from "../../../collectors/ip/address.ts";
+import { includesAddress } from "../../../collectors/ip/cidr.ts";
+import { LINK_LOCAL, LOOPBACK } from "../../../collectors/ip/well-known.ts";
+import type { KubeProxySettings } from "../../../collectors/kubernetes/facts.ts";
+import type { NetworkFacts } from "../../../collectors/network/facts.ts";
+import type { ObservedProxy } from "../../exposure/exposed.ts";
+import { listed } from "../../output/text.ts";
+import { answering } from "../answers.ts";
+import { restartKubeProxy } from "../fixes/kube-proxy.ts";
+import { plain, steps } from "../paste.ts";
+import type { Rule } from "../rule.ts";
+import { type IntendedScope, intendedScope } from "./intended-scope.ts";
+
+interface Difference {
+  /** Addresses that take NodePorts and should not, and the reverse. */
+  readonly extra: readonly string[];
+  readonly missing: readonly string[];
+  /** Ends the sentence "The kernel…". */
+  readonly text: string;
+}
+
+interface Cause {
+  readonly message: string;
+  readonly remedy: string;
+}
+
+/** Container addresses come and go faster than kube-proxy looks, and its versions differ on link-local ones and ::1. */
+function steadyAddresses({ interfaces }: NetworkFacts): string[] {
+  return interfaces
+    .filter(({ zone, up, name }) => up && zone !== "container" && !name.startsWith("kube-"))
+    .flatMap(({ addresses }) => addresses.map(({ address }) => address))
+    .filter((address) => address !== "::1" && !includesAddress(LINK_LOCAL, address));
+}
+
+function differenceOf(proxy: ObservedProxy, intended: IntendedScope, network: NetworkFacts): Difference | undefined {
+  // IPVS shows its scope only as the addresses of existing NodePorts.
+  const isIpvs = proxy.mode === "ipvs";
+  const families = isIpvs ? proxy.addresses.map(familyOf) : proxy.families;
+  const addresses = steadyAddresses(network).filter((address) => families.includes(familyOf(address)));
+  const extra = addresses.filter((address) => proxy.addresses.includes(address) && !intended.takes(address));
+  const missing = addresses.filter((address) => !proxy.addresses.includes(address) && intended.takes(address));
+  const parts = [
+    ...(extra.length > 0 ? [`takes NodePorts on ${listed(extra, 3)}`] : []),
+    ...(missing.length > 0 ? [`takes no NodePorts on ${listed(missing, 3)}`] : []),
+  ];
+  if (parts.length > 0) return { extra, missing, text: parts.join(" and ") };
+  const wide = proxy.wildcardFamilies.find((family) => !intended.wildcardFamilies.includes(family));
+  return isIpvs || wide === undefined
+    ? undefined
+    : { extra, missing, text: `takes NodePorts on any IPv${wide} address the node may get` };
+}
+
+/** A setting that looks like a scope, and that no restart will put into effect. */
+function mistakeIn(settings: KubeProxySettings): Cause | undefined {
+  const source = plain(settings.source);
+  const key = settings.origin === "flags" || settings.origin === "k3s" ? "--nodeport-addresses" : "nodePortAddresses";
+  const remedy = `In ${source}, list the CIDRs of both IP families under ${key}`;
+  if (settings.invalid !== undefined) {
+    const message = `kube-proxy cannot start with ${source}, because ${plain(settings.invalid)}`;
+    return { message, remedy: `${remedy}, each with its prefix length` };
+  }
+  if (settings.nodePortAddresses.length > 0) return undefined;
+  if (settings.ignoredKey?.startsWith("--")) {
+    return {
+      message: `kube-proxy ignores its ${plain(settings.ignoredKey)} flag, because --config overrides it`,
+      remedy,
+    };
+  }
+  if (settings.ignoredKey !== undefined) {
+    const wrong = plain(settings.ignoredKey);
+    const message = `kube-proxy ignores the key ${wrong} in ${source}: its scope is the top-level ${key}`;
+    return { message, remedy: `${remedy}, remove ${wrong}` };
+  }
+  if (settings.bindAddress === undefined || !includesAddress(LOOPBACK, settings.bindAddress)) return undefined;
+  return {
+    message: `bindAddress is ${settings.bindAddress} in ${source}, but it binds nothing: only ${key} limits NodePorts`,
+    remedy: `${remedy}, set bindAddress back to 0.0.0.0`,
+  };
+}
+
+function driftCause(settings: KubeProxySettings, proxy: ObservedProxy, { text }: Difference): Cause {
+  const source = plain(settings.source);
+  const scope = settings.nodePortAddresses.length > 0 ? listed(settings.nodePortAddresses, 4) : "no scope";
+  const message = `The kernel ${text}, which is not what ${source} (${scope}) gives in ${proxy.mode} mode`;
+  const remedy = settings.unused
+    ? `kube-proxy runs without --config, so it never reads ${source}. Give it that file, or --nodeport-addresses`
+    : `kube-proxy reads its settings only when it starts. Check that ${source} is what you want`;
+  return { message, remedy };
+}
+
+export const kubeProxyDrift: Rule = {
+  name: "kube-proxy-drift",
+  check({ facts, proxy, ports }) {
+    const { kubeProxy: settings, node, dataPlane, staleSince } = facts.kubernetes ?? {};
+    if (settings === undefined || proxy === undefined || facts.network === undefined || dataPlane) return [];
+    const intended = intendedScope(settings, proxy.mode, node);
+    const difference = intended && differenceOf(proxy, intended, facts.network);
+    const cause = mistakeIn(settings) ?? (difference && driftCause(settings, proxy, difference));
+    if (cause === undefined) return [];
+    const { extra = [], missing = [] } = difference ?? {};
+    const concerns = ports.filter(
+      (port) => port.kind === "nodeport" && answering(port).some(({ address }) => extra.includes(address)),
+    );
+    return [
+      {
+        concerns,
+        addresses: difference && [...extra, ...missing],
+        certain: staleSince === undefined,
+        message: `${cause.message}.`,
+        fix: steps(`${cause.remedy}, then restart kube-proxy:`, [restartKubeProxy(facts)]),
+      },
+    ];
+  },
+};

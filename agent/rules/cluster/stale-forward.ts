@@ -1,0 +1,72 @@
+import { familyOf } from "../../../collectors/ip/address.ts";
+import { addressSet, includesAddress } from "../../../collectors/ip/cidr.ts";
+import type { KubernetesFacts } from "../../../collectors/kubernetes/facts.ts";
+import type { ExposedPort } from "../../exposure/exposed.ts";
+import { listed } from "../../output/text.ts";
+import { addressesOf, answering } from "../answers.ts";
+import { restartKubeProxy } from "../fixes/kube-proxy.ts";
+import { steps } from "../paste.ts";
+import type { Problem, Rule, RuleInput } from "../rule.ts";
+import { about, ownerName, portName } from "../subject.ts";
+import { forwardKey, orphanedForwards } from "./orphans.ts";
+
+type Account = Pick<Problem, "subject" | "certain" | "message" | "fix">;
+
+function leadsTo({ insight }: ExposedPort): string {
+  const targets = [...new Set(insight.targets.map(({ address }) => address))];
+  return targets.length === 0 ? "is still forwarded" : `still forwards to ${listed(targets, 3)}`;
+}
+
+function staleNodePort(port: ExposedPort, { facts }: RuleInput): Account {
+  const owner = port.owner.service === undefined ? undefined : ownerName(port.owner);
+  return {
+    subject: owner && about(port).subject,
+    certain: true,
+    message: `NodePort ${portName(port)} ${leadsTo(port)}, but ${owner ? `${owner} no longer has it` : "no Service has it"}.`,
+    fix: steps(
+      "kube-proxy is not keeping this node's rules current. Read its log, then restart it:",
+      [restartKubeProxy(facts)],
+      "If it has been removed, or moved to another mode or iptables back end, clear what it left behind:",
+      ["kube-proxy --cleanup"],
+    ),
+  };
+}
+
+/** Podman and nerdctl use the same plugin, for containers that no cluster knows of. */
+function mayBeForeign({ insight }: ExposedPort, { node, kubeProxy }: KubernetesFacts): boolean {
+  const podCidrs = [...(node?.podCidrs ?? []), ...(kubeProxy?.clusterCidrs ?? [])];
+  const pods = addressSet(podCidrs);
+  return podCidrs.length > 0 && !insight.targets.some(({ address }) => includesAddress(pods, address));
+}
+
+function staleHostPort(port: ExposedPort, { facts, firewall }: RuleInput): Account {
+  const searches = port.insight.targets.map(({ address }) => {
+    const save = `${familyOf(address) === 4 ? "iptables" : "ip6tables"}${firewall === "iptables-legacy" ? "-legacy" : ""}-save`;
+    return `${save} | grep -e '--dport ${port.port} -j DNAT' | grep -Fw ${address}`;
+  });
+  return {
+    // All that the rule names is a sandbox, which differs from node to node.
+    subject: undefined,
+    certain: !mayBeForeign(port, facts.kubernetes ?? {}),
+    message: `hostPort ${portName(port)} ${leadsTo(port)}, but no pod of this node has that port and address.`,
+    fix: steps(
+      "The CNI portmap plugin did not clean up, and the next pod to get that address will get this traffic. Find the rule, and delete it with -t nat -D in place of -A:",
+      [...new Set(searches)],
+    ),
+  };
+}
+
+export const staleForward: Rule = {
+  name: "stale-forward",
+  check(input) {
+    const cluster = input.facts.kubernetes;
+    const unsettled = new Set(cluster?.unsettledForwards);
+    return orphanedForwards(input.ports, cluster)
+      .filter((port) => !unsettled.has(forwardKey(port)))
+      .map((port) => {
+        const account = port.kind === "nodeport" ? staleNodePort(port, input) : staleHostPort(port, input);
+        const certain = account.certain && cluster?.staleSince === undefined;
+        return { ...about(port), addresses: addressesOf(answering(port)), ...account, certain };
+      });
+  },
+};
