@@ -3,9 +3,9 @@ import { MAX_DEPTH, nestedTooDeeply, type Parsed, ParseError } from "./parsed.ts
 import { shown } from "./shown.ts";
 
 /** The library needs about 250 bytes for each token, so a limit on size alone would not bound its memory. */
-const MAX_TOKENS = 1_000_000;
+const MAX_TOKENS = 1_500_000;
 /** With every alias written out. */
-const MAX_VALUES = 1_000_000;
+const MAX_VALUES = 500_000;
 const MAX_CHARACTERS = 32_000_000;
 const MERGE_KEY = "<<";
 
@@ -19,7 +19,7 @@ interface Measured {
 
 /** YAML 1.2, and so JSON too, with merge keys. With `scalarsAsText`, no scalar becomes a number or a boolean. */
 export function parseYaml(text: string, scalarsAsText: boolean): Parsed {
-  const root = composeRoot(text);
+  const root = withoutStackTraces(() => composeRoot(text));
   const anchors = new Map<string, Measured | undefined>();
   const targets = new Map<unknown, unknown>();
   const anchoredNodes = new Map<string, ParsedNode>();
@@ -54,7 +54,10 @@ export function parseYaml(text: string, scalarsAsText: boolean): Parsed {
       total.depth = Math.max(total.depth, depth + 1);
       if (total.depth > MAX_DEPTH) throw nestedTooDeeply(node.range[0]);
       if (total.values > MAX_VALUES || total.characters > MAX_CHARACTERS) {
-        throw new ParseError("it is too large once its aliases are written out", (child ?? node).range[0]);
+        throw new ParseError(
+          `it is too large: over ${MAX_VALUES.toLocaleString("en")} values or 32 MB, with its aliases written out`,
+          (child ?? node).range[0],
+        );
       }
       return value;
     };
@@ -83,7 +86,9 @@ export function parseYaml(text: string, scalarsAsText: boolean): Parsed {
 
 function scalar({ value, source }: Scalar.Parsed, asText: boolean): Measured {
   const isKept = value === null || (!asText && typeof value !== "object");
-  return { value: isKept ? value : source, values: 1, characters: source.length, depth: 0 };
+  // A schema may split text at its commas, so each part counts.
+  const values = source.split(/[,;]/, MAX_VALUES + 1).length;
+  return { value: isKept ? value : source, values, characters: source.length, depth: 0 };
 }
 
 function mapping(
@@ -112,10 +117,20 @@ function mapping(
   return Object.fromEntries([...merged.reverse().flat(), ...own]);
 }
 
+/** The library makes an Error for every fault, and a file can hold a million. */
+function withoutStackTraces<T>(work: () => T): T {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = 0;
+  try {
+    return work();
+  } finally {
+    Error.stackTraceLimit = limit;
+  }
+}
+
 function composeRoot(text: string): ParsedNode {
   let root: ParsedNode | undefined;
   const composer = new Composer({ uniqueKeys: false, merge: false, schema: "core", resolveKnownTags: false });
-  // The library makes an Error, stack and all, for each fault. The first is all that we report.
   for (const document of composer.compose(tokensOf(text))) {
     const [fault] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
     if (fault !== undefined)

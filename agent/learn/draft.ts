@@ -90,7 +90,7 @@ function draftEntries(ports: readonly JudgedPort[], facts: Facts): DraftEntry[] 
       terms.owner ? undefined : port.port,
     ];
     const key = JSON.stringify([terms, port.kind, port.ephemeral, port.exposure, caution]);
-    const group = groups.get(key) ?? { terms, ports: [] };
+    const group = groups.get(key) ?? { terms, ports: [] as JudgedPort[] };
     group.ports.push(port);
     groups.set(key, group);
   }

@@ -56,7 +56,7 @@ const nodes = z
     names: wordList(name).optional().describe("Node names, of which one must match."),
   })
   .refine(({ labels = {}, names }) => hasKeys(labels) || names !== undefined, "is empty: give labels or names")
-  .meta({ minProperties: 1, description: "The nodes that this entry is for. Default: all." });
+  .meta({ id: "nodes", minProperties: 1, description: "The nodes that this entry is for. Default: all." });
 
 const grant = {
   nodes: nodes.optional(),
@@ -78,21 +78,26 @@ const allowEntry = z
   .refine((entry) => entry.owner !== undefined || !entry.ports.includes("any"), {
     path: ["ports"],
     message: "any needs an owner, or it would allow everything",
-  });
+  })
+  .meta({ id: "allowEntry" });
 
-const serviceException = z.strictObject({
-  namespace: name.describe("* and ? are wildcards."),
-  service: name.optional().describe("* and ? are wildcards. Default: every Service of the namespace."),
-  scope: scope.describe("Takes the place of nodePorts.scope for this Service."),
-  ...grant,
-});
+const serviceException = z
+  .strictObject({
+    namespace: name.describe("* and ? are wildcards."),
+    service: name.optional().describe("* and ? are wildcards. Default: every Service of the namespace."),
+    scope: scope.describe("Takes the place of nodePorts.scope for this Service."),
+    ...grant,
+  })
+  .meta({ id: "serviceException" });
 
 const nodePorts = z.strictObject({
   scope: scope.optional().describe("The node's addresses on which NodePorts may answer."),
   services: entryList(serviceException).optional().describe("Exceptions. The first that matches applies."),
 });
 
-const severity = keyword([...SEVERITIES, "disabled"]).optional();
+const severity = keyword([...SEVERITIES, "disabled"])
+  .meta({ id: "severity" })
+  .optional();
 const rules = z.strictObject(
   Object.fromEntries(RULE_NAMES.map((rule) => [rule, severity])) as Record<RuleName, typeof severity>,
 );

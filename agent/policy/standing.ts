@@ -62,28 +62,27 @@ export function matchEntryOwner(entry: Allowance, port: ExposedPort, facts: Fact
   return matchOwner(owner, port, facts, byType);
 }
 
-const BUCKET_BITS = 6;
+interface Candidate {
+  readonly entry: Allowance;
+  readonly node: Match;
+}
 
-/** Entries are kept by the run of 64 ports that they touch, so that a port meets only those that may name it. */
-function entryFinder(
-  entries: readonly Allowance[],
-  facts: Facts,
-): (port: ExposedPort) => Record<"yes" | "maybe", Allowance[]> {
-  const buckets = new Map<number, { entry: Allowance; node: Match }[]>();
+type Matches = Record<"yes" | "maybe", Allowance[]>;
+
+/** Entries are kept by port number, so that a port meets only those that name it and those that have a range. */
+function entryFinder(entries: readonly Allowance[], facts: Facts): (port: ExposedPort) => Matches {
+  const byNumber = new Map<number, Set<Candidate>>();
+  const ranged: Candidate[] = [];
   for (const entry of entries) {
     const candidate = { entry, node: matchNode(entry.nodes, facts) };
     if (candidate.node === "no") continue;
-    for (const [low, high] of entry.ports === "any" ? [[0, 65535] as const] : entry.ports) {
-      for (let index = low >> BUCKET_BITS; index <= high >> BUCKET_BITS; index++) {
-        const bucket = buckets.get(index) ?? [];
-        if (bucket.at(-1) !== candidate) bucket.push(candidate);
-        buckets.set(index, bucket);
-      }
-    }
+    if (entry.ports === "any" || entry.ports.some(([low, high]) => low < high)) ranged.push(candidate);
+    else
+      for (const [port] of entry.ports) byNumber.set(port, (byNumber.get(port) ?? new Set<Candidate>()).add(candidate));
   }
   return (port) => {
-    const found: Record<"yes" | "maybe", Allowance[]> = { yes: [], maybe: [] };
-    for (const { entry, node } of buckets.get(port.port >> BUCKET_BITS) ?? []) {
+    const found: Matches = { yes: [], maybe: [] };
+    for (const { entry, node } of [...(byNumber.get(port.port) ?? []), ...ranged]) {
       if (!entry.protocols.includes(port.protocol) || !coversNumbers(entry, port)) continue;
       const match = both(node, matchEntryOwner(entry, port, facts));
       if (match !== "no") found[match].push(entry);

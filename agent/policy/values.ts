@@ -65,7 +65,14 @@ export const formatVersion = parsed(
   (text) => (Number(text) >= 2 ? "is newer than this portscope, which reads version 1" : "is not a version: write 1"),
 ).meta({ type: "integer", const: 1 });
 
-export const scopeTerm = parsed(parseScopeTerm, scopeTermAdvice).meta({
+/** With a space after its colon, YAML reads `interface:NAME` as a key and a value. */
+function rejoinInterface(value: unknown): unknown {
+  const [pair, ...others] = typeof value === "object" && value !== null ? Object.entries(value) : [];
+  return pair?.[0] === "interface" && typeof pair[1] === "string" && others.length === 0 ? pair.join(":") : value;
+}
+
+export const scopeTerm = z.preprocess(rejoinInterface, parsed(parseScopeTerm, scopeTermAdvice)).meta({
+  id: "scopeTerm",
   anyOf: [
     { enum: [...SCOPE_WORDS, ...SCOPE_SYNONYMS.keys()] },
     { pattern: "^(interface:.+|[0-9a-fA-F:.]+(/[0-9]+)?)$" },
