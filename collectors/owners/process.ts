@@ -46,9 +46,10 @@ function readName(folder: string): Stat | undefined {
   return name === undefined ? undefined : { name, parent: undefined, startTime: undefined };
 }
 
-export function sameProcess(a: ProcessState, b: ProcessState): boolean {
-  const sameProgram = a.name === b.name && a.exe === b.exe;
-  return a.startTime === b.startTime && sameProgram && a.uid === b.uid && a.cgroups === b.cgroups;
+export function sameProcess(before: ProcessState, now: ProcessState): boolean {
+  // A process that is exiting has lost its executable, but has not become another.
+  const sameProgram = before.name === now.name && before.exe === (now.exe ?? before.exe);
+  return before.startTime === now.startTime && sameProgram && before.uid === now.uid && before.cgroups === now.cgroups;
 }
 
 /** Init, or a child that systemd has forked and named in brackets, but that has not yet become its service. */

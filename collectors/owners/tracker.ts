@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { View } from "../node/view.ts";
 import type { Listener } from "../sockets/facts.ts";
 import type { CgroupFinder } from "./cgroup-tree.ts";
@@ -5,6 +6,9 @@ import { listProcesses, startSearch, stillHolds } from "./descriptors.ts";
 import { actsForInit, type ProcessState, readProcess, sameProcess } from "./process.ts";
 import { bestClaim, type Claim, type ProcessReader, searchHolders } from "./search.ts";
 import { isDue, type Miss, recordMiss } from "./unheld.ts";
+
+/** A process that exits drops its descriptors a moment before the kernel closes its sockets. */
+const SETTLE_MS = 50;
 
 export interface OwnerInput {
   readonly listeners: readonly Listener[];
@@ -47,6 +51,31 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
     }
   }
 
+  /** Adds the claims that a search finds, and gives the sockets that are still open without one. */
+  async function seek(
+    sought: readonly Listener[],
+    claims: Map<number, Claim>,
+    read: ProcessReader,
+    dropClosed: OwnerInput["dropClosed"],
+    mayRetry = true,
+  ): Promise<{ readonly unheld: readonly Listener[]; readonly unreadable: readonly number[] }> {
+    if (sought.length === 0) return { unheld: [], unreadable: [] };
+    const { found, unreadable } = await searchHolders(view, sought, findCgroups);
+    for (const [inode, descriptors] of found) {
+      const claim = bestClaim(descriptors, read);
+      if (claim !== undefined) claims.set(inode, claim);
+    }
+    const inodes = new Set(sought.map(({ inode }) => inode).filter((inode) => !claims.has(inode)));
+    // A socket that closed during the search is neither the kernel's nor unknown.
+    const stillOpen = (): Listener[] =>
+      inodes.size === 0 ? [] : dropClosed(inodes).filter(({ inode }) => inodes.has(inode));
+    const unheld = stillOpen();
+    const isSurprise = ({ inode, tunnelLike }: Listener): boolean => tunnelLike !== true && !last.misses.has(inode);
+    if (!mayRetry || !view.live || unreadable.length > 0 || !unheld.some(isSurprise)) return { unheld, unreadable };
+    await sleep(SETTLE_MS);
+    return seek(stillOpen(), claims, read, dropClosed, false);
+  }
+
   return async ({ listeners, dropClosed }: OwnerInput): Promise<Holdings> => {
     scan++;
     const processes = new Map<number, ProcessState | undefined>();
@@ -70,19 +99,9 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
       else sought.set(inode, listener);
     }
 
-    if (sought.size > 0) {
-      const { found, unreadable } = await searchHolders(view, [...sought.values()], findCgroups);
-      for (const [inode, descriptors] of found) {
-        const claim = bestClaim(descriptors, read);
-        if (claim === undefined) continue;
-        claims.set(inode, claim);
-        sought.delete(inode);
-      }
-      // A socket that closed during the search is neither the kernel's nor unknown.
-      for (const listener of sought.size === 0 ? [] : dropClosed(new Set(sought.keys()))) {
-        const { inode } = listener;
-        if (sought.has(inode)) misses.set(inode, recordMiss(view, listener, unreadable, scan, last.misses.get(inode)));
-      }
+    const { unheld, unreadable } = await seek([...sought.values()], claims, read, dropClosed);
+    for (const listener of unheld) {
+      misses.set(listener.inode, recordMiss(view, listener, unreadable, scan, last.misses.get(listener.inode)));
     }
     await followActivation(claims, read);
 

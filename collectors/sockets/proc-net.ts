@@ -15,7 +15,7 @@ const UNCONNECTED = "07";
 
 // sl: local:port remote:port state tx:rx timer:when retransmits uid timeout inode ...
 const ROW =
-  /^ *\d+: ([0-9A-F]{8}|[0-9A-F]{32}):([0-9A-F]{4}) [0-9A-F]+:([0-9A-F]{4}) ([0-9A-F]{2}) +\S+ +\S+ +\S+ +(\d+) +-?\d+ +(\d+)(?: |$)/i;
+  /^ *\d+: ([0-9A-F]{8}|[0-9A-F]{32}):([0-9A-F]{4}) [0-9A-F]+:([0-9A-F]{4}) ([0-9A-F]{2}) +\S+ +\S+ +\S+ +(\d{1,10}) +-?\d+ +(\d{1,20})(?: |$)/i;
 
 /** The kernel prints each 32-bit word of an address as a number, so its bytes are reversed on most machines. */
 export function parseHexAddress(hex: string, littleEndian = IS_LITTLE_ENDIAN): string {

@@ -5,7 +5,7 @@ import { TableError } from "./proc-net.ts";
 const LISTENING = "10";
 
 // ENDPT SOCK STY SST HBKT LPORT UID INODE LADDRS: the port is decimal, and the addresses are text.
-const ROW = /^ *\S+ +\S+ +\d+ +(\d+) +\d+ +(\d{1,5}) +(\d+) +(\d+) (.*)$/;
+const ROW = /^ *\S+ +\S+ +\d+ +(\d+) +\d+ +(\d{1,5}) +(\d{1,10}) +(\d{1,20}) (.*)$/;
 
 /** The listeners in /proc/net/sctp/eps: one for each address of an endpoint. */
 export function parseSctpEndpoints(lines: Iterable<string>): Listener[] {

@@ -1,10 +1,15 @@
 import type { Listener } from "./facts.ts";
 import type { Pass, Table } from "./tables.ts";
 
-/** No table is a snapshot. Under churn netlink seldom skips a row, and /proc often does. */
-const MAX_PASSES: Readonly<Record<Pass["source"], number>> = { netlink: 3, proc: 6 };
+/**
+ * No table is a snapshot. Netlink and /proc/net/tcp resume at a hash bucket, and seldom skip a row. The other files
+ * count rows from the start, and under churn often do.
+ */
+function mostPasses({ protocol }: Table, { source }: Pass): number {
+  return source === "netlink" || protocol === "tcp" ? 2 : 6;
+}
 
-export function keyOf({ inode, address, port }: Listener): string {
+function keyOf({ inode, address, port }: Listener): string {
   return `${inode} ${address} ${port}`;
 }
 
@@ -16,7 +21,7 @@ export function readSteadily(table: Table, previous: readonly Listener[] | undef
   let last = table.read(0);
   if (previous !== undefined && sameRows(last.listeners, previous)) return { ...last, listeners: previous };
   const seen = new Map(last.listeners.map((listener) => [keyOf(listener), listener]));
-  for (let pass = 1; pass < MAX_PASSES[last.source]; pass++) {
+  for (let pass = 1; pass < mostPasses(table, last); pass++) {
     const next = table.read(pass);
     if (sameRows(next.listeners, last.listeners) && seen.size === next.listeners.length) break;
     for (const listener of next.listeners) seen.set(keyOf(listener), listener);

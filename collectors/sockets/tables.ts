@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { codeOf } from "../errors.ts";
 import { FAMILIES, type Family } from "../ip/address.ts";
+import type { Protocol } from "../ip/protocol.ts";
 import type { NetlinkSocket } from "../netlink/socket.ts";
 import { attempt } from "../node/files.ts";
 import type { View } from "../node/view.ts";
@@ -16,6 +17,7 @@ export interface Pass {
 
 /** One of the kernel's lists of sockets. */
 export interface Table {
+  readonly protocol: Protocol;
   /** Its file, which is read where netlink does not answer. */
   readonly path: string;
   read(pass: number): Pass;
@@ -32,6 +34,7 @@ function inetTable(view: View, netlink: NetlinkSocket | undefined, protocol: Ine
   const path = `${view.net}/${protocol}${family === 6 ? "6" : ""}`;
   const ask = netlink && createDiagTable(netlink, protocol, family);
   return {
+    protocol,
     path,
     read(pass: number): Pass {
       // A kernel may lack the module for one protocol, such as udp_diag.
@@ -53,6 +56,7 @@ function sctpTable(view: View, netlink: NetlinkSocket | undefined): Table {
   const path = `${view.net}/sctp/eps`;
   const tables = netlink === undefined ? [] : FAMILIES.map((family) => createDiagTable(netlink, "sctp", family));
   return {
+    protocol: "sctp",
     path,
     read(pass: number): Pass {
       // The folder is absent until the module loads. Asking netlink before that could make the kernel load it.
