@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { eventually } from "../test/support/eventually.ts";
+import { PORTSCOPE } from "../test/support/processes.ts";
+
+const METRICS = "http://127.0.0.1:10710/metrics";
+const MILLISECONDS_PER_TICK = 10;
+
+/** Starts the agent on `host`, and waits for its first scan. It is observed from outside, through /proc and its log. */
+export async function startAgent(host, { interval = "100ms", flags = [] } = {}) {
+  const running = host.start([PORTSCOPE, "--interval", interval, "--log.level", "debug", ...flags]);
+  const pid = await running.pid();
+  const scans = () => Number([...running.stderr.slice(-4096).matchAll(/Scan (\d+) took/g)].at(-1)?.[1] ?? 0);
+
+  /** Returns just after a scan has ended. */
+  async function waitForScans(count) {
+    const deadline = Date.now() + 120_000;
+    for (const target = scans() + count; scans() < target; await sleep(5)) {
+      assert.ok(running.child.exitCode === null && Date.now() < deadline, `the agent stalled: ${running.stderr}`);
+    }
+  }
+
+  /** Its own time, and that of the children that it has waited for. */
+  function cpuTime() {
+    const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
+    return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) * MILLISECONDS_PER_TICK;
+  }
+
+  const agent = {
+    waitForScans,
+    stop: () => running.stop(),
+    scrape: () => host.output(["curl", "--silent", "--fail", "--noproxy", "*", METRICS]),
+
+    /** Milliseconds of CPU time for one scan, over `count` of them. `beforeEach` may change the node. */
+    async scanTime(count, beforeEach = async () => {}) {
+      await waitForScans(1);
+      const [scansBefore, timeBefore] = [scans(), cpuTime()];
+      while (scans() < scansBefore + count) {
+        await beforeEach();
+        await waitForScans(1);
+      }
+      return (cpuTime() - timeBefore) / (scans() - scansBefore);
+    },
+
+    /** In MiB: now, and at most so far. */
+    memory() {
+      const status = readFileSync(`/proc/${pid}/status`, "utf8");
+      const field = (name) => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)[1]) / 1024;
+      return { resident: field("VmRSS"), peak: field("VmHWM") };
+    },
+
+    /** The milliseconds that /metrics took to answer each of the requests made until `work` is done. */
+    async latenciesDuring(work) {
+      let done = false;
+      const finished = work.finally(() => {
+        done = true;
+      });
+      const curl = ["curl", "--silent", "--fail", "--noproxy", "*", "--output", "/dev/null"];
+      const latencies = [];
+      while (!done) {
+        latencies.push(1000 * Number(await host.output([...curl, "--write-out", "%{time_total}", METRICS])));
+        await sleep(25);
+      }
+      await finished;
+      return latencies;
+    },
+  };
+  await waitForScans(1);
+  await eventually(async () => assert.match(await agent.scrape(), /^portscope_audit_complete 1$/m));
+  return agent;
+}
+
+/** An agent that has compiled its scan, and has served a scrape. */
+export async function startWarmAgent(host, options = {}) {
+  const agent = await startAgent(host, options);
+  await agent.waitForScans(30);
+  return agent;
+}

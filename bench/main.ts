@@ -1,0 +1,58 @@
+// Prints the tables of docs/performance.md. Progress goes to standard error.
+import { cpus, release } from "node:os";
+import { createTestbed } from "../test/lab/support/testbed.ts";
+import { markdownTable } from "./format.ts";
+import { measureForwards } from "./rows/forwards.ts";
+import { measureInterfaces } from "./rows/interfaces.ts";
+import { measureChangingRules, measureNodePorts, measureReportFile } from "./rows/nodeports.ts";
+import { measureSockets } from "./rows/sockets.ts";
+import { measureWatch } from "./rows/watch.ts";
+
+/** Each gets a node of its own, and gives lines for the tables below. */
+const ROWS = {
+  small: (node) => measureSockets(node, 1, { audit: 2.5, scan: 0.05, resident: 64 }),
+  large: (node) => measureSockets(node, 10, { audit: 1, scan: 0.03, resident: 80 }),
+  iptables: (node) => measureNodePorts(node, "iptables-nft"),
+  nftables: (node) => measureNodePorts(node, "nftables"),
+  forwards: measureForwards,
+  changing: measureChangingRules,
+  file: measureReportFile,
+  watch: measureWatch,
+  interfaces: measureInterfaces,
+};
+
+const TABLES = {
+  targets: ["Load", "Baseline", "`--audit`, whole process", "One scan of a warm agent", "Agent's resident memory"],
+  peers: ["Load", "`portscope --audit`", "`netstat`", "`lsof`", "systeminformation"],
+  others: ["Load", "Measure", "Result"],
+};
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ROWS);
+const unknown = names.find((name) => !Object.hasOwn(ROWS, name));
+if (unknown !== undefined) {
+  console.error(`There is no row "${unknown}". The rows are: ${Object.keys(ROWS).join(", ")}.`);
+  process.exit(2);
+}
+
+const results = [];
+for (const name of names) {
+  const started = Date.now();
+  const testbed = await createTestbed();
+  try {
+    results.push(await ROWS[name](testbed.node));
+    console.error(`${name}: measured in ${Math.round((Date.now() - started) / 1000)} s`);
+  } catch (error) {
+    console.error(`${name}: ${error.message}`);
+    process.exitCode = 1;
+  } finally {
+    await testbed.close();
+  }
+}
+
+console.log(
+  `${cpus().length} cores (${cpus()[0].model.trim()}), Linux ${release().split("-")[0]}, Node.js ${process.versions.node}.`,
+);
+for (const [table, header] of Object.entries(TABLES)) {
+  const rows = results.flatMap((result) => result[table] ?? []);
+  if (rows.length > 0) console.log(`\n${markdownTable(header, rows)}`);
+}
