@@ -1,0 +1,87 @@
+import assert from "node:assert/strict";
+import { dirname } from "node:path";
+import { parse } from "yaml";
+import { pasted } from "../../support/judging.ts";
+import { startCluster } from "../support/cluster.ts";
+import { createTestbed, LINKS } from "../support/testbed.ts";
+
+const tcp = (addresses, port) => addresses.map((address) => ({ protocol: "tcp", address, port }));
+
+describe("a finding's fix, under real kube-proxy", () => {
+  let [testbed, cluster, kubeProxy] = [];
+  before(async () => {
+    testbed = await createTestbed();
+    cluster = await startCluster(testbed.node);
+    await cluster.addService({ namespace: "shop", name: "web", nodePort: 30080 });
+    kubeProxy = await cluster.startKubeProxy();
+  });
+  after(() => testbed.close());
+
+  async function nodePortFindings(...flags) {
+    const { report } = await testbed.node.audit(...flags);
+    return report.findings.filter(({ rule }) => rule.startsWith("nodeport-"));
+  }
+
+  /** What the fix says to set in kube-proxy's configuration. */
+  const settingsIn = (finding) =>
+    parse(
+      pasted(finding)
+        .filter((line) => /^\w+: /.test(line))
+        .join("\n"),
+    );
+
+  it("gives a host process its port back", async () => {
+    const { node, outside } = testbed;
+    await cluster.addService({ namespace: "shop", name: "squatted", nodePort: 30090, endpoints: [] });
+    await kubeProxy.synced();
+    const squatter = await node.listen(tcp(["::"], 30090));
+    const targets = tcp(LINKS.outside.node, 30090);
+    assert.deepEqual(await outside.probe(targets), [false, false]);
+    const [conflict, ...others] = await nodePortFindings("--nodeport-scope=any");
+    assert.deepEqual([conflict.rule, conflict.port, others], ["nodeport-conflict", 30090, []]);
+
+    const env = {
+      KUBECONFIG: cluster.adminKubeconfig,
+      KUBECACHEDIR: "/run/kubectl",
+      PATH: `${dirname(cluster.tool("kubectl"))}:${process.env.PATH}`,
+    };
+    await node.output(["bash", "-eo", "pipefail", "-c", pasted(conflict).join("\n")], { env });
+    await kubeProxy.synced();
+
+    assert.deepEqual(await outside.probe(targets, 10), [true, true]);
+    assert.deepEqual(await nodePortFindings("--nodeport-scope=any"), []);
+    await squatter.stop();
+  });
+
+  for (const mode of ["iptables", "nftables"]) {
+    it(`closes the family that the scope left out, in ${mode} mode`, async () => {
+      const { outside, peer } = testbed;
+      await kubeProxy.restart({ mode, nodePortAddresses: ["10.77.0.0/24"] });
+      assert.deepEqual(await outside.probe(tcp(LINKS.outside.node, 30080), 3), [false, true]);
+      const findings = await nodePortFindings();
+      assert.deepEqual(
+        findings.map(({ id }) => id),
+        ["nodeport-family-unscoped/ipv6"],
+      );
+
+      await kubeProxy.restart(settingsIn(findings[0]));
+
+      assert.deepEqual(await outside.probe(tcp(LINKS.outside.node, 30080)), [false, false]);
+      assert.deepEqual(await peer.probe(tcp(LINKS.peer.node, 30080), 10), [true, true]);
+      assert.deepEqual(await nodePortFindings(), []);
+    });
+  }
+
+  it("brings a NodePort from nftables mode to loopback, which that mode cannot serve", async () => {
+    const { node, peer } = testbed;
+    await kubeProxy.restart({ mode: "nftables", nodePortAddresses: null });
+    const [outOfScope] = await nodePortFindings("--nodeport-scope=loopback");
+    assert.equal(outOfScope.id, "nodeport-out-of-scope/tcp/30080/shop/web");
+
+    await kubeProxy.restart(settingsIn(outOfScope));
+
+    assert.deepEqual(await peer.probe(tcp(LINKS.peer.node, 30080)), [false, false]);
+    assert.deepEqual(await node.probe(tcp(["127.0.0.1"], 30080), 10), [true]);
+    assert.deepEqual(await nodePortFindings("--nodeport-scope=loopback"), []);
+  });
+});
