@@ -116,7 +116,7 @@ function notesOn(port: JudgedPort): string[] {
       : "answers on no external address";
   return [
     `${owner ?? "Unknown owner"}${KIND_NOTES[port.kind]}: ${where}.`,
-    ...(sensitive ? [`CAUTION: ${sensitive.what} should never face a network.`] : []),
+    ...(sensitive ? [`CAUTION: it looks like ${sensitive.what}, which must never face a network.`] : []),
     ...(stock ? [`CAUTION: this is wider than ${stock.source} allows. ${stock.reason}.`] : []),
   ];
 }

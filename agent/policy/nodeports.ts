@@ -14,10 +14,13 @@ export function summariseNodePorts(facts: Facts, { proxy }: ExposedNode, policy:
     policy.nodePortScope ??
     (configuredScope.length > 0 ? { scope: configuredScope, from: "kube-proxy" as const } : undefined);
   const mode = proxy?.mode ?? facts.kubernetes?.dataPlane ?? settings?.mode;
+  const containerAddresses = (facts.network?.interfaces ?? [])
+    .filter(({ zone }) => zone === "container")
+    .flatMap(({ addresses }) => addresses.map(({ address }) => address));
   return {
     ...(mode !== undefined && { mode }),
     ...(expected && { expected: expected.scope, expectedFrom: expected.from }),
     ...(configured && { configured }),
-    observed: proxy?.addresses.toSorted(compareAddresses) ?? [],
+    observed: proxy?.addresses.filter((address) => !containerAddresses.includes(address)).sort(compareAddresses) ?? [],
   };
 }

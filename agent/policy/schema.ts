@@ -10,6 +10,7 @@ import {
   flag,
   formatVersion,
   keyword,
+  kubernetesName,
   name,
   note,
   portRange,
@@ -83,8 +84,8 @@ const allowEntry = z
 
 const serviceException = z
   .strictObject({
-    namespace: name.describe("* and ? are wildcards."),
-    service: name.optional().describe("* and ? are wildcards. Default: every Service of the namespace."),
+    namespace: kubernetesName.describe("* and ? are wildcards."),
+    service: kubernetesName.optional().describe("* and ? are wildcards. Default: every Service of the namespace."),
     scope: scope.describe("Takes the place of nodePorts.scope for this Service."),
     ...grant,
   })

@@ -44,6 +44,12 @@ export function section<T>(keys: z.ZodType<T>): z.ZodType<T> {
 
 export const name = z.string().trim().min(1, "is empty");
 
+/** A name that Kubernetes would refuse can match nothing. */
+export const kubernetesName = parsed(
+  (text) => (/^[a-z0-9*?-]+$/i.test(text) ? text.toLowerCase() : undefined),
+  () => "is not a Kubernetes name: it may hold letters, digits, - and the wildcards * and ?",
+).meta({ pattern: "^[a-z0-9*?-]+$" });
+
 /** Free text. Blank is the same as left out. */
 export const note = z.preprocess(
   (value) => (typeof value === "string" ? value.trim() || undefined : (value ?? undefined)),
@@ -56,7 +62,7 @@ export const flag = parsed(
 ).meta({ type: "boolean" });
 
 export const processId = parsed(
-  (text) => (/^[1-9]\d{0,8}$/.test(text) ? Number(text) : undefined),
+  (text) => (/^[1-9]\d{0,8}(\.0)?$/.test(text) ? Number(text) : undefined),
   () => "is not a process id",
 ).meta({ type: "integer", minimum: 1 });
 

@@ -93,3 +93,9 @@ export function sensitiveService({ protocol, port, owner, insight }: ExposedPort
   ];
   return candidates.find((service) => service && (protocol === "tcp" || (protocol === "udp" && service.overUdp)));
 }
+
+/** Why a port that nothing allows is a finding, to end a sentence. */
+export function objectionTo(port: ExposedPort): string {
+  const service = sensitiveService(port);
+  return service ? `it looks like ${service.what}, which must never face a network` : "nothing in the policy allows it";
+}

@@ -4,7 +4,7 @@ import { approve } from "./fixes/approve.ts";
 import { closePort } from "./fixes/close.ts";
 import { steps } from "./paste.ts";
 import type { Rule } from "./rule.ts";
-import { sensitiveService } from "./sensitive.ts";
+import { objectionTo } from "./sensitive.ts";
 import { about, portAndOwner } from "./subject.ts";
 
 const KIND_WORDS: Readonly<Partial<Record<PortKind, string>>> = {
@@ -22,13 +22,11 @@ export const unexpectedPort: Rule = {
       const paths = isAnotherRules || port.standing.allowedBy.length > 0 ? [] : waysIn(port);
       if (paths.length === 0) return [];
       const addresses = addressesOf(paths);
-      const sensitive = sensitiveService(port);
-      const objection = sensitive ? `${sensitive.what} must never face a network` : "nothing in the policy allows it";
       return {
         ...about(port),
         addresses,
         certain: anyIsKnown(paths) && !port.insight.ownerUnknown && !port.standing.inDoubt,
-        message: `${KIND_WORDS[port.kind] ?? ""}${portAndOwner(port)} ${answersOn(paths)}; ${objection}.`,
+        message: `${KIND_WORDS[port.kind] ?? ""}${portAndOwner(port)} ${answersOn(paths)}; ${objectionTo(port)}.`,
         fix: steps(closePort(port, port.ephemeral ? [] : addresses, firewall), approve(port)),
       };
     }),

@@ -8,7 +8,7 @@ import { closePort } from "./fixes/close.ts";
 import { closeSocket } from "./fixes/firewall.ts";
 import { steps } from "./paste.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
-import { sensitiveService } from "./sensitive.ts";
+import { objectionTo } from "./sensitive.ts";
 import { about, portAndOwner } from "./subject.ts";
 
 const DEFAULT_SSL_PROXY_PORT = 442;
@@ -65,8 +65,7 @@ function objection(port: JudgedPort): string {
     const place = misbound.stock?.bind === "loopback" ? "loopback" : "the node's own address";
     return `${misbound.source} expects it on ${place}: ${misbound.reason}`;
   }
-  const sensitive = sensitiveService(port);
-  return sensitive ? `${sensitive.what} must never face a network` : "nothing in the policy allows it";
+  return objectionTo(port);
 }
 
 function isSslProxyPort(port: JudgedPort, facts: Facts): boolean {

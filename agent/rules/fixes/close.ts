@@ -8,9 +8,10 @@ import { closeForwards, closeSocket } from "./firewall.ts";
 /** How to stop a port from answering on `addresses`: at its owner first, else at the firewall. */
 export function closePort(port: JudgedPort, addresses: readonly string[], firewall: Firewall): string {
   if (addresses.length === 0) return atOwner(port);
+  const isRemoteLogin = port.port === 22 || /^(sshd|dropbear)/.test(port.owner.process ?? "");
   return steps(
     atOwner(port),
-    "Or close it at the firewall:",
+    `Or close it at the firewall${isRemoteLogin ? ", unless this is how you log in" : ""}:`,
     port.kind === "socket" ? closeSocket(port, addresses, firewall) : closeForwards([{ port, addresses }], firewall),
   );
 }

@@ -129,6 +129,7 @@ describe("loadPolicy", () => {
     ["- a", ":1: the policy: expected keys and values, found a list"],
     ["version: 1\nnodeports: {}", ':2: nodeports: unknown key. Did you mean "nodePorts"?'],
     ["version: 1\nprofiles: [kubadm]", 'Did you mean "kubeadm"?'],
+    ["version: 1\nnodePorts: { services: { namespace: a/b, scope: any } }", '"a/b" is not a Kubernetes name'],
     ["version: 1\nprofiles:", ":2: profiles: has no value"],
     ["version: 1\nrules:\n  wildcard: info", ':3: rules.wildcard: unknown key. Did you mean "wildcard-bind"?'],
     ["version: 1\nrules: { wildcard-bind: warn }", 'Did you mean "warning"?'],

@@ -104,7 +104,7 @@ describe("nodeport-out-of-scope", () => {
       findingsOn([web()], {
         policy: `nodePorts:\n  scope: loopback\n  services: [${services.map((fields) => `{ ${fields} }`)}]`,
       });
-    assert.deepEqual(await under("namespace: shop, service: w*, scope: any"), []);
+    assert.deepEqual(await under("namespace: Shop, service: w*, scope: any"), []);
     assert.deepEqual(await under("namespace: other, scope: any"), [`critical ${OUT}`]);
     assert.deepEqual(await under("namespace: shop, service: web, scope: private", "namespace: '*', scope: any"), [
       `critical ${OUT}`,
