@@ -1,17 +1,7 @@
 // Sorts the walk's endings and the node's sockets into the entries of the report.
 import type { Family } from "../../collectors/ip/address.ts";
 import type { Protocol } from "../../collectors/ip/protocol.ts";
-import {
-  contains,
-  equal,
-  intersect,
-  only,
-  type Range,
-  type Ranges,
-  rangesOf,
-  size,
-  soleMember,
-} from "../../collectors/ip/ranges.ts";
+import { contains, intersect, only, type Range, type Ranges, size, soleMember } from "../../collectors/ip/ranges.ts";
 import type { Owner, PortKind } from "../model.ts";
 import type { DockerNames } from "./attribute/containers.ts";
 import type { Daemon, Daemons } from "./daemons.ts";
@@ -32,11 +22,17 @@ export interface Entry {
   readonly declaredIn: Family[];
 }
 
+interface Item {
+  readonly ports: Ranges;
+  readonly ending?: Ending;
+  readonly declaredIn?: Family;
+}
+
 interface Group {
   readonly protocol: Protocol;
   readonly kind: PortKind;
   readonly owner: Owner;
-  readonly items: { ports: Ranges; ending?: Ending; declaredIn?: Family }[];
+  readonly items: Item[];
 }
 
 const MOST_NAMED_ADDRESSES = 256n;
@@ -63,23 +59,23 @@ function concernsNode(ending: Ending, topology: Topology): boolean {
   return !isForeign || foreignAddresses(ending, topology).length > 0;
 }
 
-/** Packets that are sent on to the node itself with their port unchanged arrive only where a socket is open. */
-function claimedPorts(ending: Ending, boundPorts: (protocol: Protocol) => Ranges): Ranges {
-  if (ending.fate !== "local" || ending.toPort !== undefined || soleMember(ending.port) !== undefined)
-    return ending.port;
-  return intersect(ending.port, boundPorts(ending.passing.protocol));
+/** Packets that are sent on to the node itself with their port unchanged meet another socket on each port, or none. */
+function claimedPorts({ fate, toPort, port, passing }: Ending, daemons: Daemons): Ranges[] {
+  if (fate !== "local" || toPort !== undefined || soleMember(port) !== undefined) return [port];
+  const bound = new Set(
+    daemons.all.filter(({ protocol }) => protocol === passing.protocol).map((daemon) => BigInt(daemon.port)),
+  );
+  return [...bound].filter((one) => contains(port, one)).map(only);
 }
 
 function groupsOf(survey: Survey, daemons: Daemons, docker: DockerNames): Group[] {
   const groups = new Map<string, Group>();
-  const add = (protocol: Protocol, kind: PortKind, owner: Owner, item: Group["items"][number]): void => {
+  const add = (protocol: Protocol, kind: PortKind, owner: Owner, item: Item): void => {
     const key = `${protocol} ${kind} ${owner.namespace} ${owner.service} ${owner.container}`;
     const group = groups.get(key);
     if (group === undefined) groups.set(key, { protocol, kind, owner, items: [item] });
     else group.items.push(item);
   };
-  const boundPorts = (protocol: Protocol): Ranges =>
-    rangesOf(daemons.all.flatMap((daemon) => (daemon.protocol === protocol ? only(BigInt(daemon.port)) : [])));
   for (const { family, protocol, port, owner } of survey.nodePorts)
     add(protocol, "nodeport", owner, { ports: only(BigInt(port)), declaredIn: family });
   for (const { arrival, protocol, endings } of survey.passings) {
@@ -87,29 +83,35 @@ function groupsOf(survey: Survey, daemons: Daemons, docker: DockerNames): Group[
       if (ending.claim === undefined || !concernsNode(ending, survey.topology)) continue;
       const { kind, owner } = ending.claim;
       const container = kind === "docker" ? docker.byAddress(arrival.family, ending.toAddress) : undefined;
-      add(protocol, kind, container ?? owner, { ports: claimedPorts(ending, boundPorts), ending });
+      for (const ports of claimedPorts(ending, daemons)) add(protocol, kind, container ?? owner, { ports, ending });
     }
   }
   return [...groups.values()];
 }
 
+/** A range is judged by its first port, so it is also cut wherever a branch that is in doubt begins or ends. */
+function doubtCuts(items: readonly Item[]): Item[] {
+  const inDoubt = items.flatMap(({ ports, ending }) =>
+    ending?.doubt === undefined || soleMember(ports) !== undefined ? [] : [ending.passing],
+  );
+  return [...new Set(inDoubt)].flatMap(({ endings }) =>
+    endings.filter(({ doubt }) => doubt !== undefined).map(({ port }) => ({ ports: port })),
+  );
+}
+
 function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
-  const [first] = items;
-  const isUniform =
-    first !== undefined && first.ports.length === 1 && items.every(({ ports }) => equal(ports, first.ports));
-  const segments = isUniform ? { bounds: first.ports, items: [items] } : segmentsOf(items, ({ ports }) => ports);
-  return segments.bounds.map((ports, index) => {
+  const onePort = soleMember(items[0]?.ports ?? []);
+  const isOnePort = onePort !== undefined && items.every(({ ports }) => soleMember(ports) === onePort);
+  const segments = isOnePort
+    ? { bounds: only(onePort), items: [items] }
+    : segmentsOf([...items, ...doubtCuts(items)], ({ ports }) => ports);
+  return segments.bounds.flatMap((ports, index) => {
     const inside = segments.items[index] ?? [];
     const endings = inside.map(({ ending }) => ending).filter((ending) => ending !== undefined);
-    return {
-      protocol,
-      ports,
-      kind,
-      owner,
-      endings,
-      daemons: [],
-      declaredIn: inside.map(({ declaredIn }) => declaredIn).filter((family) => family !== undefined),
-    };
+    const declaredIn = inside.map((item) => item.declaredIn).filter((family) => family !== undefined);
+    return endings.length + declaredIn.length === 0
+      ? []
+      : { protocol, ports, kind, owner, endings, daemons: [], declaredIn };
   });
 }
 

@@ -1,9 +1,9 @@
-import type { CollectorName } from "../../collectors/collector.ts";
 import type { Facts } from "../../collectors/facts.ts";
 import { familyOf } from "../../collectors/ip/address.ts";
 import { PROTOCOLS } from "../../collectors/ip/protocol.ts";
 import { PORT_KINDS } from "../model.ts";
 import { dockerNames } from "./attribute/containers.ts";
+import { blindnessOf } from "./blindness.ts";
 import { joinCluster } from "./cluster/join.ts";
 import { daemonsOf } from "./daemons.ts";
 import { type Entry, entriesOf } from "./entries.ts";
@@ -11,18 +11,6 @@ import type { ExposedNode, ExposedPort } from "./exposed.ts";
 import { portOf } from "./ports.ts";
 import { type Survey, surveyOf } from "./survey.ts";
 import { createJudge } from "./verdicts.ts";
-
-/** Why no packet's fate can be told, if that is so. */
-export function blindnessOf(facts: Facts, { failure, topology }: Survey): string | undefined {
-  const statusOf = (name: CollectorName): string | undefined =>
-    facts.collectors.find((collector) => collector.name === name)?.status;
-  if (facts.network === undefined) return "The node's addresses and routes were not read.";
-  if (facts.netfilter === undefined && statusOf("netfilter") !== "absent")
-    return "The firewall and forwarding rules were not read.";
-  if (statusOf("ipvs") === "failed" || (statusOf("ipvs") === "disabled" && topology.hasServiceDevice))
-    return "The IPVS table was not read.";
-  return failure && `It cannot be told, because ${failure}.`;
-}
 
 function isSameList<T>(a: readonly T[], b: readonly T[]): boolean {
   return a.length === b.length && a.every((item, index) => item === b[index]);

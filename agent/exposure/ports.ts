@@ -2,10 +2,10 @@
 import { compareAddresses, FAMILIES, type Family, formatAddress } from "../../collectors/ip/address.ts";
 import { contains, intersect, size } from "../../collectors/ip/ranges.ts";
 import type { Reach } from "../model.ts";
-import { exposureOf } from "./exposure.ts";
 import { covers, type Daemon, type Daemons, receivers } from "./daemons.ts";
 import { type Entry, foreignAddresses } from "./entries.ts";
 import type { ExposedPort, PortInsight } from "./exposed.ts";
+import { exposureOf } from "./exposure.ts";
 import type { Ending, Passing, Survey } from "./survey.ts";
 import { type NodeAddress, STAND_IN } from "./topology.ts";
 import { type Judge, sourcesOf, type Target } from "./verdicts.ts";

@@ -1,0 +1,106 @@
+// What happens to the packets for one address and port, as steps that a person can follow.
+import { formatAddress, parseAddress } from "../../collectors/ip/address.ts";
+import type { Protocol } from "../../collectors/ip/protocol.ts";
+import { isSubset, type Ranges, subtract, union } from "../../collectors/ip/ranges.ts";
+import type { Chain } from "../../collectors/netfilter/model.ts";
+import { type Daemons, receivers } from "../exposure/daemons.ts";
+import { describeSources } from "../exposure/sources.ts";
+import type { Survey } from "../exposure/survey.ts";
+import type { Arrival } from "../exposure/topology.ts";
+import type { Path, Trace } from "../exposure/walk/flow.ts";
+import type { Outcome } from "../exposure/walk/journey.ts";
+import type { Reach } from "../model.ts";
+import { ownerName } from "../output/describe.ts";
+
+export type Step =
+  | { readonly kind: "rule"; readonly place: string; readonly text: string }
+  | { readonly kind: "remark"; readonly text: string };
+
+export interface Story {
+  /** Left out when it is the story of every source. */
+  readonly from?: Pick<Reach, "sources" | "except">;
+  readonly steps: readonly Step[];
+  readonly ending: string;
+  readonly isDelivered: boolean;
+}
+
+function placeOf({ table, name }: Chain): string {
+  if (table.dialect === "nftables") return `nft list chain ${table.family} ${table.name} ${name}`;
+  return `${table.family === "ip6" ? "ip6tables" : "iptables"}${table.dialect === "iptables-legacy" ? "-legacy" : ""} -t ${table.name}`;
+}
+
+function stepOf({ chain, rule, element }: Path): Step {
+  const policy = chain.table.dialect === "nftables" ? "policy drop" : `-P ${chain.name} DROP`;
+  const text =
+    rule === undefined ? policy : element === undefined ? rule.text : `${rule.text}  # finds ${element.text()}`;
+  return { kind: "rule", place: placeOf(chain), text };
+}
+
+/** A rule that only sets a mark is shown without the jumps that led to it. */
+function stepsOf(trace: Trace | undefined): Step[] {
+  if (trace === undefined) return [];
+  const { cause, earlier } = trace;
+  if (typeof cause === "string") return [...stepsOf(earlier), { kind: "remark", text: cause }];
+  const onlyMarks = cause.rule?.clauses.every(({ action }) => action.kind === "set") ?? false;
+  const jumps: Step[] = [];
+  for (let path = onlyMarks ? undefined : cause.caller; path !== undefined; path = path.caller)
+    jumps.unshift(stepOf(path));
+  return [...stepsOf(earlier), ...jumps, stepOf(cause)];
+}
+
+interface Question {
+  readonly protocol: Protocol;
+  readonly port: number;
+  readonly address: bigint;
+  readonly arrival: Arrival;
+}
+
+function endingOf(
+  { flow, fate, cause }: Outcome,
+  { protocol, port, address, arrival }: Question,
+  daemons: Daemons,
+): Pick<Story, "ending" | "isDelivered"> {
+  const { toAddress, toPort, doubt, translatedBy } = flow.state;
+  const { family, device } = arrival;
+  const host = formatAddress({ family, value: toAddress ?? address });
+  const target = `${family === 6 ? `[${host}]` : host}:${toPort ?? port}`;
+  const end = (isDelivered: boolean, ending: string): Pick<Story, "ending" | "isDelivered"> => ({
+    isDelivered,
+    ending: doubt === undefined ? ending : `${ending}, depending on ${doubt}`,
+  });
+  if (fate === "forwarded") return end(true, `forwarded to ${target} through ${cause}`);
+  if (fate === "diverted") return end(true, "sent somewhere else");
+  if (fate === "refused") return end(false, "refused");
+  const owners = receivers(daemons.on(protocol, Number(toPort ?? port)), family, toAddress ?? address, device).map(
+    ({ owner }) => ownerName(owner),
+  );
+  const where = translatedBy === undefined ? "" : ` on ${target}`;
+  return owners.length === 0
+    ? end(false, `refused, as no socket takes it${where}`)
+    : end(true, `delivered to ${owners.join(" or ")}${where}`);
+}
+
+/** Those that are delivered come first. Several may hold for one source, where a rule chooses at random. */
+export function storiesOf(survey: Survey, daemons: Daemons, protocol: Protocol, port: number, reach: Reach): Story[] {
+  const address = parseAddress(reach.address);
+  const arrival = survey.topology.arrivals.find(
+    ({ family, device }) => family === address?.family && device === reach.interface,
+  );
+  if (address === undefined || arrival === undefined) return [];
+  const told = new Map<string, { story: Story; sources: Ranges }>();
+  for (const outcome of survey.retrace(arrival, protocol, address.value, port)) {
+    const story = {
+      steps: stepsOf(outcome.flow.state.trace),
+      ...endingOf(outcome, { protocol, port, address: address.value, arrival }, daemons),
+    };
+    const key = JSON.stringify(story);
+    told.set(key, { story, sources: union(told.get(key)?.sources ?? [], outcome.flow.source) });
+  }
+  return [...told.values()]
+    .map(({ story, sources }) =>
+      isSubset(arrival.plausibleSources, sources)
+        ? story
+        : { ...story, from: describeSources(arrival.family, sources, subtract(arrival.plausibleSources, sources)) },
+    )
+    .sort((a, b) => Number(b.isDelivered) - Number(a.isDelivered));
+}

@@ -1,0 +1,16 @@
+// Runs on the node, and prints its ports for each line of input. It stays up, so a stale cache shows as a wrong verdict.
+import { createInterface } from "node:readline";
+import { expose } from "../../../agent/exposure/expose.ts";
+import { createNodeReader } from "../../../collectors/collect.ts";
+
+const reader = createNodeReader({
+  paths: { procfs: "/proc", sysfs: "/sys", rootfs: "/" },
+  disabled: ["kubernetes"],
+  netlink: true,
+  continuous: true,
+});
+for await (const _ of createInterface({ input: process.stdin })) {
+  const { facts } = await reader.collect();
+  console.log(JSON.stringify({ collectors: facts.collectors, ports: expose(facts).ports }));
+}
+reader.close();

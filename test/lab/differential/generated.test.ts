@@ -1,0 +1,42 @@
+// For a longer run: DIFFERENTIAL_RUNS=1000 DIFFERENTIAL_SEED=7 test/lab/run.sh test/lab/differential/generated.test.ts
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { ruleScripts } from "./generate.ts";
+import { createRig } from "./rig.ts";
+
+const RUNS = Number(process.env.DIFFERENTIAL_RUNS ?? 60);
+const SEED = Number(process.env.DIFFERENTIAL_SEED ?? 1);
+
+/** The generator writes one match that portscope does not know, and chains whose order no listing shows. */
+const FAIR_REASONS = /length|the order of \w+ chains/;
+
+describe("generated rule sets", () => {
+  it("get the verdicts that real packets find", async function () {
+    this.timeout(RUNS * 10_000 + 600_000);
+    const rig = await createRig();
+    const total = { loaded: 0, refused: 0, probes: 0, answered: 0, unknown: 0 };
+    const agrees = fc.asyncProperty(ruleScripts, async (script) => {
+      const result = await rig.compare(script);
+      total[result.refusal ? "refused" : "loaded"]++;
+      if (result.refusal && process.env.SHOW) console.log(result.refusal);
+      fc.pre(!result.refusal);
+      for (const key of ["probes", "answered", "unknown"]) total[key] += result[key];
+      const reasons = result.ports
+        .flatMap(({ reach, indirect }) => [...reach, ...indirect])
+        .flatMap(({ reason }) => reason ?? []);
+      const faults = [...result.wrong, ...new Set(reasons.filter((reason) => !FAIR_REASONS.test(reason)))];
+      assert.ok(faults.length === 0, `${script}\n${faults.join("\n")}`);
+    });
+    try {
+      await fc.assert(agrees, { numRuns: RUNS, seed: SEED, includeErrorInReport: true });
+    } finally {
+      await rig.close();
+    }
+    console.log(`      ${JSON.stringify(total)}`);
+    assert.ok(total.refused < total.loaded / 4, "the kernel refuses too many of the generated rule sets");
+    assert.ok(
+      total.answered > total.probes / 10 && total.unknown < total.probes / 20,
+      "too few verdicts were put to the test",
+    );
+  });
+});
