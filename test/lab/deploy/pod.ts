@@ -1,0 +1,86 @@
+import { chmodSync, existsSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { PORTSCOPE } from "../../support/processes.ts";
+import { scratch } from "../../support/scratch.ts";
+import { NODE_NAME } from "../support/cluster.ts";
+import { LINKS } from "../support/testbed.ts";
+
+const DOWNWARD_API = { "spec.nodeName": NODE_NAME, "status.hostIP": LINKS.peer.node[0] };
+const INSTALLATION = dirname(dirname(PORTSCOPE));
+
+async function filesOf(cluster, { namespace, serviceAccountName }, source) {
+  if (source.emptyDir) return {};
+  if (source.serviceAccountToken) {
+    return { [source.serviceAccountToken.path]: await cluster.token(namespace, serviceAccountName) };
+  }
+  if (source.projected) {
+    const parts = source.projected.sources.map((part) => filesOf(cluster, { namespace, serviceAccountName }, part));
+    return Object.assign({}, ...(await Promise.all(parts)));
+  }
+  const { name, items } = source.configMap ?? source.secret;
+  const { data } = await cluster.get(source.secret ? "secret" : "configmap", name, "-n", namespace);
+  const read = (key) => (source.secret ? Buffer.from(data[key], "base64") : data[key]);
+  const chosen = items ?? Object.keys(data).map((key) => ({ key, path: key }));
+  return Object.fromEntries(chosen.map(({ key, path }) => [path, read(key)]));
+}
+
+/** Gives the container a /run and an /etc of its own, the command where any user can run it, and its volumes. */
+function mountScript(container, folders) {
+  const bind = (from, to) => `mkdir -p ${to}; mount --bind '${from}' ${to}`;
+  const modules = join(INSTALLATION, "node_modules");
+  return [
+    "mount -t tmpfs run /run; mkdir /run/etc /run/work /run/bin",
+    "mount -t overlay etc -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work /etc",
+    `touch /run/bin/node; mount --bind '${process.execPath}' /run/bin/node`,
+    ...["bin", "dist"].map((name) => bind(join(INSTALLATION, name), `/run/image/${name}`)),
+    ...(existsSync(modules) ? [bind(realpathSync(modules), "/run/image/node_modules")] : []),
+    `cp '${join(INSTALLATION, "package.json")}' /run/image`,
+    ...container.volumeMounts.map(
+      ({ name, mountPath, readOnly }) =>
+        `${bind(folders[name], mountPath)}; mount -o remount,bind,${readOnly ? "ro" : "rw"} ${mountPath}`,
+    ),
+    "mount -o remount,bind,ro /; cd /",
+    'exec "$@"',
+  ].join("\n");
+}
+
+function commandOf(container, pod, folders) {
+  const env = Object.fromEntries(
+    container.env.map(({ name, value, valueFrom }) => [name, value ?? DOWNWARD_API[valueFrom.fieldRef.fieldPath]]),
+  );
+  const { runAsUser, capabilities } = container.securityContext;
+  const bounds = ["-all", ...(capabilities.add ?? []).map((name) => `+${name.toLowerCase()}`)].join(",");
+  return [
+    ...["unshare", "--mount", "bash", "-euc", mountScript(container, folders), "container"],
+    ...["setpriv", `--reuid=${runAsUser}`, `--regid=${pod.securityContext.runAsGroup}`, "--clear-groups"],
+    ...[`--bounding-set=${bounds}`, "--inh-caps=-all", "--no-new-privs"],
+    ...["env", "-i", "PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
+    ...["KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=6443"],
+    ...Object.entries(env).map(([name, value]) => `${name}=${value}`),
+    "/run/image/bin/portscope",
+    ...container.args.map((arg) => arg.replace(/\$\((\w+)\)/g, (_, name) => env[name])),
+  ];
+}
+
+/**
+ * Runs the applied DaemonSet's containers on the node, with the arguments, volumes, users and capabilities that it
+ * gives them. Seccomp, SELinux, AppArmor and the image itself take a real kubelet: see test/vm.
+ */
+export async function runPod(cluster) {
+  const { metadata, spec } = await cluster.get("daemonset/portscope", "-n", "portscope");
+  const pod = { ...spec.template.spec, namespace: metadata.namespace };
+  const folders = {};
+  for (const volume of pod.volumes) {
+    folders[volume.name] = scratch(await filesOf(cluster, pod, volume));
+    chmodSync(folders[volume.name], volume.emptyDir ? 0o777 : 0o755);
+  }
+  const containers = Object.fromEntries(
+    pod.containers.map((container) => [container.name, cluster.node.start(commandOf(container, pod, folders))]),
+  );
+  return {
+    ...containers,
+    spec: pod,
+    reportFile: join(folders.report, "report.json"),
+    stop: () => Promise.all(Object.values(containers).map((container) => container.stop())),
+  };
+}
