@@ -42,7 +42,7 @@ export interface ApiTimeouts {
   readonly silenceMs: number;
 }
 
-export const API_TIMEOUTS: ApiTimeouts = { replyMs: 15_000, silenceMs: 150_000 };
+const API_TIMEOUTS: ApiTimeouts = { replyMs: 15_000, silenceMs: 150_000 };
 
 export class ApiError extends Error {
   readonly status: number;
@@ -64,7 +64,7 @@ function parseObject<T>(text: string): Partial<T> {
 }
 
 /** Seconds, or an HTTP date. */
-export function retryAfterMs(header: string | undefined): number {
+function retryAfterMs(header: string | undefined): number {
   const milliseconds = /^\d+$/.test(header ?? "") ? Number(header) * 1000 : Date.parse(header ?? "") - Date.now();
   return milliseconds > 0 ? milliseconds : 0;
 }

@@ -50,6 +50,7 @@ export function createKubernetesCollector(options: CollectOptions): Collector<Ku
   const readHostProxy = createHostProxyReader(options.paths.procfs);
   let cluster: Cluster | undefined;
   let last: KubernetesFacts | undefined;
+  let previous: KubernetesFacts | undefined;
   let closed = false;
 
   return {
@@ -65,8 +66,9 @@ export function createKubernetesCollector(options: CollectOptions): Collector<Ku
         kubeProxy: chooseSettings(view?.facts.kubeProxy, host.settings),
         dataPlane: detectDataPlane(options.paths, host.standalone),
       };
-      // Cheap: an unchanged list is the very same array.
-      if (!isDeepStrictEqual(facts, last)) last = facts;
+      // Cheap: an unchanged list is the very same array as in the previous scan.
+      if (!isDeepStrictEqual(facts, previous)) last = facts;
+      previous = facts;
       const isEmpty = Object.values(facts).every((part) => part === undefined);
       return { ...statusOf(facts, view, host.problem), facts: isEmpty ? undefined : last };
     },

@@ -4,7 +4,8 @@ import type { IngressNginx, Pod } from "./facts.ts";
 import { isTrue, lastValue, parseFlags, splitWords } from "./flags.ts";
 import { addressesOf, protocolOf } from "./objects.ts";
 
-const CONTROLLER_PROGRAM = /(^|\/)nginx-ingress-controller$/;
+/** As a path: other programs take the same name as an argument, since Services and namespaces often bear it. */
+const CONTROLLER_PROGRAM = /^\/(.*\/)?nginx-ingress-controller$/;
 const DEFAULT_SSL_PROXY_PORT = 442;
 
 function withoutSuffix(name: string, suffix: string | undefined): string {

@@ -17,12 +17,13 @@ export interface HostProxy {
 
 const NO_PROXY: HostProxy = { standalone: false };
 
-function runs(holder: Holder, program: RegExp): boolean {
-  return program.test(holder.process ?? "") || program.test(basename(holder.exe ?? ""));
-}
+const KUBE_PROXY = /^kube-proxy$/;
+const K3S = /^k3s(-server|-agent)?$/;
 
-const isKubeProxy = (holder: Holder): boolean => runs(holder, /^kube-proxy$/);
-const isK3s = (holder: Holder): boolean => runs(holder, /^k3s(-server|-agent)?$/);
+/** k3s writes its subcommand into its first argument. */
+function runs(program: RegExp, ...paths: readonly (string | undefined)[]): boolean {
+  return paths.some((path) => program.test(basename(path?.split(" ")[0] ?? "")));
+}
 
 /** Only root's: anyone can name a process kube-proxy, and its flags would set the scope that we expect. */
 function argumentsOf(folder: string): string[] | undefined {
@@ -46,7 +47,7 @@ async function settingsOfProcess(folder: string, provenance: Provenance, flags: 
 }
 
 async function readSettings(folder: string, holder: Holder, args: string[]): Promise<KubeProxySettings | undefined> {
-  if (isKubeProxy(holder)) {
+  if (runs(KUBE_PROXY, holder.exe, args[0])) {
     return settingsOfProcess(folder, { origin: "flags", source: "kube-proxy's flags" }, parseFlags(args));
   }
   const k3s = await readK3sSettings(`${folder}/root`, args, holder.unit);
@@ -60,14 +61,17 @@ export function createHostProxyReader(procfs: string): (owners: OwnerFacts | und
   return async (owners) => {
     if (owners !== searched) {
       const holders = Object.values(owners?.holders ?? {});
-      candidates = [...holders.filter(isKubeProxy), ...holders.filter(isK3s)];
+      candidates = [KUBE_PROXY, K3S].flatMap((program) =>
+        holders.filter(({ process, exe }) => runs(program, process, exe)),
+      );
       searched = owners;
     }
     for (const holder of candidates) {
       const folder = `${procfs}/${holder.pid}`;
       const args = argumentsOf(folder);
       if (args === undefined) continue;
-      const standalone = isKubeProxy(holder);
+      const standalone = runs(KUBE_PROXY, holder.exe, args[0]);
+      if (!standalone && !runs(K3S, holder.exe, args[0])) continue;
       try {
         return { standalone, settings: await readSettings(folder, holder, args) };
       } catch (error) {

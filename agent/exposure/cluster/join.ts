@@ -1,7 +1,10 @@
 import type { Facts } from "../../../collectors/facts.ts";
+import { DATA_PLANE_NAMES } from "../../../collectors/kubernetes/data-plane.ts";
+import { blindnessOf } from "../blindness.ts";
 import type { ExposedPort } from "../exposed.ts";
+import { surveyOf } from "../survey.ts";
 import { isServiceProxy } from "./directory.ts";
-import { blindness, inferPorts } from "./inferred.ts";
+import { inferPorts } from "./inferred.ts";
 import { nameOwners } from "./owners.ts";
 
 function identityOf({ kind, protocol, port, owner }: ExposedPort): string {
@@ -12,14 +15,19 @@ function identityOf({ kind, protocol, port, owner }: ExposedPort): string {
 export function joinCluster(ports: readonly ExposedPort[], facts: Facts): readonly ExposedPort[] {
   if (facts.kubernetes === undefined) return ports;
   const named = nameOwners(ports, facts.kubernetes);
-  const reason = blindness(facts);
+  const { dataPlane } = facts.kubernetes;
+  const survey = surveyOf(facts);
+  const reason = dataPlane
+    ? `${DATA_PLANE_NAMES[dataPlane]} forwards where no rule shows it.`
+    : blindnessOf(facts, survey);
   if (reason === undefined) return named;
 
   // Another data plane sees a Service's packets first, so whatever rules kube-proxy left behind decide nothing.
-  const isOutranked = (port: ExposedPort): boolean =>
-    facts.kubernetes?.dataPlane !== undefined && port.kind !== "hostport";
+  const isOutranked = (port: ExposedPort): boolean => dataPlane !== undefined && port.kind !== "hostport";
   const observed = new Set(named.filter((port) => !isOutranked(port)).map(identityOf));
-  const inferred = inferPorts(facts, reason).filter((port) => !observed.has(identityOf(port)));
+  const inferred = inferPorts(facts.kubernetes, survey.topology, reason).filter(
+    (port) => !observed.has(identityOf(port)),
+  );
   const replaced = new Set(inferred.map(identityOf));
   const nodePorts = inferred.filter(({ kind }) => kind === "nodeport");
   const numbers = new Set(nodePorts.map(({ protocol, port }) => `${protocol}/${port}`));

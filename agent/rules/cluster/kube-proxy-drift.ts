@@ -5,7 +5,7 @@ import type { KubeProxySettings } from "../../../collectors/kubernetes/facts.ts"
 import type { NetworkFacts } from "../../../collectors/network/facts.ts";
 import type { ObservedProxy } from "../../exposure/exposed.ts";
 import { listed } from "../../output/text.ts";
-import { answering } from "../answers.ts";
+import { answeringExternally } from "../answers.ts";
 import { restartKubeProxy } from "../fixes/kube-proxy.ts";
 import { plain, steps } from "../paste.ts";
 import type { Rule } from "../rule.ts";
@@ -93,13 +93,14 @@ export const kubeProxyDrift: Rule = {
   check({ facts, proxy, ports }) {
     const { kubeProxy: settings, node, dataPlane, staleSince } = facts.kubernetes ?? {};
     if (settings === undefined || proxy === undefined || facts.network === undefined || dataPlane) return [];
-    const intended = intendedScope(settings, proxy.mode, node);
+    // A running process's flags cannot have been edited.
+    const intended = settings.origin === "flags" ? undefined : intendedScope(settings, proxy.mode, node);
     const difference = intended && differenceOf(proxy, intended, facts.network);
     const cause = mistakeIn(settings) ?? (difference && driftCause(settings, proxy, difference));
     if (cause === undefined) return [];
     const { extra = [], missing = [] } = difference ?? {};
     const concerns = ports.filter(
-      (port) => port.kind === "nodeport" && answering(port).some(({ address }) => extra.includes(address)),
+      (port) => port.kind === "nodeport" && answeringExternally(port).some(({ address }) => extra.includes(address)),
     );
     return [
       {

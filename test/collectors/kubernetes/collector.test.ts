@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
+import fc from "fast-check";
 import { InputError } from "../../../collectors/errors.ts";
 import { createKubernetesCollector } from "../../../collectors/kubernetes/collector.ts";
+import { loadCredentials } from "../../../collectors/kubernetes/credentials.ts";
 import { scratch } from "../../support/scratch.ts";
 
 const MAPS = "sys/fs/bpf/tc/globals";
@@ -42,6 +44,10 @@ describe("the kubernetes collector without credentials", () => {
   it("does not let another user's process set the expected scope", async () => {
     const { facts } = await host(processFiles(["kube-proxy", "--nodeport-addresses=0.0.0.0/0"], 1000)).read();
     assert.equal(facts, undefined);
+  });
+
+  it("does not take a process for kube-proxy by its name alone", async () => {
+    assert.equal((await host(processFiles(["python3", "--nodeport-addresses=0.0.0.0/0"])).read()).facts, undefined);
   });
 
   it("prefers the config file to the flags, and gives the same facts until the file changes", async () => {
@@ -147,4 +153,23 @@ describe("a named kubeconfig", () => {
       });
     });
   }
+
+  it("is loaded, or is bad input, whatever it holds", async () => {
+    const path = `${scratch()}/config`;
+    const entry = (...keys) => fc.dictionary(fc.constantFrom(...keys), fc.jsonValue());
+    const entries = fc.tuple(
+      entry("server", "proxy-url", "certificate-authority-data"),
+      entry("token", "username", "as"),
+    );
+    const text = fc.oneof(
+      fc.string(),
+      fc.json(),
+      entries.map(([cluster, user]) => kubeconfig(cluster, user)),
+    );
+    const property = fc.asyncProperty(text, async (value) => {
+      writeFileSync(path, value);
+      await loadCredentials(path, undefined).catch((error) => assert.ok(error instanceof InputError, error));
+    });
+    await fc.assert(property, { seed: 1, numRuns: 150 });
+  });
 });

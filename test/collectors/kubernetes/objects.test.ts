@@ -139,6 +139,11 @@ describe("pods", () => {
     assert.doesNotMatch(JSON.stringify(found), /hunter2/);
   });
 
+  it("takes no other program for a controller, whatever its arguments", () => {
+    const args = ["--service=edge/nginx-ingress-controller", "nginx-ingress-controller", "x".repeat(1_500_000)];
+    assert.equal(pod({ name: "dns" }, { containers: [{ args }] }).ingressNginx, undefined);
+  });
+
   it("sees a controller behind a shell, and a flag that is set to false", () => {
     const command = ["sh", "-c", "exec /nginx-ingress-controller --enable-ssl-passthrough=false"];
     assert.equal(pod({ name: "controller" }, { containers: [{ command }] }).ingressNginx.sslPassthrough, false);
