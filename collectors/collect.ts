@@ -104,10 +104,11 @@ async function openHost(options: CollectOptions, view: View): Promise<Host> {
         sockets = socketCollector.dropClosed(inodes);
         return sockets?.listeners ?? [];
       };
-      const owners = await run("owners", () =>
-        ownerCollector.read({ listeners: sockets?.listeners ?? [], dropClosed }),
-      );
-      return { sockets, owners, network: await run("network", () => networkCollector.read()) };
+      const network = await run("network", () => networkCollector.read());
+      const tunnelPorts = new Set(network?.interfaces.flatMap(({ up, tunnelPort }) => (up && tunnelPort) || []));
+      const listeners = sockets?.listeners ?? [];
+      const owners = await run("owners", () => ownerCollector.read({ listeners, tunnelPorts, dropClosed }));
+      return { sockets, owners, network };
     },
     close(): void {
       socketCollector.close?.();

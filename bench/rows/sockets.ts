@@ -9,7 +9,7 @@ import { AUDIT, checkAudit, cpuTime, interleave } from "../measure.ts";
 const SS = ["ss", "-H", "-lntup"];
 const SLOWER_PEERS = {
   netstat: ["netstat", "-lntup"],
-  lsof: ["lsof", "-nP", "-iTCP", "-sTCP:LISTEN", "-iUDP"],
+  lsof: ["lsof", "-nP", "-iTCP", "-sTCP:LISTEN"],
   systeminformation: ["node", "-e", 'require("systeminformation").networkConnections()'],
 };
 

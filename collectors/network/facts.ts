@@ -11,6 +11,8 @@ const interfaceSchema = z.object({
   kind: z.string().optional(),
   /** The bridge, bond or VRF that it is a member of. */
   master: z.string().optional(),
+  /** The UDP port on which a VXLAN or Geneve device listens in this namespace. */
+  tunnelPort: portSchema.optional(),
   addresses: z.array(z.object({ address: addressSchema, prefixLength: z.int().min(0).max(128) })),
   /** The settings in effect, with `conf/all` already folded in as the kernel does it. */
   forwardsIpv4: z.boolean(),

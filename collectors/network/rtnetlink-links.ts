@@ -7,7 +7,22 @@ import type { Conf } from "./sysctls.ts";
 export const IFINFOMSG_SIZE = 16;
 export const IFADDRMSG_SIZE = 8;
 
-const IFLA = { IFNAME: 3, MASTER: 10, LINKINFO: 18, AF_SPEC: 26, INFO_KIND: 1, INET_CONF: 1, INET6_CONF: 2 } as const;
+const IFLA = {
+  IFNAME: 3,
+  MASTER: 10,
+  LINKINFO: 18,
+  AF_SPEC: 26,
+  LINK_NETNSID: 37,
+  INFO_KIND: 1,
+  INFO_DATA: 2,
+  INET_CONF: 1,
+  INET6_CONF: 2,
+} as const;
+/** IFLA_VXLAN_PORT and IFLA_GENEVE_PORT */
+const PORT_ATTRIBUTES: ReadonlyMap<string | undefined, number> = new Map([
+  ["vxlan", 15],
+  ["geneve", 5],
+]);
 const IFA = { ADDRESS: 1, LOCAL: 2 } as const;
 const IFA_F_DADFAILED = 0x08;
 
@@ -20,6 +35,7 @@ export interface LinkMessage {
   readonly name: string;
   readonly flags: number;
   readonly kind: string | undefined;
+  readonly tunnelPort: number | undefined;
   readonly masterIndex: number | undefined;
   readonly conf: Conf;
 }
@@ -35,6 +51,9 @@ export function parseLink(message: Buffer): LinkMessage | undefined {
   const attributes = parseAttributes(message, IFINFOMSG_SIZE);
   const name = textAttribute(attributes, IFLA.IFNAME);
   if (name === undefined) return undefined;
+  const info = nestedAttributes(attributes, IFLA.LINKINFO);
+  const kind = textAttribute(info, IFLA.INFO_KIND);
+  const port = nestedAttributes(info, IFLA.INFO_DATA).get(PORT_ATTRIBUTES.get(kind) ?? -1);
   const families = nestedAttributes(attributes, IFLA.AF_SPEC);
   const ipv4 = nestedAttributes(families, ADDRESS_FAMILIES[4]).get(IFLA.INET_CONF);
   const ipv6 = nestedAttributes(families, ADDRESS_FAMILIES[6]).get(IFLA.INET6_CONF);
@@ -42,7 +61,9 @@ export function parseLink(message: Buffer): LinkMessage | undefined {
     index: readU32(message, 4),
     name,
     flags: readU32(message, 8),
-    kind: textAttribute(nestedAttributes(attributes, IFLA.LINKINFO), IFLA.INFO_KIND),
+    kind,
+    // A device that was moved here keeps its socket where it was made.
+    tunnelPort: port?.length === 2 && !attributes.has(IFLA.LINK_NETNSID) ? port.readUInt16BE() : undefined,
     masterIndex: numberAttribute(attributes, IFLA.MASTER),
     conf: {
       forwarding: setting(ipv4, IPV4_CONF.forwarding),

@@ -26,12 +26,21 @@ export function dumpTopology(netlink: NetlinkSocket, procfs: string): Topology {
   const names = new Map(messages.map(({ index, name }) => [index, name]));
   const all = readConf(procfs, "all");
   const links = new Map<number, Link>();
-  for (const { index, name, flags, kind, masterIndex, conf } of messages) {
+  for (const { index, name, flags, kind, tunnelPort, masterIndex, conf } of messages) {
     const state = { up: (flags & IFF_UP) !== 0, loopback: (flags & IFF_LOOPBACK) !== 0 };
     const master = names.get(masterIndex ?? 0);
     links.set(
       index,
-      withoutUndefined({ name, index, ...state, kind, master, addresses: [], ...settingsInEffect(conf, all) }),
+      withoutUndefined({
+        name,
+        index,
+        ...state,
+        kind,
+        master,
+        tunnelPort,
+        addresses: [],
+        ...settingsInEffect(conf, all),
+      }),
     );
   }
   for (const { index, address, prefixLength } of dump(

@@ -17,12 +17,22 @@ export interface Search {
   readonly found: ReadonlyMap<number, readonly Descriptor[]>;
   /** Processes whose files we may not read. */
   readonly unreadable: readonly number[];
-  /** Looks into those that it has not looked into yet, and tells whether there were any. */
-  look(pids: Iterable<number>): Promise<boolean>;
+  /** Looks into those that are new to it, and tells whether there were any. Of many files, it reads the first and last. */
+  skim(pids: Iterable<number>): Promise<boolean>;
+  /** Reads the files that `skim` left out. */
+  finish(pids: Iterable<number>): Promise<void>;
 }
+
+/** A server opens its listeners before its connections, or on a reload after them. */
+const SKIMMED_AT_EACH_END = 32;
 
 /** The agent serves requests on this thread, so a long search pauses after so many links. */
 const LINKS_BETWEEN_PAUSES = 2000;
+
+interface OpenFiles {
+  readonly folder: string;
+  readonly fds: readonly string[];
+}
 
 export function listProcesses(procfs: string): number[] {
   return readdirSync(procfs).map(Number).filter(Number.isInteger);
@@ -41,7 +51,7 @@ export function startSearch(procfs: string, inodes: Iterable<number>): Search {
   const wanted = new Map([...inodes].map((inode) => [`socket:[${inode}]`, inode]));
   const found = new Map<number, Descriptor[]>();
   const unreadable: number[] = [];
-  const visited = new Set<number>();
+  const leftOut = new Map<number, OpenFiles | undefined>();
   let links = 0;
 
   function note(pid: number, folder: string, fd: string): void {
@@ -53,30 +63,48 @@ export function startSearch(procfs: string, inodes: Iterable<number>): Search {
     found.set(inode, holders);
   }
 
-  async function look(pids: Iterable<number>): Promise<boolean> {
-    const before = visited.size;
-    for (const pid of pids) {
-      if (visited.has(pid)) continue;
-      visited.add(pid);
-      try {
-        const { folder, fds } = listDescriptors(`${procfs}/${pid}`);
-        for (const fd of fds) {
-          note(pid, folder, fd);
-          if (++links % LINKS_BETWEEN_PAUSES === 0) await yieldToEvents();
-        }
-      } catch (error) {
-        // The kernel also answers EACCES for a process that exits at that moment.
-        if (!isGone(error) && existsSync(`${procfs}/${pid}`)) unreadable.push(pid);
+  async function readLinks(pid: number, choose: () => OpenFiles): Promise<void> {
+    try {
+      const { folder, fds } = choose();
+      for (const fd of fds) {
+        note(pid, folder, fd);
+        if (++links % LINKS_BETWEEN_PAUSES === 0) await yieldToEvents();
       }
+    } catch (error) {
+      leftOut.set(pid, undefined);
+      // The kernel also answers EACCES for a process that exits at that moment.
+      if (!isGone(error) && existsSync(`${procfs}/${pid}`)) unreadable.push(pid);
     }
-    return visited.size > before;
   }
 
-  return { found, unreadable, look };
+  function chooseEnds(pid: number): OpenFiles {
+    const { folder, fds } = listOpenFiles(`${procfs}/${pid}`);
+    const middle = fds.splice(SKIMMED_AT_EACH_END, fds.length - 2 * SKIMMED_AT_EACH_END);
+    leftOut.set(pid, middle.length > 0 ? { folder, fds: middle } : undefined);
+    return { folder, fds };
+  }
+
+  async function skim(pids: Iterable<number>): Promise<boolean> {
+    const before = leftOut.size;
+    for (const pid of pids) if (!leftOut.has(pid)) await readLinks(pid, () => chooseEnds(pid));
+    return leftOut.size > before;
+  }
+
+  async function finish(pids: Iterable<number>): Promise<void> {
+    for (const pid of pids) {
+      const files = leftOut.get(pid);
+      if (files === undefined) continue;
+      leftOut.set(pid, undefined);
+      await readLinks(pid, () => files);
+    }
+  }
+
+  return { found, unreadable, skim, finish };
 }
 
-function listDescriptors(processFolder: string): { readonly folder: string; readonly fds: readonly string[] } {
-  const fds = readdirSync(`${processFolder}/fd`);
+function listOpenFiles(processFolder: string): { readonly folder: string; readonly fds: string[] } {
+  // Node sorts the names as text.
+  const fds = readdirSync(`${processFolder}/fd`).sort((a, b) => a.length - b.length);
   // When the main thread has exited, only the other threads still show the process's files.
   for (const thread of fds.length === 0 ? tryList(`${processFolder}/task`).slice(1) : []) {
     const folder = `${processFolder}/task/${thread}/fd`;

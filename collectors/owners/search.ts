@@ -1,3 +1,4 @@
+import { isWildcard } from "../ip/well-known.ts";
 import type { View } from "../node/view.ts";
 import type { Listener } from "../sockets/facts.ts";
 import { type CgroupFinder, membersOf } from "./cgroup-tree.ts";
@@ -18,25 +19,57 @@ export function cgroupIdsOf(listeners: readonly Listener[]): Set<number> {
   return new Set(listeners.flatMap(({ cgroupId }) => cgroupId ?? []));
 }
 
-/** Looks in the cgroups where the sockets were made, and only if that leaves one without a holder, everywhere. */
-export async function searchHolders(
-  view: View,
-  listeners: readonly Listener[],
-  findCgroups: CgroupFinder,
-): Promise<Search> {
+export interface SearchAids {
+  readonly findCgroups: CgroupFinder;
+  readonly readProcess: ProcessReader;
+  /** The UDP ports of the node's VXLAN and Geneve devices. */
+  readonly tunnelPorts: ReadonlySet<number>;
+}
+
+/**
+ * Widens until every socket is accounted for: the cgroups in which they were made, then every process; in both, the
+ * likely files before the rest. So it reads every connection's link only to show that a socket has no holder.
+ */
+export async function searchHolders(view: View, listeners: readonly Listener[], aids: SearchAids): Promise<Search> {
   const { procfs } = view.paths;
   const search = startSearch(
     procfs,
     listeners.map(({ inode }) => inode),
   );
-  await search.look([...findCgroups(cgroupIdsOf(listeners)).values()].flatMap(membersOf));
-  if (listeners.every(({ inode }) => search.found.get(inode)?.some(({ pid }) => pid !== 1))) return search;
+  const sought = listeners.filter((listener) => !isDeviceSocket(listener, aids.tunnelPorts));
+  const allHeld = (): boolean => sought.every(({ inode }) => search.found.get(inode)?.some(({ pid }) => pid !== 1));
 
-  for (let round = 0; round < MAX_ROUNDS; round++) {
-    const foundNewProcesses = await search.look(listProcesses(procfs));
-    if (!foundNewProcesses || search.found.size === listeners.length) break;
+  async function searchAmong(pids: readonly number[]): Promise<boolean> {
+    const anyNew = await search.skim(pids);
+    if (!allHeld()) await search.finish(pids);
+    return anyNew;
   }
+
+  // Pid 1 shows whether we may read other users' files at all.
+  await searchAmong([1, ...[...aids.findCgroups(cgroupIdsOf(sought)).values()].flatMap(membersOf)]);
+  for (let round = 0; round < MAX_ROUNDS && !allHeld(); round++) {
+    const anyNew = await searchAmong(listProcesses(procfs));
+    if (!anyNew || sought.every(({ inode }) => search.found.has(inode))) break;
+  }
+  // A holder may have inherited its socket from an older one.
+  const ancestors = ancestorsOf([...search.found.values()].flat(), aids.readProcess);
+  await search.skim(ancestors);
+  await search.finish(ancestors);
   return search;
+}
+
+/** The socket that the kernel must have open for a tunnel device that is up. */
+function isDeviceSocket({ tunnelLike, uid, address, port }: Listener, tunnelPorts: ReadonlySet<number>): boolean {
+  return tunnelLike === true && uid === 0 && isWildcard(address) && tunnelPorts.has(port);
+}
+
+function ancestorsOf(holders: readonly Descriptor[], readProcess: ProcessReader): Set<number> {
+  const ancestors = new Set<number>();
+  for (const { pid } of holders) {
+    let parent = readProcess(pid)?.parent ?? 0;
+    for (; parent > 1 && !ancestors.has(parent); parent = readProcess(parent)?.parent ?? 0) ancestors.add(parent);
+  }
+  return ancestors;
 }
 
 /** The oldest holder that is not init and is still there. */

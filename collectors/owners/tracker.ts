@@ -4,7 +4,7 @@ import type { Listener } from "../sockets/facts.ts";
 import type { CgroupFinder } from "./cgroup-tree.ts";
 import { listProcesses, startSearch, stillHolds } from "./descriptors.ts";
 import { actsForInit, type ProcessState, readProcess, sameProcess } from "./process.ts";
-import { bestClaim, type Claim, type ProcessReader, searchHolders } from "./search.ts";
+import { bestClaim, type Claim, type ProcessReader, type SearchAids, searchHolders } from "./search.ts";
 import { isDue, type Miss, recordMiss } from "./unheld.ts";
 
 /** A process that exits drops its descriptors a moment before the kernel closes its sockets. */
@@ -12,6 +12,7 @@ const SETTLE_MS = 50;
 
 export interface OwnerInput {
   readonly listeners: readonly Listener[];
+  readonly tunnelPorts: SearchAids["tunnelPorts"];
   /** Asks the kernel again, and gives the listeners less those of `inodes` that have closed. */
   dropClosed(inodes: ReadonlySet<number>): readonly Listener[];
 }
@@ -43,7 +44,9 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
       waiting.map(([inode]) => inode),
     );
     // Each is looked at in two scans, as it may not have become the service by the first.
-    if (scan > 1) await search.look(pids.filter((pid) => !pidHistory[0]?.has(pid)));
+    const young = scan === 1 ? [] : pids.filter((pid) => !pidHistory[0]?.has(pid));
+    await search.skim(young);
+    await search.finish(young);
     pidHistory = [...pidHistory.slice(-1), new Set(pids)];
     for (const [inode, descriptors] of search.found) {
       const claim = bestClaim(descriptors, read);
@@ -56,11 +59,15 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
     sought: readonly Listener[],
     claims: Map<number, Claim>,
     read: ProcessReader,
-    dropClosed: OwnerInput["dropClosed"],
+    input: OwnerInput,
     mayRetry = true,
   ): Promise<{ readonly unheld: readonly Listener[]; readonly unreadable: readonly number[] }> {
     if (sought.length === 0) return { unheld: [], unreadable: [] };
-    const { found, unreadable } = await searchHolders(view, sought, findCgroups);
+    const { found, unreadable } = await searchHolders(view, sought, {
+      findCgroups,
+      readProcess: read,
+      tunnelPorts: input.tunnelPorts,
+    });
     for (const [inode, descriptors] of found) {
       const claim = bestClaim(descriptors, read);
       if (claim !== undefined) claims.set(inode, claim);
@@ -68,15 +75,15 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
     const inodes = new Set(sought.map(({ inode }) => inode).filter((inode) => !claims.has(inode)));
     // A socket that closed during the search is neither the kernel's nor unknown.
     const stillOpen = (): Listener[] =>
-      inodes.size === 0 ? [] : dropClosed(inodes).filter(({ inode }) => inodes.has(inode));
+      inodes.size === 0 ? [] : input.dropClosed(inodes).filter(({ inode }) => inodes.has(inode));
     const unheld = stillOpen();
     const isSurprise = ({ inode, tunnelLike }: Listener): boolean => tunnelLike !== true && !last.misses.has(inode);
     if (!mayRetry || !view.live || unreadable.length > 0 || !unheld.some(isSurprise)) return { unheld, unreadable };
     await sleep(SETTLE_MS);
-    return seek(stillOpen(), claims, read, dropClosed, false);
+    return seek(stillOpen(), claims, read, input, false);
   }
 
-  return async ({ listeners, dropClosed }: OwnerInput): Promise<Holdings> => {
+  return async (input: OwnerInput): Promise<Holdings> => {
     scan++;
     const processes = new Map<number, ProcessState | undefined>();
     const read = (pid: number): ProcessState | undefined => {
@@ -90,7 +97,7 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
     const claims = new Map<number, Claim>();
     const misses = new Map<number, Miss>();
     const sought = new Map<number, Listener>();
-    for (const listener of listeners) {
+    for (const listener of input.listeners) {
       const { inode } = listener;
       const claim = confirm(last.claims.get(inode), inode, read);
       const miss = last.misses.get(inode);
@@ -99,7 +106,7 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
       else sought.set(inode, listener);
     }
 
-    const { unheld, unreadable } = await seek([...sought.values()], claims, read, dropClosed);
+    const { unheld, unreadable } = await seek([...sought.values()], claims, read, input);
     for (const listener of unheld) {
       misses.set(listener.inode, recordMiss(view, listener, unreadable, scan, last.misses.get(listener.inode)));
     }

@@ -44,7 +44,7 @@ describe("collecting a node's facts", () => {
     );
     assert.match(state.netfilter.detail, /--no-collector\.netfilter/);
     assert.equal(facts.netfilter, undefined);
-    assert.deepEqual(Object.keys(durations), [...HOST, "netfilter"]);
+    assert.deepEqual(Object.keys(durations).sort(), [...HOST, "netfilter"].sort());
   });
 
   it("is incomplete when it has to guess an address's interface", async () => {

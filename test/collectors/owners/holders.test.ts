@@ -21,7 +21,8 @@ const addUnreadableProcess = (node, pid) => node.write(`proc/${pid}/fd`, "");
 async function holderOf(node, details) {
   const listeners = [{ protocol: "tcp", address: "0.0.0.0", port: 22, inode: 70, uid: 0, ...details }];
   const collector = createOwnerCollector(findView(node.paths), "node1");
-  return (await collector.read({ listeners, dropClosed: () => listeners })).facts.holders[70];
+  return (await collector.read({ listeners, tunnelPorts: new Set([8472]), dropClosed: () => listeners })).facts
+    .holders[70];
 }
 
 function addCgroup(node, path, members) {
@@ -74,6 +75,16 @@ describe("a socket's holder", () => {
     assert.equal((await holderOf(node, { cgroupId })).process, "outsider");
   });
 
+  it("is found amid a process's connections, and so is the parent that it came from", async () => {
+    const connections = Array.from({ length: 100 }, (_, index) => 1000 + index);
+    const node = nodeWith();
+    node.addProcess(40, { name: "master", sockets: [...connections, 70, ...connections] });
+    assert.equal((await node.scan()).owners.holders[70].fd, 103);
+    node.addProcess(41, { name: "shell", parent: 40 });
+    node.addProcess(42, { name: "worker", parent: 41, sockets: [70] });
+    assert.equal((await node.scan()).owners.holders[70].process, "master");
+  });
+
   it("is remembered, so that a warm scan searches no process", async () => {
     const node = nodeWith();
     node.addProcess(40, { sockets: [70] });
@@ -116,6 +127,16 @@ describe("a socket that no process holds", () => {
 
   it("is the kernel's when it is a tunnel's, whoever made the device", async () => {
     assert.deepEqual(await holderOf(nodeWith(), { protocol: "udp", uid: 998, tunnelLike: true }), { kernel: true });
+  });
+
+  it("needs no search when it is a tunnel device's, unless a user or another port only makes it look so", async () => {
+    const node = nodeWith();
+    node.addProcess(40, { name: "lookalike", sockets: [70] });
+    const tunnel = { protocol: "udp", port: 8472, tunnelLike: true };
+    assert.deepEqual(await holderOf(node, tunnel), { kernel: true });
+    for (const difference of [{ uid: 1000 }, { port: 5353 }, { tunnelLike: false }, { address: "127.0.0.1" }]) {
+      assert.equal((await holderOf(node, { ...tunnel, ...difference })).process, "lookalike");
+    }
   });
 
   it("is not the kernel's when its holder may be above our pid namespace", async () => {

@@ -52,7 +52,7 @@ for (const [source, options] of Object.entries(SOURCES)) {
         await startActor(host, WORKERS_AND_CONNECTIONS)();
 
         const scan = startScanner(host, options);
-        const { sockets, owners, troubles } = await scan();
+        const { sockets, owners, network, troubles } = await scan();
         const ours = sockets.listeners.map(({ protocol, address, port, inode }) => {
           const { kernel, process, pid, fd } = owners.holders[inode];
           return `${protocol} ${address} ${port} ${kernel ? "kernel" : `${process} ${pid} ${fd}`}`;
@@ -61,6 +61,7 @@ for (const [source, options] of Object.entries(SOURCES)) {
         assert.deepEqual(ours.sort(), (await listedBySs(host)).sort());
         assert.deepEqual(troubles, []);
 
+        assert.equal(network.interfaces[1].tunnelPort, options.netlink ? 8472 : undefined);
         const told = (field) => sockets.listeners.filter((at) => at[field]).map(({ port }) => port);
         const expected = options.netlink ? [[7003, 7003], [7007, 7007], [8472]] : [[], [], []];
         assert.deepEqual(["v6only", "deviceIndex", "tunnelLike"].map(told), expected);
