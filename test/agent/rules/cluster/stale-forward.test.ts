@@ -45,7 +45,10 @@ describe("stale-forward", () => {
 
     it("gives a search that finds the rule", async () => {
       const [finding] = await findingsOf("stale-forward", portmap({}));
-      assert.deepEqual(pasted(finding), ["iptables-save | grep -e '--dport 8053 -j DNAT' | grep -Fw 10.244.0.2"]);
+      assert.deepEqual(pasted(finding), [
+        "iptables-save | grep -e '--dport 8053 -j DNAT' | grep -Fw 10.244.0.2",
+        "ip6tables-save | grep -e '--dport 8053 -j DNAT' | grep -Fw fd00:244::2",
+      ]);
     });
 
     it("is uncertain outside the pod networks", async () => {
