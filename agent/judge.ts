@@ -39,16 +39,26 @@ export function ruleInput(facts: Facts, node: ExposedNode, policy: Policy): Rule
   };
 }
 
-export function isComplete(facts: Facts, ports: readonly ExposedPort[]): boolean {
+function isComplete(facts: Facts, ports: readonly ExposedPort[]): boolean {
   if (facts.collectors.some(({ name }) => isUnread(facts, name))) return false;
   // Whoever turns the rules off has asked for unknown verdicts.
   if (facts.collectors.some(({ name, status }) => name === "netfilter" && status === "disabled")) return true;
   return !ports.some(({ reach, indirect }) => [...reach, ...indirect].some(({ verdict }) => verdict === "unknown"));
 }
 
-function reported({ insight: _, standing, owner, reach, indirect, ...port }: JudgedPort, expected: boolean): Port {
-  const approval = approvalOf(standing);
-  return { ...port, expected, ...(approval && { approval }), owner, reach, indirect };
+/** Field by field: a rest pattern is several times slower, and there may be 20,000 ports. */
+function reported(judged: JudgedPort, expected: boolean): Port {
+  const { protocol, port, portEnd, kind, evidence, binds, wildcard, ephemeral, exposure, owner, reach, indirect } =
+    judged;
+  const approval = approvalOf(judged.standing);
+  const fields: Port = { protocol, port, kind, evidence, binds, wildcard, exposure, expected, owner, reach, indirect };
+  if (portEnd === undefined && ephemeral === undefined && approval === undefined) return fields;
+  return {
+    ...fields,
+    ...(portEnd !== undefined && { portEnd }),
+    ...(ephemeral && { ephemeral }),
+    ...(approval && { approval }),
+  };
 }
 
 function approvalOf({ allowedBy, exception }: Standing): Approval | undefined {

@@ -44,7 +44,7 @@ export function surroundingsOf(facts: Facts): Surroundings {
       : term.startsWith(INTERFACE_PREFIX) && matchesGlob(term.slice(INTERFACE_PREFIX.length), name);
 
   // Thousands of ports ask the same few questions.
-  const coverage = memoized((scope) => ({
+  const coverage = perScope((scope) => ({
     fixed: addressSet(scope.flatMap(fixedCidrs)),
     answers: new Map<string, boolean>(),
   }));
@@ -58,7 +58,7 @@ export function surroundingsOf(facts: Facts): Surroundings {
       answers.set(key, answer);
       return answer;
     },
-    networks: memoized((scope) => {
+    networks: perScope((scope) => {
       const subnets = held
         .filter(({ name, address }) => scope.some((term) => holds(term, name, address)))
         .map(({ address, prefixLength }) => `${address}/${prefixLength}`);
@@ -90,7 +90,7 @@ function defaultRouteAddresses(facts: Facts, held: readonly { name: string; addr
   return held.filter(isPrimary).map(({ address }) => address);
 }
 
-function memoized<T>(compute: (scope: Scope) => T): (scope: Scope) => T {
+function perScope<T>(compute: (scope: Scope) => T): (scope: Scope) => T {
   const known = new WeakMap<Scope, T>();
   return (scope) => {
     const value = known.get(scope) ?? compute(scope);

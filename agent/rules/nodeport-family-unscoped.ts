@@ -16,12 +16,13 @@ export const nodePortFamilyUnscoped: Rule = {
     if (open.length === 0) return [];
     const ports = open.map(({ port }) => port);
     const reach = open.flatMap((entry) => entry.reach);
+    const isGuessed = input.proxy?.mode === "ipvs" && input.nodePorts.configured === undefined;
     return [
       {
         subject: `ipv${family}`,
         concerns: ports,
         addresses: addressesOf(reach),
-        certain: open.some((entry) => anyIsKnown(entry.reach) && !entry.port.standing.inDoubt),
+        certain: !isGuessed && open.some((entry) => anyIsKnown(entry.reach) && !entry.port.standing.inDoubt),
         message: `kube-proxy's nodePortAddresses names no IPv${family} network, so in that family every NodePort ${answersOn(reach)}: ${portList(ports)}.`,
         fix: scopeNodePorts(input.policy.nodePortScope?.scope ?? scopeInBothFamilies(family, input), input),
       },

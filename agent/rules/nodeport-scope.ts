@@ -39,6 +39,8 @@ export function unscopedFamily({ proxy, nodePorts }: RuleInput): Family | undefi
     const namesOnlyOther =
       configured.length > 0 && configured.every((term) => /[.:]/.test(term) && familyOf(term) === other);
     if (!proxy.wildcardFamilies.includes(family)) return false;
+    // IPVS lists addresses, so a scope that happens to hold them all looks like none. The settings tell them apart.
+    if (proxy.mode === "ipvs" && nodePorts.configured !== undefined) return namesOnlyOther;
     if (!proxy.wildcardFamilies.includes(other)) return proxy.families.includes(other) || namesOnlyOther;
     // Both are wildcards. Unless the scope asks for that, it has not taken effect at all, which is drift.
     return namesOnlyOther && configured.some((term) => term.endsWith("/0"));

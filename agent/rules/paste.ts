@@ -14,7 +14,10 @@ export function shellWord(text: string): string {
 
 /** The lines of a fix: a string is prose, and a list holds lines to paste. */
 export function steps(...parts: readonly (string | readonly string[] | undefined | false)[]): string {
-  return parts
-    .flatMap((part) => (!part ? [] : typeof part === "string" ? [part] : part.map((line) => `  ${line}`)))
-    .join("\n");
+  const lines: string[] = [];
+  for (const part of parts) {
+    if (typeof part === "string") lines.push(part);
+    else if (part) for (const line of part) lines.push(`  ${line}`);
+  }
+  return lines.join("\n");
 }

@@ -44,7 +44,6 @@ const SYSTEM_FOLDERS = [
   "/lib/systemd",
   "/opt/bin",
   "/snap/*",
-  "/nix/store/*",
   "/home/kubernetes/bin",
   "/var/lib/minikube/binaries/*",
 ];

@@ -1,13 +1,13 @@
 import type { ExposedPort } from "../../exposure/exposed.ts";
 import { ownerPatternYaml } from "../../policy/yaml-text.ts";
-import { steps } from "../paste.ts";
+import { plain, steps } from "../paste.ts";
 import type { JudgedPort } from "../rule.ts";
 import { lastingIdentity } from "../subject.ts";
 
 /** The way out for a port that is meant to be open. */
 export function approve(port: JudgedPort): string {
   const { lapsed } = port.standing;
-  if (lapsed !== undefined) return `If it is still meant to be open, renew its entry at ${lapsed.source}.`;
+  if (lapsed !== undefined) return `If it is still meant to be open, renew its entry at ${plain(lapsed.source)}.`;
   return steps("If it is meant to be open, add it under allow in the policy:", [
     `- { ${entryFields(port).join(", ")} }`,
   ]);

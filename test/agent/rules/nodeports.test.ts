@@ -207,6 +207,18 @@ describe("nodeport-family-unscoped", () => {
     assert.deepEqual(await findingsOn([web()], { proxy: single }), ["warning nodeport-unscoped"]);
   });
 
+  it("goes by the settings under IPVS, whose rows cannot tell a wide scope from none", async () => {
+    const under = (wildcardFamilies, scope) => {
+      const kubernetes = scope && { kubeProxy: settings(scope, { mode: "ipvs" }) };
+      const policy = "rules: { kube-proxy-drift: disabled }";
+      const port = web({ ...only(PUBLIC, PUBLIC6), wildcard: true });
+      return findingsOn([port], { proxy: proxyOf({ mode: "ipvs", wildcardFamilies }), kubernetes, policy });
+    };
+    assert.deepEqual(await under([4, 6], ["198.51.100.0/24"]), [FAMILY]);
+    assert.deepEqual(await under([6], ["198.51.100.0/24", "2001:db8::/32"]), []);
+    assert.deepEqual(await under([6], undefined), [`${FAMILY}?`]);
+  });
+
   it("proposes the same interfaces' networks in the other family", async () => {
     const onEth0 = proxyOf({ wildcardFamilies: [6], addresses: [PUBLIC, PUBLIC6] });
     const { findings } = await judged([web({ ...only(PUBLIC, PUBLIC6), wildcard: true })], { proxy: onEth0 });
