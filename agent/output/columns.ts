@@ -1,13 +1,14 @@
 import { PAGE_WIDTH, type Paint, printable, type Style, shorten, wrap } from "./text.ts";
 
 export interface Cell {
-  readonly text: string;
+  /** Each of a list starts a line. */
+  readonly text: string | readonly string[];
   readonly style?: Style | undefined;
 }
 
 export interface Column {
   readonly title: string;
-  /** A longer cell wraps. The last column takes whatever is left of the page. */
+  /** A longer cell wraps, and a longer word is cut. The last column takes the rest of the page, and is never cut. */
   readonly maxWidth?: number;
 }
 
@@ -16,27 +17,38 @@ const GAP = "  ";
 /** Aligns rows under a header, within the page's width. */
 export function columns(layout: readonly Column[], rows: readonly (readonly Cell[])[], paint: Paint): string[] {
   const header = layout.map(({ title }): Cell => ({ text: title, style: "bold" }));
-  const table = [header, ...rows].map((row) => row.map((cell) => ({ ...cell, text: printable(cell.text) })));
+  const table = [header, ...rows].map((row) =>
+    row.map((cell) => ({ ...cell, parts: [cell.text].flat().map(printable) })),
+  );
   const widths = layout.slice(0, -1).map(({ maxWidth = PAGE_WIDTH }, index) => {
-    const widest = table.reduce((width, row) => Math.max(width, row[index]?.text.length ?? 0), 0);
+    const widest = table.reduce(
+      (width, row) => Math.max(width, ...(row[index]?.parts ?? []).map(({ length }) => length)),
+      0,
+    );
     return Math.min(widest, maxWidth);
   });
-  widths.push(widths.reduce((left, width) => left - width - GAP.length, PAGE_WIDTH));
+  const lastWidth = widths.reduce((left, width) => left - width - GAP.length, PAGE_WIDTH);
 
   return table.flatMap((row) => {
-    const cells = row.map(({ text, style }, index) => {
-      const width = widths[index] ?? 0;
-      const lines = text.length <= width ? [text] : wrap(text, width).map((line) => shorten(line, width));
-      return { style, width, lines };
+    const cells = row.map(({ parts }, index) => parts.flatMap((part) => fit(part, widths[index] ?? lastWidth)));
+    const height = Math.max(...cells.map(({ length }) => length));
+    return Array.from({ length: height }).flatMap((_, line) => {
+      const left = widths.map((width, index) => {
+        const text = shorten(cells[index]?.[line] ?? "", width);
+        return paint(row[index]?.style, text) + " ".repeat(width - text.length) + GAP;
+      });
+      const last = cells.at(-1)?.[line] ?? "";
+      const painted = paint(row.at(-1)?.style, last);
+      if (last.length <= lastWidth) return [(left.join("") + painted).trimEnd()];
+      // Such as a long IPv6 address: it gets a line of its own, against the right margin.
+      return [left.join("").trimEnd(), " ".repeat(Math.max(0, PAGE_WIDTH - last.length)) + painted].filter(Boolean);
     });
-    return Array.from({ length: Math.max(...cells.map(({ lines }) => lines.length)) }, (_, lineNumber) =>
-      cells
-        .map(({ style, width, lines }) => {
-          const text = lines[lineNumber] ?? "";
-          return paint(style, text) + " ".repeat(width - text.length);
-        })
-        .join(GAP)
-        .trimEnd(),
-    );
   });
+}
+
+/** The lines that continue a wrapped cell are indented, to tell them from the start of another. */
+function fit(text: string, width: number): string[] {
+  if (text.length <= width) return [text];
+  const [first = "", ...others] = wrap(text, width);
+  return [first, ...(others.length === 0 ? [] : wrap(others.join(" "), width - 1).map((line) => ` ${line}`))];
 }

@@ -1,11 +1,10 @@
-import type { Finding, Port, Report, Verdict } from "../model.ts";
+import type { Port, Report, Verdict } from "../model.ts";
 import { type CsvColumns, csvTable } from "./csv-table.ts";
-import { findingsByPort, ownerName, sourcesText } from "./describe.ts";
+import { ownerName, sourcesText } from "./describe.ts";
+import { type PortFindings, portsWithFindings } from "./port-findings.ts";
 
-interface Row {
+interface Row extends PortFindings {
   readonly report: Report;
-  readonly port: Port;
-  readonly findings: readonly Finding[];
 }
 
 function addressesWith(verdict: Verdict, { reach }: Port): string {
@@ -54,9 +53,8 @@ const COLUMNS: CsvColumns<Row> = {
 };
 
 export function renderCsv(report: Report): string {
-  const findingsOf = findingsByPort(report.findings);
   return csvTable(
     COLUMNS,
-    report.ports.map((port) => ({ report, port, findings: findingsOf(port) })),
+    portsWithFindings(report).map((entry) => ({ report, ...entry })),
   );
 }

@@ -32,8 +32,16 @@ export function ownerName(owner: Owner): string {
   return home === undefined || home === `${program}.service` ? program : `${program} (${home})`;
 }
 
+/** So that "and 3 more" hides those, and not the addresses that people know. */
+export function linkLocalLast(addresses: Iterable<string>): string[] {
+  return [...addresses].sort((a, b) => Number(a.startsWith("fe80:")) - Number(b.startsWith("fe80:")));
+}
+
 /** Whom a `restricted` address answers. */
-export function sourcesText({ sources = [], except = [] }: Reach, limit = Number.POSITIVE_INFINITY): string {
+export function sourcesText(
+  { sources = [], except = [] }: Pick<Reach, "sources" | "except">,
+  limit = Number.POSITIVE_INFINITY,
+): string {
   return `from ${listed(sources, limit)}${except.length === 0 ? "" : ` except ${listed(except, limit)}`}`;
 }
 
@@ -54,20 +62,6 @@ export function findingsSummary(findings: readonly Pick<Finding, "severity" | "c
   );
   const uncertain = findings.filter((finding) => !finding.certain).length;
   return counts.join(", ") + (uncertain === 0 ? "" : ` (${formatNumber(uncertain)} uncertain)`);
-}
-
-/** Looks up the findings that concern a port, worst first. */
-export function findingsByPort(findings: readonly Finding[]): (port: Port) => Finding[] {
-  const mentions = worstFirst(findings).flatMap((finding) =>
-    (finding.port === undefined ? (finding.ports ?? []) : [finding.port]).map((number) => ({ number, finding })),
-  );
-  const byNumber = groupBy(mentions, ({ number }) => number);
-  return (port) =>
-    (byNumber.get(port.port) ?? [])
-      .map(({ finding }) => finding)
-      .filter(({ protocol = port.protocol, owner = port.owner }) => {
-        return protocol === port.protocol && ownerName(owner) === ownerName(port.owner);
-      });
 }
 
 /** Something that the audit did not see. */
@@ -100,23 +94,11 @@ export function blindSpots({ collectors, ports, complete }: Report): BlindSpot[]
   return spots;
 }
 
-/** Advice is prose, with what is to be pasted on lines of its own, indented by two spaces. */
-export function adviceBlocks(advice: string): { readonly code: boolean; readonly lines: readonly string[] }[] {
-  const blocks: { code: boolean; lines: string[] }[] = [];
-  for (const line of advice.split("\n").filter((text) => text.trim() !== "")) {
-    const code = line.startsWith("  ");
-    const last = blocks.at(-1);
-    if (code && last?.code) last.lines.push(line.slice(2));
-    else blocks.push({ code, lines: [code ? line.slice(2) : line] });
-  }
-  return blocks;
-}
-
 /** What was expected of NodePorts and what the kernel does, or nothing on a node without them. */
 export function nodePortsText({ mode, expected, expectedFrom, observed }: Report["nodePorts"]): string | undefined {
   if (mode === undefined && observed.length === 0) return undefined;
   const origin = { flag: "--nodeport-scope", policy: "the policy", "kube-proxy": "kube-proxy's settings" } as const;
-  const where = observed.length === 0 ? "no address that could be seen" : listed(observed, 12);
+  const where = observed.length === 0 ? "no address that could be seen" : listed(linkLocalLast(observed), 6);
   const source = expectedFrom === undefined ? "" : `, from ${origin[expectedFrom]}`;
   const expectation = expected?.length ? `Expected: ${expected.join(", ")}${source}.` : "No scope is expected.";
   return `NodePorts${mode === undefined ? "" : ` (${mode} mode)`} are taken on ${where}. ${expectation}`;

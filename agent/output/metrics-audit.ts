@@ -1,14 +1,18 @@
-import { EXPOSURES, type Finding, type Owner, type Port, type Report, SEVERITIES } from "../model.ts";
+import type { Finding, Owner, Port, Report } from "../model.ts";
 import { DEFAULT_SEVERITIES, RULE_NAMES } from "../rules/names.ts";
-import { findingsByPort, worstFirst } from "./describe.ts";
+import { worstFirst } from "./describe.ts";
 import { groupBy } from "./group.ts";
 import { type Labels, type Metric, type Sample, scalar } from "./metric-page.ts";
+import { byConcern, portsWithFindings } from "./port-findings.ts";
 
 /** The metrics of ports and findings. No label holds a pid or a pod's name, so a restart makes no new series. */
-export function auditMetrics({ ports, findings }: Report, maxSeries: number): Metric[] {
+export function auditMetrics(report: Report, maxSeries: number): Metric[] {
+  const { ports, findings } = report;
   const findingSeries = distinct(byUrgency(findings).map(findingLabels));
-  const listedPorts = ports.filter((port) => !port.ephemeral && !(port.kind === "nodeport" && port.expected));
-  const portSeries = distinct(byConcern(listedPorts, findings).map(portLabels));
+  const listedPorts = portsWithFindings(report).filter(
+    ({ port }) => !port.ephemeral && !(port.kind === "nodeport" && port.expected),
+  );
+  const portSeries = distinct(byConcern(listedPorts).map(({ port }) => portLabels(port)));
   const keptFindings = findingSeries.slice(0, maxSeries);
   const keptPorts = portSeries.slice(0, maxSeries - keptFindings.length);
   return [
@@ -51,16 +55,6 @@ function byUrgency(findings: readonly Finding[]): Finding[] {
     .flatMap((group) => group.map((finding, turn) => ({ finding, turn })))
     .sort((a, b) => a.turn - b.turn);
   return worstFirst(turns.map(({ finding }) => finding));
-}
-
-/** Ports with the worst findings first, then the most exposed. */
-function byConcern(ports: readonly Port[], findings: readonly Finding[]): Port[] {
-  const findingsOf = findingsByPort(findings);
-  const ranked = ports.map((port) => {
-    const severity = port.expected ? 0 : SEVERITIES.indexOf(findingsOf(port)[0]?.severity ?? "warning");
-    return { port, rank: severity * EXPOSURES.length + EXPOSURES.indexOf(port.exposure) };
-  });
-  return ranked.sort((a, b) => b.rank - a.rank).map(({ port }) => port);
 }
 
 // Prometheus' Kubernetes discovery claims `namespace` and `service` for the agent's own.

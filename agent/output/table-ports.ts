@@ -1,7 +1,9 @@
-import type { Finding, Port, Reach, Report } from "../model.ts";
+import { familyOf } from "../../collectors/ip/address.ts";
+import type { Port, Reach, Report } from "../model.ts";
 import { type Cell, type Column, columns } from "./columns.ts";
-import { findingsByPort, ownerName, portName, portRuns, sourcesText } from "./describe.ts";
+import { linkLocalLast, ownerName, portName, portRuns, sourcesText } from "./describe.ts";
 import { groupBy } from "./group.ts";
+import { type PortFindings, portsWithFindings } from "./port-findings.ts";
 import { counted, formatNumber, listed, type Paint, SEVERITY_STYLES } from "./text.ts";
 
 const LAYOUT: readonly Column[] = [
@@ -16,16 +18,14 @@ const LAYOUT: readonly Column[] = [
 /** More ports than this that differ only in number and Service share one row. */
 const ROWS_ALIKE = 25;
 const ADDRESSES_SHOWN = 4;
+const EXCEPTIONS_SHOWN = 2;
 
-interface Row {
-  readonly port: Port;
-  readonly status: Cell;
-  readonly answers: string;
+interface Row extends PortFindings {
+  readonly answers: readonly string[];
 }
 
-export function portTable({ ports, findings }: Report, paint: Paint): string[] {
-  const findingsOf = findingsByPort(findings);
-  const rows = ports.map((port): Row => ({ port, status: statusOf(port, findingsOf(port)), answers: answersOf(port) }));
+export function portTable(report: Report, paint: Paint): string[] {
+  const rows = portsWithFindings(report).map((entry): Row => ({ ...entry, answers: answersOf(entry.port) }));
   const crowds = [...groupBy(rows, likeness).values()].filter((group) => group.length > ROWS_ALIKE);
   const crowdOf = new Map(crowds.flatMap((crowd) => crowd.map((row) => [row, crowd] as const)));
   const cells = rows.flatMap((row) => {
@@ -37,20 +37,25 @@ export function portTable({ ports, findings }: Report, paint: Paint): string[] {
   return [...columns(LAYOUT, cells, paint), ...(crowds.length === 0 ? [] : [paint("dim", note)])];
 }
 
-function likeness({ port, status, answers }: Row): string {
+function likeness(row: Row): string {
+  const { port, answers } = row;
   // Another program is never hidden in a crowd.
   const program = port.kind === "socket" ? ownerName(port.owner) : "";
-  return [port.protocol, port.kind, port.exposure, status.text, answers, program].join("\n");
+  return [port.protocol, port.kind, port.exposure, statusText(row), ...answers, program].join("\n");
 }
 
 function crowdCells(crowd: readonly [Row, ...Row[]]): Cell[] {
-  const runs = portRuns(crowd.map(({ port }) => port));
-  const owners = [...new Set(crowd.map(({ port }) => ownerName(port.owner)))];
-  const owner = owners.length === 1 ? owners[0] : counted(owners.length, "owner");
-  return cellsOf(crowd[0], listed(runs, 3), `${owner}, ${counted(crowd.length, "port")}`);
+  const [run = "", ...otherRuns] = portRuns(crowd.map(({ port }) => port));
+  const [owner = "", ...otherOwners] = new Set(crowd.map(({ port }) => ownerName(port.owner)));
+  return cellsOf(
+    crowd[0],
+    otherRuns.length === 0 ? run : `${formatNumber(crowd.length)} × ${crowd[0].port.protocol}`,
+    otherOwners.length === 0 ? owner : counted(otherOwners.length + 1, "owner"),
+  );
 }
 
-function cellsOf({ port, status, answers }: Row, name: string, owner: string): Cell[] {
+function cellsOf(row: Row, name: string, owner: string): Cell[] {
+  const { port, status, answers } = row;
   const isQuiet = port.expected && (port.exposure === "none" || port.exposure === "loopback");
   const style = isQuiet ? "dim" : undefined;
   return [
@@ -58,15 +63,13 @@ function cellsOf({ port, status, answers }: Row, name: string, owner: string): C
     { text: port.kind, style },
     { text: owner, style },
     { text: port.exposure, style },
-    status,
+    { text: statusText(row), style: status === "ok" ? "green" : SEVERITY_STYLES[status] },
     { text: answers, style },
   ];
 }
 
-function statusOf(port: Port, [worst]: readonly Finding[]): Cell {
-  if (port.expected)
-    return worst?.severity === "info" ? { text: "info", style: "cyan" } : { text: "ok", style: "green" };
-  return { text: worst?.severity ?? "finding", style: SEVERITY_STYLES[worst?.severity ?? "warning"] };
+function statusText({ status, findings: [worst] }: Row): string {
+  return worst?.certain === false ? `${status}?` : status;
 }
 
 function conditionOf(reach: Reach): string {
@@ -74,11 +77,25 @@ function conditionOf(reach: Reach): string {
   return reach.verdict === "unknown" ? " (unknown)" : "";
 }
 
-function answersOf(port: Port): string {
-  const answering = port.reach.filter(({ verdict }) => verdict !== "blocked");
-  const parts = [...groupBy(answering, conditionOf)].map(([condition, group]) => {
-    if (port.wildcard && group.length === port.reach.length) return `every address${condition}`;
-    return listed([...new Set(group.map(({ address }) => address))], ADDRESSES_SHOWN) + condition;
-  });
-  return parts.length === 0 ? "nothing" : parts.join("; ");
+/** A line for each group of addresses that answer alike. External addresses come first. */
+function answersOf(port: Port): string[] {
+  const answering = port.reach
+    .filter(({ verdict }) => verdict !== "blocked")
+    .sort((a, b) => Number(b.zone === "external") - Number(a.zone === "external"));
+  const lines = [...groupBy(answering, conditionOf)].map(
+    ([condition, group]) => addressesText(port, group) + condition,
+  );
+  return lines.length === 0 ? ["nothing"] : lines;
+}
+
+function addressesText({ wildcard, reach }: Port, group: readonly Reach[]): string {
+  const addresses = new Set(group.map(({ address }) => address));
+  const families = new Set([...addresses].map(familyOf));
+  // A report may leave out the family in which nothing listens.
+  const candidates = new Set(reach.map(({ address }) => address).filter((address) => families.has(familyOf(address))));
+  const others = [...candidates].filter((address) => !addresses.has(address));
+  const isNearlyAll = others.length === 0 || (others.length <= EXCEPTIONS_SHOWN && addresses.size > ADDRESSES_SHOWN);
+  if (!wildcard || !isNearlyAll) return listed(linkLocalLast(addresses), ADDRESSES_SHOWN);
+  const every = families.size === 1 ? `every IPv${[...families][0]} address` : "every address";
+  return others.length === 0 ? every : `${every} but ${others.join(", ")}`;
 }

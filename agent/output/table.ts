@@ -1,5 +1,6 @@
 import type { Finding, Report, Severity } from "../model.ts";
-import { adviceBlocks, blindSpots, findingsSummary, nodePortsText, portRuns, worstFirst } from "./describe.ts";
+import { adviceBlocks, sample, shareFixes } from "./advice.ts";
+import { blindSpots, findingsSummary, nodePortsText, portRuns, worstFirst } from "./describe.ts";
 import { groupBy } from "./group.ts";
 import { portTable } from "./table-ports.ts";
 import {
@@ -14,10 +15,6 @@ import {
   SEVERITY_STYLES,
   sections,
 } from "./text.ts";
-
-/** More findings of one rule than this have one cause, and would push the other rules off the screen. */
-const FINDINGS_IN_FULL = 10;
-const FINDINGS_AS_EXAMPLES = 3;
 
 export function renderTable(report: Report, colour: boolean): string {
   const paint = painter(colour);
@@ -41,12 +38,12 @@ function heading({ node, collectedAt }: Report, paint: Paint): string[] {
 function findingSections(findings: readonly Finding[], paint: Paint): string[][] {
   const groups = groupBy(worstFirst(findings), ({ rule, severity, certain }) => `${severity} ${certain} ${rule}`);
   return [...groups.values()].flatMap((group) => {
-    const shown = group.length > FINDINGS_IN_FULL ? group.slice(0, FINDINGS_AS_EXAMPLES) : group;
-    const blocks = [...groupBy(shown, (finding) => finding.fix)].map(([fix, sharing]) => [
+    const { shown, rest } = sample(group);
+    const blocks = shareFixes(shown).map(({ fix, findings: sharing }) => [
       ...sharing.flatMap((finding) => [findingTitle(finding, finding.id, paint), ...paragraph(finding.message, "  ")]),
       ...advice(fix, "  Fix: ", paint),
     ]);
-    return shown === group ? blocks : [...blocks, remainder(group[0], group.slice(shown.length), paint)];
+    return rest.length === 0 ? blocks : [...blocks, remainder(group[0], rest, paint)];
   });
 }
 
@@ -60,7 +57,7 @@ function remainder(example: Finding, rest: readonly Finding[], paint: Paint): st
 }
 
 /** What is to be pasted is never wrapped, however long it is. */
-function advice(text: string, lead: string, paint: Paint): string[] {
+export function advice(text: string, lead: string, paint: Paint): string[] {
   const indent = " ".repeat(lead.length);
   return adviceBlocks(text).flatMap(({ code, lines }, index) => {
     if (!code) return paragraph(lines.join(" "), index === 0 ? lead : indent);

@@ -1,8 +1,9 @@
 import { compareAddresses } from "../../../collectors/ip/address.ts";
-import { EXPOSURES, type Finding, type Port, type Reach, type Report, SEVERITIES, VERDICTS } from "../../model.ts";
-import { findingsByPort, ownerName, portName, sourcesText } from "../describe.ts";
+import { type Finding, type Port, type Reach, type Report, VERDICTS } from "../../model.ts";
+import { ownerName, portName, sourcesText } from "../describe.ts";
 import { groupBy } from "../group.ts";
 import { lines, type Markup, markup } from "../markup.ts";
+import { byConcern, portsWithFindings } from "../port-findings.ts";
 import { counted } from "../text.ts";
 
 /** Shapes as well as colours, for print and for the colour-blind. */
@@ -51,27 +52,19 @@ function columnsOf(ports: readonly Port[]): Column[] {
 }
 
 /** Ports against addresses: the unexpected first, then the most exposed. */
-export function portMatrix({ ports, findings }: Report, anchors: ReadonlyMap<Finding, string>): Markup {
-  const columns = columnsOf(ports);
+export function portMatrix(report: Report, anchors: ReadonlyMap<Finding, string>): Markup {
+  const columns = columnsOf(report.ports);
   const columnOf = new Map(
     columns.flatMap((column) => column.places.map((place) => [placeOf(place), column] as const)),
   );
-  const findingsOf = findingsByPort(findings);
-  const rows = ports.map((port) => {
-    const worst = findingsOf(port).find(({ severity }) => !port.expected || severity === "info");
-    const alarm = port.expected ? 0 : SEVERITIES.indexOf(worst?.severity ?? "warning");
-    return { port, worst, rank: alarm * EXPOSURES.length + EXPOSURES.indexOf(port.exposure) };
+  const body = byConcern(portsWithFindings(report)).map(({ port, status, findings: [worst] }) => {
+    const reaches = groupBy(port.reach, (reach) => columnOf.get(placeOf(reach)));
+    const badge = worst
+      ? markup`<a class="badge ${status}" href="#${anchors.get(worst)}">${status}</a>`
+      : markup`<span class="badge ${status}">${status}</span>`;
+    const cells = columns.map((column) => cell(port, column, reaches.get(column) ?? []));
+    return markup`<tr${port.expected && markup` data-expected`}><th scope="row">${portName(port)}</th><td>${badge}</td><td>${port.kind}${port.evidence === "inferred" && " (inferred)"}</td>${ownerCell(port)}<td>${port.exposure}</td>${cells}</tr>`;
   });
-  const body = rows
-    .sort((a, b) => b.rank - a.rank)
-    .map(({ port, worst }) => {
-      const reaches = groupBy(port.reach, (reach) => columnOf.get(placeOf(reach)));
-      const status = worst
-        ? markup`<a class="badge ${worst.severity}" href="#${anchors.get(worst)}">${worst.severity}</a>`
-        : markup`<span class="badge ${port.expected ? "ok" : "warning"}">${port.expected ? "ok" : "finding"}</span>`;
-      const cells = columns.map((column) => cell(port, column, reaches.get(column) ?? []));
-      return markup`<tr${port.expected && markup` data-expected`}><th scope="row">${portName(port)}</th><td>${status}</td><td>${port.kind}${port.evidence === "inferred" && " (inferred)"}</td>${ownerCell(port)}<td>${port.exposure}</td>${cells}</tr>`;
-    });
   const groups = [...groupBy(columns, (column) => column.group)];
   return markup`<div class="tools">
 <span id="filters" hidden><input id="search" type="search" placeholder="Filter by port, owner or kind" aria-label="Filter ports">
@@ -89,9 +82,10 @@ ${lines(body)}
 </table></div>`;
 }
 
-/** Lets a long IPv6 address break in the middle. */
+/** Lets a long address break near its middle, when the page is narrow. */
 function breakable(address: string): Markup {
-  const middle = address.length > 15 ? address.indexOf(":", address.length / 2 - 3) + 1 : 0;
+  const middle =
+    address.length > 10 ? address.indexOf(address.includes(":") ? ":" : ".", address.length / 2 - 2) + 1 : 0;
   return middle === 0 ? markup`${address}` : markup`${address.slice(0, middle)}<wbr>${address.slice(middle)}`;
 }
 
@@ -103,7 +97,7 @@ function ownerCell({ owner, approval, binds, reach }: Port): Markup {
     (entry) => sourcesText(entry, 4),
   );
   const approved = approval && [
-    approval.reason ?? approval.source,
+    approval.reason ?? `allowed by ${approval.source}`,
     approval.approver && `approved by ${approval.approver}`,
     approval.expires && `until ${approval.expires}`,
   ];
@@ -127,5 +121,6 @@ function cell(port: Port, column: Column, reaches: readonly Reach[]): Markup {
   const widest = VERDICTS.find((verdict) => direct.some((reach) => reach.verdict === verdict));
   const mark = widest ?? (indirect.length > 0 ? "indirect" : "blocked");
   if (mark === "blocked") return markup`<td class="mark blocked">${MARKS.blocked}</td>`;
-  return markup`<td class="mark ${mark}" title="${lines([...direct, ...indirect].map(describeReach))}">${MARKS[mark]}</td>`;
+  const isAlarming = !port.expected && (column.places[0]?.zone === "external" || port.exposure === "loopback");
+  return markup`<td class="mark ${mark}${isAlarming && " alarming"}" title="${lines([...direct, ...indirect].map(describeReach))}">${MARKS[mark]}</td>`;
 }

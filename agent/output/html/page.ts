@@ -1,14 +1,13 @@
 import { createHash } from "node:crypto";
 import type { Finding, Report } from "../../model.ts";
-import { adviceBlocks, blindSpots, findingsSummary, nodePortsText, worstFirst } from "../describe.ts";
+import { adviceBlocks, type SharedFix, sample, shareFixes } from "../advice.ts";
+import { blindSpots, findingsSummary, nodePortsText, worstFirst } from "../describe.ts";
 import { groupBy } from "../group.ts";
 import { lines, type Markup, markup } from "../markup.ts";
 import { counted, formatNumber } from "../text.ts";
 import { portMatrix } from "./matrix.ts";
 import { SCRIPT } from "./script.ts";
 import { STYLE } from "./style.ts";
-
-const FINDINGS_UNFOLDED = 3;
 
 function hashOf({ source }: Markup): string {
   return `'sha256-${createHash("sha256").update(source).digest("base64")}'`;
@@ -68,9 +67,15 @@ ${complete ? markup`<span class="ok">audit complete</span>` : markup`<a class="w
 </nav>`;
 }
 
+function prose(text: string): Markup[] {
+  return text
+    .split(/`([^`]*)`/)
+    .map((part, index) => (index % 2 === 0 ? markup`${part}` : markup`<code>${part}</code>`));
+}
+
 function advice(text: string): Markup[] {
   return adviceBlocks(text).map((block) =>
-    block.code ? markup`<pre>${lines(block.lines)}</pre>` : markup`<p>${block.lines}</p>`,
+    block.code ? markup`<pre>${lines(block.lines)}</pre>` : markup`<p>${block.lines.map(prose)}</p>`,
   );
 }
 
@@ -82,17 +87,24 @@ function blindSection(report: Report): Markup | undefined {
   return spots.length === 0 ? undefined : markup`<section id="not-seen"><h2>Not seen</h2>${lines(spots)}</section>`;
 }
 
-function findingGroups(findings: readonly Finding[], anchors: ReadonlyMap<Finding, string>): Markup {
-  const card = (finding: Finding): Markup => markup`<article id="${anchors.get(finding)}" class="${finding.severity}">
+function card({ findings, fix }: SharedFix, anchors: ReadonlyMap<Finding, string>): Markup {
+  const statements = findings.map(
+    (finding) => markup`<div id="${anchors.get(finding)}" class="finding">
 <h3><span class="badge">${finding.severity}${!finding.certain && ", uncertain"}</span> ${finding.id}</h3>
 <p>${finding.message}</p>
-<div class="fix">${advice(finding.fix)}</div>
-</article>`;
+</div>`,
+  );
+  return markup`<article class="${findings[0].severity}">${statements}<div class="fix">${advice(fix)}</div></article>`;
+}
+
+function findingGroups(findings: readonly Finding[], anchors: ReadonlyMap<Finding, string>): Markup {
   const groups = [...groupBy(findings, ({ severity, rule }) => `${severity} ${rule}`).values()].map((group) => {
-    if (group.length <= 2 * FINDINGS_UNFOLDED) return lines(group.map(card));
-    const folded = group.slice(FINDINGS_UNFOLDED);
-    return markup`${lines(group.slice(0, FINDINGS_UNFOLDED).map(card))}
-<details><summary>${formatNumber(folded.length)} more of ${group[0].rule}</summary>${lines(folded.map(card))}</details>`;
+    const { shown, rest } = sample(group);
+    const cards = lines(shareFixes(shown).map((shared) => card(shared, anchors)));
+    if (rest.length === 0) return cards;
+    const folded = rest.map((finding) => card({ findings: [finding], fix: finding.fix }, anchors));
+    return markup`${cards}
+<details><summary>${formatNumber(rest.length)} more of ${group[0].rule}</summary>${lines(folded)}</details>`;
   });
   return lines(groups);
 }

@@ -47,17 +47,19 @@ tbody tr:last-child > * { border-bottom: 0; }
 tbody tr:hover { background: var(--panel); }
 .interface, .address, .mark { border-left: 1px solid var(--line); text-align: center; }
 .address { padding: .25rem .3rem; font-size: .8em; font-weight: 400; white-space: normal; }
-.owner { min-width: 13rem; white-space: normal; }
+.owner { width: 22%; min-width: 10rem; white-space: normal; }
 small { display: block; }
 .mark { padding: 0; font-size: 1.15em; }
 .open, .restricted, .indirect { color: var(--info); }
-tbody tr:not([data-expected]) :is(.open, .restricted, .indirect) { color: var(--critical); }
+.alarming { color: var(--critical); }
 .unknown { color: var(--warning); font-weight: 700; }
 .blocked { color: var(--quiet); }
 article { margin: .6rem 0; padding: .6rem .9rem; border: 1px solid var(--line); border-left: 4px solid var(--tone); border-radius: 4px; }
-article:target { outline: 2px solid var(--tone); }
+.finding { scroll-margin: 1rem; }
+.finding:target { background: color-mix(in srgb, var(--tone) 8%, transparent); }
 .fix::before { content: "Fix:"; float: left; margin-right: .4em; font-weight: 600; }
 pre { clear: left; margin: .35rem 0; padding: .45rem .7rem; overflow-x: auto; background: var(--panel); font: .92em/1.45 ui-monospace, monospace; }
+code { font: .92em ui-monospace, monospace; }
 summary { cursor: pointer; font-weight: 600; }
 @media print {
   @page { size: landscape; }

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { eventually } from "../../support/eventually.ts";
 import { PROJECT, run } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
-import { tool } from "./tools.ts";
+import { TOOLS, tool } from "./tools.ts";
 
 export const ALERTS_FILE = `${PROJECT}deploy/prometheus/alerts.yaml`;
 export const PROMETHEUS_URL = "http://127.0.0.1:9090";
@@ -65,6 +65,8 @@ export async function startAlertmanager(host) {
     }),
   });
   const server = host.start([
+    // Debian's build reads its templates from /usr/share, so it alone sees the unpacked package there.
+    ...["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /usr/share && exec "$@"', `${TOOLS}/monitoring/usr/share`],
     tool("monitoring", "prometheus-alertmanager"),
     `--config.file=${folder}/alertmanager.yml`,
     `--storage.path=${folder}/data`,

@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { renderMetrics } from "../../../agent/output/metrics.ts";
+import { readReport } from "../../../agent/report-schema.ts";
+import { RULE_NAMES } from "../../../agent/rules/names.ts";
+import { PROJECT } from "../../support/processes.ts";
+import { aFinding, aPort, aReport, crowdedReport } from "../../support/reports.ts";
+
+const metricsOf = (report, maxSeries = 200) => renderMetrics(report, { maxSeries });
+const seriesOf = (page, name) => page.match(new RegExp(`^portscope_${name}[{ ].*`, "gm")) ?? [];
+const portsOf = (page, name) => seriesOf(page, name).map((line) => Number(/,port="(\d*)"/.exec(line)[1]));
+
+describe("metrics", () => {
+  it("gives the golden page for the stored report, and the manual names each metric on it", async () => {
+    const page = await metricsOf(await readReport(`${PROJECT}test/fixtures/reports/version-1.json`));
+    assert.equal(page, readFileSync(`${PROJECT}test/fixtures/reports/version-1.prom`, "utf8"));
+    const manual = readFileSync(`${PROJECT}docs/metrics.md`, "utf8");
+    for (const [, name] of page.matchAll(/^# TYPE (\w+)/gm)) assert.ok(manual.includes(`\`${name}\``), name);
+  });
+
+  it("leaves out what only an agent knows, and has no timestamps, which the textfile collector refuses", async () => {
+    const page = await metricsOf(aReport({ ports: [aPort(22)] }));
+    assert.doesNotMatch(page, /_total|duration|policy|interval/);
+    assert.deepEqual(seriesOf(page, "last_successful_scan_timestamp_seconds"), [
+      "portscope_last_successful_scan_timestamp_seconds 1769850000",
+    ]);
+    assert.match(page, /^(#.*\n|\n|\w+(\{.*\})? \d+\n)+$/);
+  });
+
+  it("has a zero for each rule without a finding", async () => {
+    const totals = seriesOf(await metricsOf(aReport()), "findings");
+    assert.equal(totals.length, RULE_NAMES.length);
+    assert.ok(totals.includes('portscope_findings{rule="nodeport-out-of-scope",severity="critical",certain="true"} 0'));
+  });
+
+  it("counts ephemeral ports and expected NodePorts, but does not list them", async () => {
+    const ephemeral = aPort(41234, { protocol: "udp", ephemeral: true });
+    const page = await metricsOf(
+      aReport({
+        ports: [aPort(22), aPort(30080, { kind: "nodeport" }), ephemeral],
+        findings: [aFinding(ephemeral, { id: "wildcard-bind/udp/ephemeral/ssh.service", severity: "info" })],
+      }),
+    );
+    assert.deepEqual(portsOf(page, "port_info"), [22]);
+    assert.equal(seriesOf(page, "ports").length, 3);
+    assert.doesNotMatch(page, /41234/);
+    assert.match(page, /^portscope_series_omitted 0$/m);
+  });
+
+  it("gives one series to entries whose labels are the same", async () => {
+    const page = await metricsOf(
+      aReport({ ports: [1, 2].map((pid) => aPort(53, { owner: { pid, process: "dns" } })) }),
+    );
+    assert.equal(seriesOf(page, "port_info").length, 1);
+    assert.match(seriesOf(page, "port_info")[0], / 1$/);
+    assert.match(seriesOf(page, "ports")[0], / 2$/);
+  });
+
+  it("omits ports before findings, and the least severe first", async () => {
+    const ports = [aPort(1), aPort(2, { expected: false }), aPort(3, { expected: false })];
+    const findings = ["info", "warning", "critical"].map((severity, index) => aFinding(ports[index], { severity }));
+    for (const [cap, keptFindings, keptPorts] of [
+      [6, [3, 2, 1], [3, 2, 1]],
+      [4, [3, 2, 1], [3]],
+      [2, [3, 2], []],
+      [0, [], []],
+    ]) {
+      const page = await metricsOf(aReport({ ports, findings }), cap);
+      assert.deepEqual([portsOf(page, "finding_info"), portsOf(page, "port_info")], [keptFindings, keptPorts]);
+      assert.deepEqual(seriesOf(page, "series_omitted"), [`portscope_series_omitted ${6 - cap}`]);
+    }
+  });
+
+  it("keeps true totals under a flood, and keeps another rule's finding", async () => {
+    const report = crowdedReport(2000);
+    report.findings.push(aFinding(aPort(6379), { severity: "critical" }));
+    const page = await metricsOf(report);
+    assert.equal(seriesOf(page, "finding_info").length, 200);
+    assert.ok(portsOf(page, "finding_info").includes(6379));
+    assert.match(page, /^portscope_findings\{rule="nodeport-out-of-scope".*\} 2000$/m);
+    assert.match(page, /^portscope_ports\{.*\} 2000$/m);
+    assert.match(page, /^portscope_series_omitted 3801$/m);
+  });
+
+  it("does not read unchanged ports again, and drops a port that has gone", async () => {
+    let reads = 0;
+    const ports = new Proxy([aPort(22)], { get: (target, key) => ++reads && target[key] });
+    const report = aReport({ ports });
+    await metricsOf(report);
+    reads = 0;
+    const later = await metricsOf({ ...report, collectedAt: "2026-01-31T09:00:10Z" });
+    assert.equal(reads, 0);
+    assert.deepEqual(portsOf(later, "port_info"), [22]);
+    assert.match(later, / 1769850010$/m);
+    assert.deepEqual(portsOf(await metricsOf({ ...report, ports: [aPort(23)] }), "port_info"), [23]);
+  });
+});

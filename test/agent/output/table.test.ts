@@ -1,0 +1,138 @@
+import assert from "node:assert/strict";
+import { stripVTControlCharacters } from "node:util";
+import { audit } from "../../../agent/audit.ts";
+import { renderTable } from "../../../agent/output/table.ts";
+import { loadPolicy } from "../../../agent/policy/load.ts";
+import { reportSchema } from "../../../agent/report-schema.ts";
+import { aFinding, aPort, aReport, collectorsWith, crowdedReport, reachOf } from "../../support/reports.ts";
+import { SCENES, sceneFacts } from "../../support/scenes.ts";
+
+describe("the table", () => {
+  const redis = aPort(6379, { expected: false, owner: { process: "redis", unit: "redis.service" } });
+  const web = aPort(80, {
+    expected: false,
+    owner: { process: "nginx", unit: "nginx.service" },
+    reach: reachOf({ lo: "open", eth0: "unknown" }),
+  });
+  const report = aReport({
+    complete: false,
+    collectors: collectorsWith({ owners: "partial" }),
+    ports: [
+      aPort(22),
+      web,
+      aPort(5432, { exposure: "private", owner: {}, reach: reachOf({ eth0: "blocked", eth1: ["10.77.0.0/24"] }) }),
+      redis,
+    ],
+    findings: [
+      aFinding(web, { certain: false }),
+      aFinding(redis, { severity: "critical", fix: "Set:\n  bind 127.0.0.1" }),
+    ],
+  });
+
+  it("gives findings worst first, then ports, then what was not seen", () => {
+    assert.equal(
+      renderTable(report, false),
+      `Ports of node-a at 2026-01-31T09:00:00.000Z
+Debian GNU/Linux 12, Linux 6.1.0, SELinux enforcing
+
+CRITICAL wildcard-bind/tcp/6379/redis.service
+  Port 6379 answers on every address.
+  Fix: Set:
+         bind 127.0.0.1
+
+WARNING wildcard-bind/tcp/80/nginx.service (uncertain)
+  Port 80 answers on every address.
+  Fix: Bind it to one address.
+
+PORT      KIND    OWNER               EXPOSURE  STATUS    ANSWERS ON
+tcp/22    socket  sshd (ssh.service)  public    ok        every IPv4 address
+tcp/80    socket  nginx               public    warning?  198.51.100.10 (unknown)
+                                                          127.0.0.1
+tcp/5432  socket  unknown             private   ok        10.77.0.10 from 10.77.0.0/24
+tcp/6379  socket  redis               public    critical  every IPv4 address
+
+NOT SEEN
+  owners: partial
+    Run it with sudo.
+  verdict unknown: tcp/80
+    no reason was recorded
+
+4 ports; 1 critical, 1 warning (1 uncertain). The audit is INCOMPLETE.
+`,
+    );
+  });
+
+  it("is the same with colour, but for the colour", () => {
+    const coloured = renderTable(report, true);
+    assert.ok(coloured.includes("\x1b[1;31mCRITICAL"));
+    assert.equal(stripVTControlCharacters(coloured), renderTable(report, false));
+  });
+
+  it("gives a fix once for the findings that share it, but never merges two commands", () => {
+    const fixOf = (port, command) =>
+      aFinding(aPort(port), { fix: `Run:\n  ${command}\nOr allow it:\n  - { ports: ${port} }` });
+    const table = renderTable(
+      aReport({ findings: [fixOf(1, "restart"), fixOf(2, "restart"), fixOf(3, "stop")] }),
+      false,
+    );
+    assert.deepEqual(
+      table.match(/^ {9}.*/gm).map((line) => line.trim()),
+      ["restart", "- { ports: 1 }", "- { ports: 2 }", "stop", "- { ports: 3 }"],
+    );
+  });
+
+  it("fits 100 columns with long names and many addresses", () => {
+    const name = "a-very-long-name-".repeat(4);
+    const reach = Array.from({ length: 40 }, (_, index) => ({
+      ...reachOf({ eth0: "open" })[0],
+      address: `2001:db8:1111:2222:3333:4444:5555:${index + 1}`,
+    }));
+    const port = aPort(30000, {
+      protocol: "sctp",
+      portEnd: 32767,
+      kind: "nodeport",
+      exposure: "container",
+      wildcard: false,
+      expected: false,
+      reach,
+      owner: { namespace: name, service: name },
+    });
+    const table = renderTable(
+      aReport({ ports: [port], findings: [aFinding(port, { id: "short", severity: "critical" })] }),
+      false,
+    );
+    assert.doesNotMatch(table, /.{101}/);
+    assert.match(table, /2001:db8:1111:2222:3333:4444:5555:1\b/);
+  });
+
+  it("stays on one screen with 2,000 NodePorts, and hides no odd one among them", () => {
+    const crowded = crowdedReport(2000);
+    crowded.ports.push(aPort(32500, { kind: "nodeport", owner: { namespace: "ingress", service: "controller" } }));
+    const table = renderTable(crowded, false);
+    assert.ok(table.split("\n").length < 40, table);
+    assert.match(table, /1,997 more of nodeport-out-of-scope\n {2}On tcp\/30003-31999/);
+    assert.match(table, /^tcp\/30000-31999 +nodeport +2,000 owners.* critical/m);
+    assert.match(table, /^tcp\/32500 +nodeport +ingress\/controller .* ok/m);
+    assert.match(table, /^2,001 ports; 2,000 critical\./m);
+  });
+
+  for (const scene of SCENES) {
+    it(`on ${scene}, keeps each line to paste whole and wraps all else`, async () => {
+      const real = audit(sceneFacts(scene), await loadPolicy({ nodePortScope: ["loopback"] }));
+      // The schema drops what it does not know, so this fails for a field that is missing from it.
+      assert.deepEqual(reportSchema.parse(JSON.parse(JSON.stringify(real))), JSON.parse(JSON.stringify(real)));
+      const toPaste = ({ fix }) => fix.match(/^ {2}.*/gm)?.map((line) => line.trim()) ?? [];
+      const commands = new Set(real.findings.flatMap(toPaste));
+      const lines = renderTable(real, false).split("\n");
+      assert.deepEqual(
+        lines.filter((line) => line.length > 100 && !commands.has(line.trim())),
+        [],
+      );
+      for (const command of real.findings.slice(0, 1).flatMap(toPaste))
+        assert.ok(
+          lines.some((line) => line.trim() === command),
+          command,
+        );
+    });
+  }
+});

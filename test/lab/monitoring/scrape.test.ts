@@ -1,0 +1,113 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { parse, parseAllDocuments } from "yaml";
+import { renderMetrics } from "../../../agent/output/metrics.ts";
+import { eventually } from "../../support/eventually.ts";
+import { PORTSCOPE, PROJECT } from "../../support/processes.ts";
+import { aReport, crowdedReport, hostileReport } from "../../support/reports.ts";
+import { scratch } from "../../support/scratch.ts";
+import { createHost } from "../support/host.ts";
+import { assertPromtoolAccepts, startPrometheus } from "../support/monitoring.ts";
+import { loadScene } from "../support/scene.ts";
+import { createTestbed } from "../support/testbed.ts";
+
+describe("Prometheus scraping an agent on a node with a NodePort out of scope", () => {
+  let testbed;
+  let prometheus;
+
+  before(async () => {
+    testbed = await createTestbed();
+    await loadScene(testbed, "k134-iptables-default");
+    testbed.node.start([PORTSCOPE, "--nodeport-scope", "loopback", "--interval", "1s"]);
+    prometheus = await startPrometheus(testbed.node, {
+      scrape_configs: [
+        { job_name: "portscope", static_configs: [{ targets: ["127.0.0.1:10710"], labels: { node: "node-a" } }] },
+      ],
+    });
+  });
+  after(() => testbed.close());
+
+  it("raises one page that names the port and its Service", async () => {
+    await eventually(async () => {
+      const alerts = (await prometheus.firing()).filter(({ labels }) =>
+        labels.id?.startsWith("nodeport-out-of-scope/tcp/30080"),
+      );
+      assert.deepEqual(
+        alerts.map(({ labels }) => labels),
+        [
+          {
+            alertname: "PortscopeNodePortScope",
+            id: "nodeport-out-of-scope/tcp/30080/default/web",
+            rule: "nodeport-out-of-scope",
+            protocol: "tcp",
+            port: "30080",
+            severity: "critical",
+          },
+        ],
+      );
+      assert.match(alerts[0].annotations.description, /web on 1 node\. /);
+    });
+  });
+
+  it("gets a page on which promtool has nothing to say", async () => {
+    const page = await eventually(() =>
+      testbed.node.output(["curl", "-sSf", "--noproxy", "*", "http://127.0.0.1:10710/metrics"]),
+    );
+    assert.match(page, /^portscope_scans_total [1-9]/m);
+    await assertPromtoolAccepts(page);
+  });
+
+  it("could take a single audit's file as well", async () => {
+    const file = `${scratch()}/portscope.prom`;
+    await testbed.node.run([PORTSCOPE, "--audit", "--output", "prometheus", "--output-file", file]);
+    assert.match(readFileSync(file, "utf8"), /^portscope_audit_complete 1$/m);
+    await assertPromtoolAccepts(readFileSync(file, "utf8"));
+  });
+});
+
+describe("promtool", () => {
+  it("accepts the metrics of an empty, a crowded and a hostile node", async () => {
+    for (const report of [aReport(), crowdedReport(2000), hostileReport()]) {
+      await assertPromtoolAccepts(await renderMetrics(report, { maxSeries: 200 }));
+    }
+  });
+});
+
+describe("the manual's scrape configurations", () => {
+  it("keep one target for each agent, and label it with its node", async () => {
+    const manual = readFileSync(`${PROJECT}docs/metrics.md`, "utf8");
+    const [cluster, hosts] = [...manual.matchAll(/^```yaml\n(.*?)^```/gms)].map(
+      ([, text]) => parse(text).scrape_configs[0],
+    );
+    // Debian builds Prometheus without Kubernetes discovery, so the targets that it would give are written out.
+    const { spec, metadata } = parseAllDocuments(readFileSync(`${PROJECT}daemonset.yaml`, "utf8"))
+      .map((document) => document.toJS())
+      .find(({ kind }) => kind === "DaemonSet").spec.template;
+    const discovered = spec.containers
+      .flatMap(({ ports = [{}] }) => ports)
+      .map(({ name = "", containerPort = 1 }) => ({
+        targets: [`127.0.0.1:${containerPort}`],
+        labels: {
+          __meta_kubernetes_pod_label_app_kubernetes_io_name: metadata.labels["app.kubernetes.io/name"],
+          __meta_kubernetes_pod_container_port_name: name,
+          __meta_kubernetes_pod_node_name: "node-a",
+        },
+      }));
+    const host = await createHost();
+    try {
+      const { api } = await startPrometheus(host, {
+        scrape_configs: [{ ...cluster, kubernetes_sd_configs: undefined, static_configs: discovered }, hosts],
+      });
+      await eventually(async () => {
+        const targets = (await api("targets")).activeTargets.map(({ labels }) => `${labels.node} ${labels.instance}`);
+        assert.deepEqual(targets.sort(), [
+          "db-1.example.com db-1.example.com:10710",
+          "db-2.example.com db-2.example.com:10710",
+          "node-a 127.0.0.1:10710",
+        ]);
+      });
+    } finally {
+      await host.close();
+    }
+  });
+});
