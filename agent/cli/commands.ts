@@ -52,6 +52,14 @@ export const AUDIT: Command = {
 
 export const NAMED_COMMANDS: readonly (Command & { readonly word: string })[] = [
   {
+    word: "explain",
+    operands: ["PORT"],
+    summary: "Tell one port's story: rules, owner, verdicts, fix",
+    example: "explain tcp/30080",
+    flags: [...POLICY, "output-file", "snapshot", ...NODE],
+    load: () => import("../commands/explain.ts"),
+  },
+  {
     word: "learn",
     operands: [],
     summary: "Draft a policy that allows what is open now",

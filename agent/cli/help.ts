@@ -82,5 +82,5 @@ export async function completions(words: readonly string[]): Promise<readonly st
 
   const argv = withFlags(program(), named ? flagsOf(named) : [...flagsOf(AUDIT), ...AGENT.flags]);
   if (!named) for (const { word, summary } of NAMED_COMMANDS) argv.command(word, summary);
-  return argv.getCompletion(words.slice(1));
+  return [...new Set(await argv.getCompletion(words.slice(1)))];
 }

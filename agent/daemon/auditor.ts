@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { COLLECTOR_NAMES } from "../../collectors/collector.ts";
 import type { Facts } from "../../collectors/facts.ts";
 import type { Report } from "../model.ts";
-import { BUILT_IN_POLICY, countExpired, type Policy } from "../policy/policy.ts";
+import { countExpired, type Policy } from "../policy/policy.ts";
 import { createSettler } from "../rules/cluster/settle.ts";
 import type { TaskRunner } from "./task-runner.ts";
 
@@ -23,7 +23,7 @@ function isSame(a: Input, b: Input): boolean {
 /** Gives a function that audits, or gives nothing when the result would be the last one again. */
 export function createAuditor(runner: TaskRunner): (facts: Facts, policy: Policy) => Promise<Report | undefined> {
   let last: Input | undefined;
-  const settle = createSettler((facts) => runner.run("orphans", facts, last?.policy ?? BUILT_IN_POLICY));
+  const settle = createSettler((facts) => runner.run("orphans", facts));
 
   return async (collected, policy) => {
     const input = { facts: await settle(collected), policy };
@@ -31,7 +31,7 @@ export function createAuditor(runner: TaskRunner): (facts: Facts, policy: Policy
       runner.release();
       return undefined;
     }
-    const report = await runner.run("audit", input.facts, policy);
+    const report = await runner.run("audit", { ...input.facts, policy });
     last = input;
     return report;
   };

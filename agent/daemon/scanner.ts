@@ -1,5 +1,8 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { createNodeReader } from "../../collectors/collect.ts";
+import { COLLECTOR_NAMES } from "../../collectors/collector.ts";
 import { InputError, messageOf } from "../../collectors/errors.ts";
+import type { NetfilterFacts } from "../../collectors/netfilter/facts.ts";
 import { condition, type Logger } from "../log.ts";
 import type { AgentState, Report } from "../model.ts";
 import type { Policy } from "../policy/policy.ts";
@@ -18,11 +21,13 @@ export interface Scanner {
   close(): void;
 }
 
-const toMicroseconds = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
+const rounded = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 
 export function createScanner(settings: Settings, policies: Pick<LivePolicy, "current">, log: Logger): Scanner {
-  const reader = createNodeReader({ ...settings.collect, continuous: true });
   const runner = createTaskRunner({ isServing: settings.listenAddress !== undefined });
+  const checkRules = (netfilter: NetfilterFacts): Promise<void> => runner.run("checkRules", { netfilter });
+  const options = { ...settings.collect, continuous: true, checkRules };
+  const reader = createNodeReader(options);
   const auditIfChanged = createAuditor(runner);
   const hold = createFindingHold();
   const journal = createJournal(log);
@@ -38,9 +43,16 @@ export function createScanner(settings: Settings, policies: Pick<LivePolicy, "cu
 
   async function read(policy: Policy): Promise<void> {
     const { facts, durations } = await reader.collect();
-    collectorDurationSeconds = durations;
+    collectorDurationSeconds = Object.fromEntries(
+      COLLECTOR_NAMES.flatMap((name) => (durations[name] === undefined ? [] : [[name, rounded(durations[name])]])),
+    );
     const fresh = await auditIfChanged(facts, policy);
-    if (fresh) journal(fresh);
+    if (fresh) {
+      // On a large node each of these steps takes a while, so requests are let in between them.
+      await nextTurn();
+      journal(fresh);
+      await nextTurn();
+    }
     audited = fresh ? hold(fresh) : audited && { ...audited, collectedAt: facts.collectedAt };
   }
 
@@ -63,7 +75,7 @@ export function createScanner(settings: Settings, policies: Pick<LivePolicy, "cu
       intervalSeconds: settings.intervalMs / 1000,
       scans,
       scanFailures,
-      scanDurationSeconds: toMicroseconds((performance.now() - started) / 1000),
+      scanDurationSeconds: rounded((performance.now() - started) / 1000),
       collectorDurationSeconds,
       policy: { hash: policy.hash, lastReloadSuccessful },
     };

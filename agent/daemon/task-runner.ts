@@ -1,9 +1,7 @@
 import { once } from "node:events";
-import { COLLECTOR_NAMES } from "../../collectors/collector.ts";
 import type { Facts } from "../../collectors/facts.ts";
-import type { Policy } from "../policy/policy.ts";
 import type { TaskRequest } from "./audit-thread.ts";
-import { TASKS, type TaskName, type TaskResults } from "./tasks.ts";
+import { TASKS, type TaskInput, type TaskName, type TaskResult } from "./tasks.ts";
 
 const RULE_BYTES_PER_PORT = 1000;
 /** About a tenth of a second's work. */
@@ -11,12 +9,12 @@ const MAX_PORTS_IN_LINE = 200;
 
 export interface TaskRunner {
   /** One task at a time. */
-  run<Name extends TaskName>(task: Name, facts: Facts, policy: Policy): Promise<TaskResults[Name]>;
+  run<Name extends TaskName>(task: Name, input: TaskInput<Name>): Promise<TaskResult<Name>>;
   /** Gives back the memory that it holds. It can still run tasks afterwards. */
   release(): void;
 }
 
-function isLarge({ sockets, netfilter, ipvs, kubernetes }: Facts): boolean {
+function isLarge({ sockets, netfilter, ipvs, kubernetes }: Partial<Facts>): boolean {
   const dumps = [...(netfilter?.iptables.map(({ text }) => text) ?? []), ...(netfilter?.nftables ?? [])];
   const ruled = dumps.reduce((sum, dump) => sum + dump.length, 0) / RULE_BYTES_PER_PORT;
   const listed = [sockets?.listeners, ipvs?.services, kubernetes?.services].map((list) => list?.length ?? 0);
@@ -29,18 +27,12 @@ async function startThread(): Promise<TaskRunner> {
     import("./audit-thread.ts"),
   ]);
   const worker = new Worker(new URL(THREAD_URL), { workerData: THREAD_NAME });
-  let sent: { readonly facts: Facts; readonly policy: Policy } | undefined;
+  const sent: Record<string, unknown> = {};
   return {
-    async run<Name extends TaskName>(task: Name, facts: Facts, policy: Policy): Promise<TaskResults[Name]> {
-      const { collectedAt, node, collectors } = facts;
-      const changed = COLLECTOR_NAMES.filter((part) => facts[part] !== sent?.facts[part]);
-      const request: TaskRequest = {
-        task,
-        facts: { collectedAt, node, collectors, ...Object.fromEntries(changed.map((part) => [part, facts[part]])) },
-        policy: policy === sent?.policy ? undefined : policy,
-      };
-      sent = { facts, policy };
-      worker.postMessage(request);
+    async run<Name extends TaskName>(task: Name, input: TaskInput<Name>): Promise<TaskResult<Name>> {
+      const changed = Object.fromEntries(Object.entries(input).filter(([key, value]) => value !== sent[key]));
+      Object.assign(sent, changed);
+      worker.postMessage({ task, keys: Object.keys(input), changed } satisfies TaskRequest);
       const [result] = await once(worker, "message");
       return result;
     },
@@ -61,14 +53,11 @@ export function createTaskRunner({ isServing }: { readonly isServing: boolean })
   }
 
   return {
-    async run<Name extends TaskName>(task: Name, facts: Facts, policy: Policy): Promise<TaskResults[Name]> {
-      if (!isServing || !isLarge(facts)) {
-        release();
-        return TASKS[task](facts, policy);
-      }
+    async run<Name extends TaskName>(task: Name, input: TaskInput<Name>): Promise<TaskResult<Name>> {
+      if (!thread && !(isServing && isLarge(input))) return TASKS[task](input);
       try {
         thread ??= await startThread();
-        return await thread.run(task, facts, policy);
+        return await thread.run(task, input);
       } catch (error) {
         release();
         throw error;

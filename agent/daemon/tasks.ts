@@ -1,17 +1,23 @@
 import type { Facts } from "../../collectors/facts.ts";
+import type { NetfilterFacts } from "../../collectors/netfilter/facts.ts";
+import { rulesetOf } from "../../collectors/netfilter/ruleset.ts";
 import { audit } from "../audit.ts";
 import type { Report } from "../model.ts";
 import type { Policy } from "../policy/policy.ts";
 import { orphanKeys } from "../rules/cluster/settle.ts";
 
-export interface TaskResults {
-  readonly audit: Report;
-  readonly orphans: string[];
+interface Signatures {
+  readonly checkRules: { input: { readonly netfilter: NetfilterFacts }; result: undefined };
+  readonly orphans: { input: Facts; result: string[] };
+  readonly audit: { input: Facts & { readonly policy: Policy }; result: Report };
 }
-export type TaskName = keyof TaskResults;
+export type TaskName = keyof Signatures;
+export type TaskInput<Name extends TaskName> = Signatures[Name]["input"];
+export type TaskResult<Name extends TaskName> = Signatures[Name]["result"];
 
-/** The steps of a scan that walk packets, and so take longer the more ports a node has. */
-export const TASKS: { readonly [Name in TaskName]: (facts: Facts, policy: Policy) => TaskResults[Name] } = {
-  audit,
+/** The steps of a scan that take longer the more ports a node has. Their inputs and results are plain data. */
+export const TASKS: { readonly [Name in TaskName]: (input: TaskInput<Name>) => TaskResult<Name> } = {
+  checkRules: ({ netfilter }) => void rulesetOf(netfilter),
   orphans: orphanKeys,
+  audit: ({ policy, ...facts }) => audit(facts, policy),
 };

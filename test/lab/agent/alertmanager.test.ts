@@ -1,0 +1,109 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { hashSync } from "bcryptjs";
+import { eventually } from "../../support/eventually.ts";
+import { scratch } from "../../support/scratch.ts";
+import { createAuthority } from "../support/certificates.ts";
+import { TOOLS, tool } from "../support/tools.ts";
+import { createNode, curl, logged, startAgent } from "./support.ts";
+
+const WILDCARD = [{ protocol: "tcp", address: "0.0.0.0", port: 8123 }];
+
+describe("the agent with the real Alertmanager", () => {
+  let node;
+  beforeEach(async () => {
+    node = await createNode();
+  });
+  afterEach(() => node.close());
+
+  function startAlertmanager(port, { flags = [], url = `http://127.0.0.1:${port}`, curlFlags = [] } = {}) {
+    const folder = scratch({ "config.yaml": "route: { receiver: nobody }\nreceivers: [{ name: nobody }]\n" });
+    const running = node.start([
+      // Debian's build reads its templates from /usr/share.
+      ...[
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind "$0" /usr/share && exec "$@"',
+        `${TOOLS}/monitoring/usr/share`,
+      ],
+      tool("monitoring", "prometheus-alertmanager"),
+      `--config.file=${folder}/config.yaml`,
+      `--storage.path=${folder}`,
+      `--web.listen-address=127.0.0.1:${port}`,
+      "--cluster.listen-address=",
+      ...flags,
+    ]);
+    const alerts = async () => JSON.parse((await curl(node, `${url}/api/v2/alerts`, ...curlFlags)).body);
+    const holds = (names) =>
+      eventually(async () =>
+        assert.deepEqual((await alerts()).map(({ labels }) => labels.alertname).sort(), names, running.stderr),
+      );
+    return Object.assign(running, { url, alerts, holds });
+  }
+
+  it("tells every replica, one that starts late too, and resolves what is gone", async () => {
+    const first = startAlertmanager(9093);
+    const agent = startAgent(node, ["--node-name=db-1", `--alertmanager.url=${first.url},http://127.0.0.1:9094/`]);
+    const listener = await node.listen(WILDCARD);
+    await first.holds(["PortscopeWildcardBind"]);
+    const [{ labels, annotations }] = await first.alerts();
+    const [finding] = (await agent.report()).findings;
+    assert.deepEqual(
+      [labels.id, labels.node, labels.port, annotations.summary],
+      [finding.id, "db-1", "8123", finding.message],
+    );
+
+    await logged(agent, /Cannot send alerts to http:\/\/127\.0\.0\.1:9094\/api\/v2\/alerts: .*refused/i);
+    const second = startAlertmanager(9094);
+    await second.holds(["PortscopeWildcardBind"]);
+    await logged(agent, /9094.* takes alerts again/);
+
+    await listener.stop();
+    await Promise.all([first.holds([]), second.holds([])]);
+  });
+
+  it("does not resolve an alert because a collector failed", async () => {
+    const alertmanager = startAlertmanager(9093);
+    const listener = await node.listen(WILDCARD);
+    await node.sh("mkdir /run/proc && mount -t proc proc /run/proc");
+    const agent = startAgent(node, [
+      "--path.procfs=/run/proc",
+      "--no-netlink",
+      `--alertmanager.url=${alertmanager.url}`,
+    ]);
+    const isSent = async () => (await alertmanager.alerts()).some(({ labels }) => labels.port === "8123");
+    await eventually(async () => assert.ok(await isSent()));
+
+    await node.sh("umount --lazy /run/proc");
+    await logged(agent, /The sockets collector is failed/);
+    await listener.stop();
+    await agent.scans(5);
+    await alertmanager.holds(["PortscopeAuditIncomplete", "PortscopeWildcardBind"]);
+
+    await node.sh("mount -t proc proc /run/proc");
+    await eventually(async () => assert.equal(await isSent(), false));
+  });
+
+  it("uses a private CA and a password, names an error reply, and logs no password", async () => {
+    const authority = await createAuthority();
+    const { certFile, keyFile } = await authority.issue("127.0.0.1");
+    const web = join(scratch(), "web.yaml");
+    const tls = { cert_file: certFile, key_file: keyFile };
+    writeFileSync(web, JSON.stringify({ tls_server_config: tls, basic_auth_users: { a: hashSync("s3cret", 4) } }));
+    const alertmanager = startAlertmanager(9093, {
+      flags: [`--web.config.file=${web}`],
+      url: "https://a:s3cret@127.0.0.1:9093",
+      curlFlags: ["--cacert", authority.certFile],
+    });
+    await alertmanager.holds([]);
+    await node.listen(WILDCARD);
+    const urls = `${alertmanager.url},${alertmanager.url}/wrong`;
+    const agent = startAgent(node, [`--alertmanager.url=${urls}`, `--tls.ca-file=${authority.certFile}`]);
+    await alertmanager.holds(["PortscopeWildcardBind"]);
+    await logged(agent, /wrong\/api\/v2\/alerts: it answered 404/);
+    assert.doesNotMatch(agent.stderr, /s3cret/);
+  });
+});
