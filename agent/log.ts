@@ -1,7 +1,10 @@
+import type { Writable } from "node:stream";
 import pino from "pino";
 import { escapeInvisible } from "./output/json.ts";
 import { printable } from "./output/text.ts";
 import type { Settings } from "./settings.ts";
+
+const MAX_BACKLOG_BYTES = 2 ** 20;
 
 export type Logger = Pick<pino.Logger, "debug" | "info" | "warn" | "error">;
 
@@ -13,7 +16,7 @@ function asText(line: string): string {
 /** A message says everything in words. Its fields repeat the parts of it that a program may want, in JSON only. */
 export function createLogger(
   { logLevel, logFormat }: Pick<Settings, "logLevel" | "logFormat">,
-  stream: NodeJS.WritableStream = process.stderr,
+  stream: Writable = process.stderr,
 ): Logger {
   // A closed pipe or a full disk under the log is no reason to stop scanning.
   stream.on("error", () => {});
@@ -25,7 +28,8 @@ export function createLogger(
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
     },
-    { write: (line) => stream.write(format(line)) },
+    // Nor may lines pile up in memory behind a reader that has stalled.
+    { write: (line) => stream.writableLength < MAX_BACKLOG_BYTES && stream.write(format(line)) },
   );
 }
 

@@ -27,12 +27,17 @@ function checkParts(facts: Facts, context: z.RefinementCtx): void {
   }
 }
 
+/** Some JSON tools write a date again in the local time zone. */
+const instant = z.iso
+  .datetime({ offset: true })
+  .transform((text) => (text.endsWith("Z") ? text : new Date(text).toISOString().replace(".000Z", "Z")));
+
 // The version is checked alone first: the other faults of a file in another format would only mislead.
 const snapshotSchema = z
   .looseObject({})
   .superRefine(checkVersion)
   .transform((document): unknown => document)
-  .pipe(factsSchema.superRefine(checkParts));
+  .pipe(factsSchema.extend({ collectedAt: instant }).superRefine(checkParts));
 
 export function renderSnapshot(facts: Facts): string {
   return renderJson({ snapshotVersion: SNAPSHOT_VERSION, ...facts });

@@ -8,6 +8,7 @@ export async function run(): Promise<number> {
     const program = yargs().scriptName("portscope").completion();
     program.parse(["completion"], {}, (_error, _argv, output) => resolve(output));
   });
-  await writeStandardOutput(`${script}\n`);
+  // bash falls back to file names by itself, and zsh must be told to.
+  await writeStandardOutput(`${script.replace(/^ *_describe .*$/m, "$& || _files")}\n`);
   return EXIT.clean;
 }

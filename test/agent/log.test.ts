@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { condition } from "../../agent/log.ts";
+import { Writable } from "node:stream";
+import { condition, createLogger } from "../../agent/log.ts";
 import { recordedLog } from "../support/log.ts";
 import { HOSTILE_TEXT } from "../support/reports.ts";
 
@@ -26,6 +27,13 @@ describe("the log", () => {
       assert.match(lines.join(""), /^[^\p{Cc}\p{Cf}]+\n$/u);
     });
   }
+
+  it("drops lines rather than hoard them for a reader that has stalled", () => {
+    const stalled = new Writable({ write() {} });
+    const log = createLogger({ logLevel: "info", logFormat: "text" }, stalled);
+    for (let line = 0; line < 3000; line++) log.info("x".repeat(1000));
+    assert.ok(stalled.writableLength < 1.1 * 2 ** 20);
+  });
 
   it("tells of a lasting fault once, and of its end", () => {
     const { log, lines } = recordedLog();

@@ -65,7 +65,10 @@ describe("the portscope command", () => {
       await output([PORTSCOPE, "completion"], { env: { SHELL: "bash" } }),
       /portscope --get-yargs-completions/,
     );
-    assert.match(await output([PORTSCOPE, "completion"], { env: { SHELL: "zsh" } }), /^#compdef portscope/);
+    assert.match(
+      await output([PORTSCOPE, "completion"], { env: { SHELL: "zsh" } }),
+      /^#compdef portscope.*\|\| _files/s,
+    );
   });
 
   it("exits 1 on a finding, 0 when none counts, and 3 when it could not see", async () => {

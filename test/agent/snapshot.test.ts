@@ -41,10 +41,11 @@ describe("a snapshot", () => {
     }
   });
 
-  it("reads the same as Windows saves it, and with fields that a later release adds", async () => {
+  it("reads the same as Windows saves it, in another time zone, and with fields that a later release adds", async () => {
     const expected = await readSnapshot(STORED);
     const windows = `\ufeff${TEXT.replaceAll("\n", "\r\n")}`;
-    for (const content of [windows, Buffer.from(windows, "utf16le"), changed({ later: 1 })]) {
+    const local = changed({ collectedAt: "2026-12-25T13:05:19+05:30" });
+    for (const content of [windows, Buffer.from(windows, "utf16le"), local, changed({ later: 1 })]) {
       assert.deepEqual(await read(content), expected);
     }
   });
