@@ -1,12 +1,11 @@
 // Sorts the walk's endings and the node's sockets into the entries of the report.
 import type { Family } from "../../collectors/ip/address.ts";
 import type { Protocol } from "../../collectors/ip/protocol.ts";
-import { contains, intersect, only, type Range, type Ranges, size, soleMember } from "../../collectors/ip/ranges.ts";
+import { contains, only, type Range, type Ranges, size, soleMember } from "../../collectors/ip/ranges.ts";
 import type { Owner, PortKind } from "../model.ts";
 import type { DockerNames } from "./attribute/containers.ts";
 import type { Daemon, Daemons } from "./daemons.ts";
 import type { Ending, Survey } from "./survey.ts";
-import type { Topology } from "./topology.ts";
 import { segmentsOf } from "./walk/segments.ts";
 
 export interface Entry {
@@ -40,23 +39,14 @@ const MOST_NAMED_ADDRESSES = 256n;
 const WIDEST_NAMED: Readonly<Record<Family, bigint>> = { 4: 1n << 24n, 6: 1n << 112n };
 
 /** The addresses, not the node's, that the ending's rule names. The first of a wide range stands for it. */
-export function foreignAddresses({ destination, passing }: Ending, { foreign }: Topology): bigint[] {
-  const { family, zone } = passing.arrival;
-  const named = zone === "external" ? intersect(destination, foreign[family]) : [];
-  const count = size(named);
-  if (count > WIDEST_NAMED[family]) return [];
-  return named.flatMap(([low, high]) =>
+export function foreignAddresses({ destination, passing, isForeign }: Ending): readonly bigint[] {
+  const count = isForeign ? size(destination) : 0n;
+  if (!isForeign || count > WIDEST_NAMED[passing.arrival.family]) return [];
+  return destination.flatMap(([low, high]) =>
     count > MOST_NAMED_ADDRESSES
       ? [low]
       : Array.from({ length: Number(high - low) + 1 }, (_, offset) => low + BigInt(offset)),
   );
-}
-
-function concernsNode(ending: Ending, topology: Topology): boolean {
-  const { family } = ending.passing.arrival;
-  const [first] = ending.destination;
-  const isForeign = first !== undefined && contains(topology.foreign[family], first[0]);
-  return !isForeign || foreignAddresses(ending, topology).length > 0;
 }
 
 /** Packets that are sent on to the node itself with their port unchanged meet another socket on each port, or none. */
@@ -70,17 +60,22 @@ function claimedPorts({ fate, toPort, port, passing }: Ending, daemons: Daemons)
 
 function groupsOf(survey: Survey, daemons: Daemons, docker: DockerNames): Group[] {
   const groups = new Map<string, Group>();
+  const byOwner = new Map<Owner, Group>();
   const add = (protocol: Protocol, kind: PortKind, owner: Owner, item: Item): void => {
-    const key = `${protocol} ${kind} ${owner.namespace} ${owner.service} ${owner.container}`;
-    const group = groups.get(key);
-    if (group === undefined) groups.set(key, { protocol, kind, owner, items: [item] });
-    else group.items.push(item);
+    let group = byOwner.get(owner);
+    if (group?.protocol !== protocol || group.kind !== kind) {
+      const key = `${protocol} ${kind} ${owner.namespace} ${owner.service} ${owner.container}`;
+      group = groups.get(key) ?? { protocol, kind, owner, items: [] };
+      groups.set(key, group);
+      byOwner.set(owner, group);
+    }
+    group.items.push(item);
   };
   for (const { family, protocol, port, owner } of survey.nodePorts)
     add(protocol, "nodeport", owner, { ports: only(BigInt(port)), declaredIn: family });
   for (const { arrival, protocol, endings } of survey.passings) {
     for (const ending of endings) {
-      if (ending.claim === undefined || !concernsNode(ending, survey.topology)) continue;
+      if (ending.claim === undefined || (ending.isForeign && foreignAddresses(ending).length === 0)) continue;
       const { kind, owner } = ending.claim;
       const container = kind === "docker" ? docker.byAddress(arrival.family, ending.toAddress) : undefined;
       for (const ports of claimedPorts(ending, daemons)) add(protocol, kind, container ?? owner, { ports, ending });

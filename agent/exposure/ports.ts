@@ -82,15 +82,13 @@ function isEphemeral(
   return protocol === "udp" && isProcess && range !== undefined && port >= range[0] && port <= range[1];
 }
 
-function foreignTargets({ endings }: Entry, { survey }: Setting): Record<Family, Target[]> {
-  const named: Record<Family, Set<bigint>> = { 4: new Set(), 6: new Set() };
-  for (const ending of endings)
-    for (const value of foreignAddresses(ending, survey.topology)) named[ending.passing.arrival.family].add(value);
-  const targets = (family: Family): Target[] =>
-    [...named[family]]
-      .sort((a, b) => Number(a - b))
-      .map((value) => ({ address: formatAddress({ family, value }), value, local: false }));
-  return { 4: targets(4), 6: targets(6) };
+function foreignTargets({ endings }: Entry, family: Family): Target[] {
+  const named = endings
+    .filter(({ isForeign, passing }) => isForeign && passing.arrival.family === family)
+    .flatMap(foreignAddresses);
+  return [...new Set(named)]
+    .sort((a, b) => Number(a - b))
+    .map((value) => ({ address: formatAddress({ family, value }), value, local: false }));
 }
 
 const ZONE_ORDER = { loopback: 0, external: 1, container: 2 } as const;
@@ -103,7 +101,7 @@ export function portOf(entry: Entry, setting: Setting): ExposedPort {
     ports: [port, lastPort],
   } = entry;
   const sockets = entry.daemons.flatMap((daemon) => daemon.sockets);
-  const foreign = foreignTargets(entry, setting);
+  const hasForeign = entry.endings.some(({ isForeign }) => isForeign);
   const reach: Reach[] = [];
   const indirect: Reach[] = [];
   const pastFirewall: string[] = [];
@@ -143,8 +141,9 @@ export function portOf(entry: Entry, setting: Setting): ExposedPort {
     const { arrival } = passing;
     const translated = entry.endings.filter((ending) => ending.passing === passing);
     for (const target of arrival.direct) if (isListed(target)) reach.push(judged(passing, translated, target, true));
-    if (arrival.zone === "external")
-      for (const target of foreign[arrival.family]) reach.push(judged(passing, translated, target, false));
+    if (hasForeign && arrival.zone === "external")
+      for (const target of foreignTargets(entry, arrival.family))
+        reach.push(judged(passing, translated, target, false));
     if (translated.length === 0 && sockets.length === 0) continue;
     for (const target of arrival.indirect) {
       const path = judged(passing, translated, target, false);

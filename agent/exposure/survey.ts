@@ -35,6 +35,8 @@ export interface Ending
     Pick<Flow["state"], "toAddress" | "toPort" | "doubt"> {
   readonly passing: Passing;
   readonly fate: Fate;
+  /** Its destinations are not the node's addresses. */
+  readonly isForeign: boolean;
   readonly claim: Claim | undefined;
   /** The rule or map element that translated it. */
   readonly translator: unknown;
@@ -66,17 +68,19 @@ const NO_RULES: Ruleset = { tables: [], ipsets: new Map() };
 function departure(
   arrival: Arrival,
   protocol: Protocol,
-  destinations: readonly Ranges[],
+  destination: Ranges,
   port: Ranges,
   boundPorts: Ranges | undefined,
 ): Departure {
-  const flows = destinations.map((destination) => ({
-    port,
-    source: arrival.plausibleSources,
-    destination,
-    sourcePort: CLIENT_PORTS,
-    state: UNTOUCHED,
-  }));
+  const flows = [
+    {
+      port,
+      source: arrival.plausibleSources,
+      destination,
+      sourcePort: CLIENT_PORTS,
+      state: UNTOUCHED,
+    },
+  ];
   const device = arrival.zone === "loopback" ? undefined : arrival.device;
   return {
     family: arrival.family,
@@ -89,15 +93,9 @@ function departure(
   };
 }
 
-function refusedByInput(kernel: Kernel, untranslated: Departure): Flow[] {
-  const isHostRefusal = ({ fate, hook, cause, flow }: Outcome): boolean =>
-    fate === "refused" &&
-    hook === "input" &&
-    flow.state.doubt === undefined &&
-    typeof cause === "object" &&
-    !isKubeProxyChain(cause.chain);
-  return travel(kernel, untranslated)
-    .filter(isHostRefusal)
+function refusedByInput(kernel: Kernel, trip: Departure): Flow[] {
+  return travel(kernel, { ...trip, translates: false, skips: isKubeProxyChain })
+    .filter(({ fate, hook, flow }) => fate === "refused" && hook === "input" && flow.state.doubt === undefined)
     .map(({ flow }) => flow);
 }
 
@@ -134,12 +132,14 @@ function conduct(
     const { family, direct, indirect, zone } = arrival;
     const values = [...direct, ...indirect].map(({ value }) => value);
     const own = rangesOf((zone === "loopback" ? values : [...values, STAND_IN[family]]).flatMap(only));
-    const trip = (destinations: Ranges[]): Departure =>
-      departure(arrival, protocol, destinations, ALL_PORTS, boundPorts);
+    const trip = (destination: Ranges): Departure => departure(arrival, protocol, destination, ALL_PORTS, boundPorts);
+    // Two trips, so that no flow mixes the node's addresses with others.
+    const trips = zone === "external" ? [trip(own), trip(topology.foreign[family])] : [trip(own)];
     const passing: Passing = { arrival, protocol, endings: [], refusedByInput: [] };
-    for (const { flow, fate } of travel(walked, trip(zone === "external" ? [own, topology.foreign[family]] : [own]))) {
+    for (const { flow, fate } of trips.flatMap((each) => travel(walked, each))) {
       const { toAddress, toPort, doubt, translatedBy } = flow.state;
-      const claim = attribute(flow, family, protocol, overlaps(flow.destination, own));
+      const isForeign = !overlaps(flow.destination, own);
+      const claim = attribute(flow, family, protocol, !isForeign);
       const isForSocket = fate === "local" && translatedBy === undefined;
       if (claim === undefined && doubt === undefined && !isForSocket) continue;
       const translator =
@@ -150,6 +150,7 @@ function conduct(
         source: flow.source,
         destination: flow.destination,
         fate: claim === undefined && !isForSocket ? "refused" : fate,
+        isForeign,
         toAddress,
         toPort,
         doubt,
@@ -158,8 +159,7 @@ function conduct(
       });
     }
     if (zone === "external" && passing.endings.some(({ fate }) => fate === "forwarded")) {
-      for (const flow of refusedByInput(walked, { ...trip([own]), translates: false }))
-        passing.refusedByInput.push(flow);
+      for (const flow of refusedByInput(walked, trip(own))) passing.refusedByInput.push(flow);
     }
     return passing;
   }
@@ -170,7 +170,7 @@ function conduct(
   try {
     const retrace: Survey["retrace"] = (arrival, protocol, destination, port) =>
       travel(newKernel(), {
-        ...departure(arrival, protocol, [only(destination)], only(BigInt(port)), boundPorts),
+        ...departure(arrival, protocol, only(destination), only(BigInt(port)), boundPorts),
         keepsTrace: true,
       });
     return { ...survey, passings: followAll(kernel), retrace };

@@ -74,14 +74,19 @@ function nodeAddress(address: string, zone: Zone, device: string | undefined, is
   return { address, family: familyOf(address), value: parseAddress(address)?.value ?? 0n, zone, device, isShared };
 }
 
-function addressesOn({ name, zone, kind, up, addresses }: NetworkInterface): NodeAddress[] {
+/** A port of a bridge or bond hands its packets to its master, and nothing ever comes in on a dummy. */
+function receivesPackets({ up, kind, master }: NetworkInterface, { interfaces }: NetworkFacts): boolean {
+  return up && kind !== "dummy" && !interfaces.some((other) => other.name === master && other.kind !== "vrf");
+}
+
+function addressesOn(device: NetworkInterface, network: NetworkFacts): NodeAddress[] {
+  const { name, zone, addresses } = device;
+  const isEntrance = zone === "external" && receivesPackets(device, network);
   return addresses.flatMap(({ address }) => {
     // Every pod's veth has a link-local address, and listing them all would bury the others.
-    if (familyOf(address) === 6 && includesAddress(LINK_LOCAL, address) && (zone !== "external" || kind === "dummy"))
-      return [];
-    const receivesNothing =
-      zone === "loopback" ? !includesAddress(LOOPBACK, address) : zone === "external" && (kind === "dummy" || !up);
-    return [receivesNothing ? nodeAddress(address, "external", undefined) : nodeAddress(address, zone, name)];
+    if (familyOf(address) === 6 && includesAddress(LINK_LOCAL, address) && !isEntrance) return [];
+    const isVirtual = zone === "loopback" ? !includesAddress(LOOPBACK, address) : zone === "external" && !isEntrance;
+    return [isVirtual ? nodeAddress(address, "external", undefined) : nodeAddress(address, zone, name)];
   });
 }
 
@@ -90,11 +95,9 @@ function routed(routes: readonly Route[], keep: (route: Route) => boolean): Addr
 }
 
 function addressesOf(network: NetworkFacts, binds: readonly string[], local: AddressSet): NodeAddress[] {
-  const isPort = ({ master }: NetworkInterface): boolean =>
-    network.interfaces.some(({ name, kind }) => name === master && kind !== "vrf");
   const held = network.interfaces
-    .filter((device) => !SERVICE_DEVICES.has(device.name) && !(isPort(device) && device.zone !== "external"))
-    .flatMap(addressesOn);
+    .filter(({ name }) => !SERVICE_DEVICES.has(name))
+    .flatMap((device) => addressesOn(device, network));
   const known = new Set(held.map(({ address }) => address));
   const broadcasts = network.routes.filter((route) => route.type === "broadcast");
   const bound = binds
@@ -143,13 +146,22 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
   const addresses = addressesOf(network, binds, local);
   const unicast = (family: Family): Ranges => subtract(ANY_ADDRESS[family], NOT_UNICAST[family]);
 
+  const byName = network.interfaces.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const arrivals = FAMILIES.flatMap((family) => {
     const ofFamily = addresses.filter((address) => address.family === family);
     const neighbours = subtract(unicast(family), union(own[family], only(STAND_IN[family])));
     const outsiders = subtract(neighbours, innerNetworks(network, podNetworks, family));
-    return network.interfaces.flatMap(({ name, zone, up }): Arrival[] => {
+    const routedThrough = new Set(
+      network.routes
+        .filter((route) => route.family === family && route.type === "unicast")
+        .flatMap((route) => route.interfaces),
+    );
+    return byName.flatMap((link): Arrival[] => {
+      const { name, zone, up } = link;
       const held = ofFamily.filter(({ device }) => device === name);
-      if (held.length === 0 || (!up && zone === "loopback")) return [];
+      // An unnumbered uplink has no address, and yet brings the packets for a virtual one.
+      const isUnnumbered = zone === "external" && routedThrough.has(name) && receivesPackets(link, network);
+      if ((held.length === 0 && !isUnnumbered) || (!up && zone === "loopback")) return [];
       if (zone === "loopback") {
         const self = only(family === 4 ? 0x7f000001n : 1n);
         return [{ family, device: name, zone, direct: held, indirect: [], plausibleSources: self, usualSources: self }];

@@ -36,7 +36,7 @@ export function createJudge(blindness: string | undefined): Judge {
   const doubtful = new Map<Passing, Segments<Ending>>();
   const restrictions = new Map<Arrival, { allowed: Ranges; judgement: Judgement }[]>();
   const unknowns = new Map<string, Judgement>();
-  const reaches = new Map<Judgement, Map<Arrival, Map<string, Reach>>>();
+  const reaches = new Map<Arrival, Map<string, Map<Judgement, Reach>>>();
 
   function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
     const value = map.get(key) ?? make();
@@ -94,17 +94,21 @@ export function createJudge(blindness: string | undefined): Judge {
         : unread === undefined
           ? weigh(passing, target, port, delivered)
           : unknown(unread);
-    const byAddress = entryOf(
-      entryOf(reaches, judgement, () => new Map()),
-      arrival,
-      () => new Map<string, Reach>(),
-    );
-    return entryOf(byAddress, target.address, () => ({
-      address: target.address,
+    const known = reaches.get(arrival)?.get(target.address)?.get(judgement);
+    if (known !== undefined) return known;
+    const { address, local } = target;
+    const reach: Reach = {
+      address,
       interface: arrival.device,
       zone: arrival.zone,
       ...judgement,
-      ...(target.local === false && { local: false }),
-    }));
+      ...(local === false && { local }),
+    };
+    entryOf(
+      entryOf(reaches, arrival, () => new Map()),
+      address,
+      () => new Map(),
+    ).set(judgement, reach);
+    return reach;
   };
 }

@@ -65,10 +65,12 @@ export function intersect(a: Ranges, b: Ranges): Ranges {
 
 export function overlaps(a: Ranges, b: Ranges): boolean {
   if (a.length > b.length) return overlaps(b, a);
-  return a.some((range) => {
+  for (let index = 0; index < a.length; index++) {
+    const range = a[index] as Range;
     const other = b[seek(b, range[0])];
-    return other !== undefined && other[0] <= range[1];
-  });
+    if (other !== undefined && other[0] <= range[1]) return true;
+  }
+  return false;
 }
 
 export function subtract(set: Ranges, removed: Ranges): Ranges {
@@ -89,10 +91,12 @@ export function subtract(set: Ranges, removed: Ranges): Ranges {
 }
 
 export function isSubset(inner: Ranges, outer: Ranges): boolean {
-  return inner.every((range) => {
+  for (let index = 0; index < inner.length; index++) {
+    const range = inner[index] as Range;
     const around = outer[seek(outer, range[0])];
-    return around !== undefined && around[0] <= range[0] && around[1] >= range[1];
-  });
+    if (around === undefined || around[0] > range[0] || around[1] < range[1]) return false;
+  }
+  return true;
 }
 
 export function equal(a: Ranges, b: Ranges): boolean {

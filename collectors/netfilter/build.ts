@@ -63,14 +63,16 @@ export function isPacketType(type: string): Condition[] {
   return Object.values(shared).map((value) => equals(addressType, value, true));
 }
 
-const PREIMAGE_STEPS = 140_000;
+/** Each bit that a mask skips above its lowest one doubles the number of ranges. */
+const MOST_SKIPPED_BITS = 15;
 
 /** `key & mask` in `values`, as a plain set of keys where that is small enough, which the walk can split. */
 export function maskedWithin(key: Expression, bits: number, mask: bigint, values: Ranges, negated: boolean): Condition {
+  const digits = BigInt.asUintN(bits, mask).toString(2).padStart(bits, "0").replace(/0+$/, "");
+  if (digits.replaceAll("1", "").length > MOST_SKIPPED_BITS)
+    return within(operation(key, "&", constant(mask)), values, negated);
   const found: Range[] = [];
-  let steps = 0;
   const search = (start: bigint, freeBits: number): void => {
-    if (++steps > PREIMAGE_STEPS) return;
     const last = start | ((1n << BigInt(freeBits)) - 1n);
     const masked = span(start & mask, last & mask);
     if (isSubset(masked, values)) found.push([start, last]);
@@ -80,8 +82,7 @@ export function maskedWithin(key: Expression, bits: number, mask: bigint, values
     }
   };
   search(0n, bits);
-  if (steps <= PREIMAGE_STEPS) return within(key, rangesOf(found), negated);
-  return within(operation(key, "&", constant(mask)), values, negated);
+  return within(key, rangesOf(found), negated);
 }
 
 function isVague(condition: Condition): boolean {
@@ -92,6 +93,7 @@ function isVague(condition: Condition): boolean {
 
 /** Vague conditions go last, so that they cast doubt only on packets that meet the others. */
 export function clause(conditions: readonly Condition[], action: Action): Clause {
+  if (conditions.includes(NEVER)) return { conditions: [NEVER], action };
   const needed = conditions.filter((condition) => condition !== ALWAYS);
   if (!needed.some(isVague)) return { conditions: needed.slice(), action };
   return { conditions: [...needed.filter((condition) => !isVague(condition)), ...needed.filter(isVague)], action };

@@ -1,10 +1,10 @@
 // Runs packets through one base chain, and the chains that it jumps to.
 import { sameHostIn } from "../../../collectors/netfilter/build.ts";
-import type { Action, Chain, Element, Rule } from "../../../collectors/netfilter/model.ts";
+import type { Action, Chain, Decision, Destination, Rule } from "../../../collectors/netfilter/model.ts";
 import { type ChainIndex, isShort } from "./chain-index.ts";
 import { glanceAtAll, splitByAll } from "./conditions.ts";
 import { enumerate, evaluate, lookUp } from "./evaluate.ts";
-import { type Cause, changed, doubted, type Flow, type Path, type Place } from "./flow.ts";
+import { type Cause, changed, doubted, type Flow, type Path, type Place, type State } from "./flow.ts";
 import { merged } from "./merge.ts";
 import { redirectAddress, type Translator, translateDestination, translateSource } from "./translate.ts";
 
@@ -12,6 +12,8 @@ import { redirectAddress, type Translator, translateDestination, translateSource
 export interface Walk {
   readonly index: ChainIndex;
   readonly keepsTrace: boolean;
+  /** Chains to treat as if they were empty. */
+  readonly skips?: ((chain: Chain) => boolean) | undefined;
   /** Counts work, and throws when there has been too much. */
   spend(steps: number): void;
 }
@@ -79,13 +81,57 @@ function translate(action: Action, flow: Flow, path: Path, run: Run, onward: Flo
   }
 }
 
-function found(path: Path, map: string | undefined, element: Element<unknown>): Path {
-  return { chain: path.chain, rule: path.rule, map, element, caller: path.caller };
+function followMap(
+  action: Extract<Action, { lookup: unknown }>,
+  flow: Flow,
+  path: Path,
+  run: Run,
+  exits: Exits,
+  sameRule: Flow[],
+): void {
+  lookUp<Decision | Destination>(action.lookup, flow, run.place, (part, element) => {
+    if (element === undefined) exits.onward.push(part);
+    else {
+      const found: Path = { chain: path.chain, rule: path.rule, map: action.lookup.name, element, caller: path.caller };
+      act(
+        "kind" in element.value ? element.value : { kind: "dnat", to: element.value },
+        part,
+        found,
+        run,
+        exits,
+        sameRule,
+      );
+    }
+  });
+}
+
+function setMark(
+  { field, value }: Extract<Action, { kind: "set" }>,
+  flow: Flow,
+  path: Path,
+  run: Run,
+  exits: Exits,
+  sameRule: Flow[],
+): void {
+  const assign = (part: Flow, mark: State["mark"]): void => {
+    const isFutile = part.state[field] === mark || (field === "connectionMark" && part.state.tracking !== "tracked");
+    if (!isFutile) run.effects++;
+    sameRule.push(
+      isFutile ? part : noted(changed(part, field === "mark" ? { mark } : { connectionMark: mark }), path, run.walk),
+    );
+  };
+  evaluate(
+    value,
+    flow,
+    run.place,
+    (part, result) => enumerate(part, result, assign),
+    (part) => exits.onward.push(part),
+  );
 }
 
 /** Packets that go on to the rule's next clause are added to `sameRule`. */
 function act(action: Action, flow: Flow, path: Path, run: Run, exits: Exits, sameRule: Flow[]): void {
-  const { place, walk } = run;
+  const { walk } = run;
   switch (action.kind) {
     case "accept":
       run.effects++;
@@ -112,45 +158,12 @@ function act(action: Action, flow: Flow, path: Path, run: Run, exits: Exits, sam
       return;
     }
     case "verdictMap":
-      lookUp(action.lookup, flow, place, (part, element) => {
-        if (element === undefined) exits.onward.push(part);
-        else act(element.value, part, found(path, action.lookup.name, element), run, exits, sameRule);
-      });
-      return;
     case "dnatMap":
-      lookUp(action.lookup, flow, place, (part, element) => {
-        if (element === undefined) exits.onward.push(part);
-        else
-          translate(
-            { kind: "dnat", to: element.value },
-            part,
-            found(path, action.lookup.name, element),
-            run,
-            exits.onward,
-          );
-      });
+      followMap(action, flow, path, run, exits, sameRule);
       return;
-    case "set": {
-      const assign = (part: Flow, value: Flow["state"]["mark"]): void => {
-        const isFutile =
-          part.state[action.field] === value ||
-          (action.field === "connectionMark" && part.state.tracking !== "tracked");
-        if (!isFutile) run.effects++;
-        sameRule.push(
-          isFutile
-            ? part
-            : noted(changed(part, action.field === "mark" ? { mark: value } : { connectionMark: value }), path, walk),
-        );
-      };
-      evaluate(
-        action.value,
-        flow,
-        place,
-        (part, value) => enumerate(part, value, assign),
-        (part) => exits.onward.push(part),
-      );
+    case "set":
+      setMark(action, flow, path, run, exits, sameRule);
       return;
-    }
     case "notrack":
       if (flow.state.tracking === "not yet") run.effects++;
       sameRule.push(
@@ -165,23 +178,34 @@ function act(action: Action, flow: Flow, path: Path, run: Run, exits: Exits, sam
   }
 }
 
+function runClauses(rule: Rule, flow: Flow, path: Path, run: Run, exits: Exits): void {
+  let flows = [flow];
+  for (const { conditions, action } of rule.clauses) {
+    const met: Flow[] = [];
+    for (const part of flows) splitByAll(conditions, part, run.place, met, exits.onward);
+    flows = [];
+    for (const part of met) act(action, part, path, run, exits, flows);
+  }
+  for (const part of flows) exits.onward.push(part);
+}
+
 function runRule(rule: Rule, flow: Flow, chain: Chain, caller: Path | undefined, run: Run, exits: Exits): void {
   const { onward, returned } = exits;
+  const first = rule.clauses[0];
+  const holds = first !== undefined && glanceAtAll(first.conditions, flow, run.place);
+  if (first === undefined || holds === false) {
+    onward.push(flow);
+    return;
+  }
   const effects = run.effects;
   const onwardBefore = onward.length;
   const returnedBefore = returned.length;
   const path: Path = { chain, rule, map: undefined, element: undefined, caller };
-  let flows = [flow];
-  for (const { conditions, action } of rule.clauses) {
-    const met: Flow[] = [];
-    for (const part of flows) splitByAll(conditions, part, run.place, met, onward);
-    flows = [];
-    for (const part of met) act(action, part, path, run, exits, flows);
-  }
-  if (run.effects === effects && returned.length === returnedBefore) {
-    onward.length = onwardBefore;
-    onward.push(flow);
-  } else for (const part of flows) onward.push(part);
+  if (holds && rule.clauses.length === 1) act(first.action, flow, path, run, exits, onward);
+  else runClauses(rule, flow, path, run, exits);
+  if (run.effects !== effects || returned.length !== returnedBefore) return;
+  while (onward.length > onwardBefore) onward.pop();
+  onward.push(flow);
 }
 
 function runRules(
@@ -192,22 +216,23 @@ function runRules(
   run: Run,
   returned: Flow[],
 ): void {
-  let flows: readonly Flow[] = [flow];
-  for (const rule of rules) {
-    const first = rule.clauses[0];
-    if (first === undefined) continue;
-    run.walk.spend(flows.length);
-    if (flows.length === 1 && glanceAtAll(first.conditions, flows[0] as Flow, run.place) === false) continue;
-    const exits: Exits = { onward: [], returned };
-    for (const part of flows) runRule(rule, part, chain, caller, run, exits);
-    flows = exits.onward.length > flows.length ? merged(exits.onward) : exits.onward;
-    if (flows.length === 0) return;
+  // Flows take their turns through one array, since this is the hottest loop and most rules split nothing.
+  const exits: Exits = { onward: [flow], returned };
+  const { onward } = exits;
+  for (let index = 0; index < rules.length && onward.length > 0; index++) {
+    const rule = rules[index] as Rule;
+    const count = onward.length;
+    run.walk.spend(count);
+    if (count === 1) runRule(rule, onward.pop() as Flow, chain, caller, run, exits);
+    else for (const part of onward.splice(0)) runRule(rule, part, chain, caller, run, exits);
+    if (onward.length > count) for (const part of merged(onward.splice(0))) onward.push(part);
   }
-  for (const part of flows) returned.push(part);
+  for (const part of onward) returned.push(part);
 }
 
 /** The packets that come back undecided. */
 function runChain(chain: Chain, flow: Flow, caller: Path | undefined, run: Run): readonly Flow[] {
+  if (chain.rules.length === 0 || run.walk.skips?.(chain)) return [flow];
   const effects = run.effects;
   const returned: Flow[] = [];
   run.depth++;

@@ -157,6 +157,17 @@ export function evaluate(
   noValue: (flow: Flow) => void,
 ): void {
   const whole = peek(expression, flow, place);
+  if (whole === undefined) evaluateInParts(expression, flow, place, visit, noValue);
+  else visit(flow, whole);
+}
+
+function evaluateInParts(
+  expression: Expression,
+  flow: Flow,
+  place: Place,
+  visit: Visit<Value>,
+  noValue: (flow: Flow) => void,
+): void {
   const numbers = (operand: Expression, part: Flow, then: Visit<bigint>): void =>
     evaluate(
       operand,
@@ -172,8 +183,7 @@ export function evaluate(
     for (const part of inside) visit(part, result);
   };
 
-  if (whole !== undefined) visit(flow, whole);
-  else if (expression.kind === "oneOf") visit(flow, { choices: expression.values });
+  if (expression.kind === "oneOf") visit(flow, { choices: expression.values });
   else if (expression.kind === "unknown") visit(flow, { unknown: expression.what });
   else if (expression.kind === "operation") {
     numbers(expression.left, flow, (part, left) =>

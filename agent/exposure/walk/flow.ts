@@ -101,8 +101,21 @@ export function narrowed(flow: Flow, dimension: Dimension, values: Ranges): Flow
   };
 }
 
-export function changed({ port, source, destination, sourcePort, state }: Flow, changes: Partial<State>): Flow {
-  return { port, source, destination, sourcePort, state: { ...state, ...changes } };
+/** Spelled out, because a spread costs several times as much here. A change to undefined is no change. */
+export function changed({ port, source, destination, sourcePort, state: old }: Flow, changes: Partial<State>): Flow {
+  const state: State = {
+    mark: changes.mark ?? old.mark,
+    connectionMark: changes.connectionMark ?? old.connectionMark,
+    tracking: changes.tracking ?? old.tracking,
+    status: changes.status ?? old.status,
+    toAddress: changes.toAddress ?? old.toAddress,
+    toPort: changes.toPort ?? old.toPort,
+    fromAddress: changes.fromAddress ?? old.fromAddress,
+    translatedBy: changes.translatedBy ?? old.translatedBy,
+    doubt: changes.doubt ?? old.doubt,
+    trace: changes.trace ?? old.trace,
+  };
+  return { port, source, destination, sourcePort, state };
 }
 
 export function doubted(flow: Flow, doubt: string): Flow {

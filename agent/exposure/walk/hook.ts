@@ -66,8 +66,11 @@ function runStage(stage: Stage, flow: Flow, place: Place, passage: Passage): rea
       return [flow.state.tracking === "not yet" ? changed(flow, { tracking: "tracked" }) : flow];
     case "ipvs":
       return passage.translates ? passage.balance(flow, place) : [flow];
-    case "nat":
-      return runNat(stage.chains, flow, place, passage);
+    case "nat": {
+      if (!stage.mayBeIdle) return runNat(stage.chains, flow, place, passage);
+      const either = doubted(flow, "whether conntrack is on, without which NAT chains see no packet");
+      return [either, ...runNat(stage.chains, either, place, passage)];
+    }
     case "unordered": {
       const either = doubted(flow, orderDoubt(place));
       return merged(

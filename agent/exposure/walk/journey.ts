@@ -5,7 +5,7 @@ import { LOOPBACK, MULTICAST } from "../../../collectors/ip/well-known.ts";
 import type { HookName } from "../../../collectors/netfilter/model.ts";
 import { STATUS } from "../../../collectors/netfilter/values.ts";
 import type { Route } from "../../../collectors/network/facts.ts";
-import { noted } from "./chain.ts";
+import { noted, type Walk } from "./chain.ts";
 import { fieldValue, splitByValue } from "./evaluate.ts";
 import { type Cause, changed, type Device, doubted, type Flow, type Place } from "./flow.ts";
 import { type Fate, type Passage, runStages } from "./hook.ts";
@@ -31,6 +31,7 @@ export interface Departure {
   readonly flows: readonly Flow[];
   readonly boundPorts: Ranges | undefined;
   readonly translates: boolean;
+  readonly skips?: Walk["skips"];
   readonly keepsTrace: boolean;
 }
 
@@ -63,7 +64,8 @@ export function travel(kernel: Kernel, departure: Departure): Outcome[] {
     index: kernel.chainIndex(protocol),
     keepsTrace,
     translates,
-    spend: kernel.spend,
+    spend: kernel.budget(),
+    skips: departure.skips,
     end: (flow, fate, hook, cause) => outcomes.push({ flow, fate, hook, cause }),
     balance: (flow, place) =>
       balance(kernel.virtualServices(family), flow, place, ({ service, scheduled, flow: taken }) => {

@@ -21,20 +21,20 @@ export interface Kernel {
   device(name: string): Device;
   /** The ports of a bridge or bond, if any rule looks at what comes in by them. */
   filteredPorts(master: string): readonly Device[];
-  spend(steps: number): void;
+  /** Counts the steps of one journey, and throws TooIntricate when there are too many. */
+  budget(): (steps: number) => void;
 }
 
 /** Rules can be written whose cases multiply without end. A scan must still finish. */
 export class TooIntricate extends Error {}
 
-const BASE_STEPS = 5_000_000;
-const STEPS_A_RULE = 2_000;
+const BASE_STEPS = 100_000;
+const STEPS_A_RULE = 200;
 
 export function kernelOf(network: NetworkFacts, tables: readonly Table[], ipvs: IpvsFacts | undefined): Kernel {
   const ruleCount = tables
     .flatMap((table) => [...table.chains.values()])
     .reduce((sum, chain) => sum + chain.rules.length, 0);
-  let stepsLeft = BASE_STEPS + STEPS_A_RULE * (ruleCount + (ipvs?.services.length ?? 0));
   const kernel: Kernel = {
     routing: memoized((family) => routingOf(network, family)),
     stages: memoized((family, hook) => ipStages(tables, family, hook)),
@@ -53,9 +53,12 @@ export function kernelOf(network: NetworkFacts, tables: readonly Table[], ipvs: 
       const isFiltered = hasBridgeRules || ports.some(({ name }) => kernel.deviceStages("ingress", name).length > 0);
       return isFiltered ? ports.map(({ name }) => kernel.device(name)) : [];
     }),
-    spend(steps) {
-      stepsLeft -= steps;
-      if (stepsLeft < 0) throw new TooIntricate();
+    budget() {
+      let stepsLeft = BASE_STEPS + STEPS_A_RULE * (ruleCount + (ipvs?.services.length ?? 0));
+      return (steps) => {
+        stepsLeft -= steps;
+        if (stepsLeft < 0) throw new TooIntricate();
+      };
     },
   };
   return kernel;

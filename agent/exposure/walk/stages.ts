@@ -1,12 +1,14 @@
 // The order in which a hook's base chains, conntrack and NAT see a packet.
 import type { Family } from "../../../collectors/ip/address.ts";
-import type { Chain, Condition, Expression, HookName, Table } from "../../../collectors/netfilter/model.ts";
+import type { Chain, HookName, Table } from "../../../collectors/netfilter/model.ts";
+import { dropsOrMarks, needsConntrack, stateUse } from "./chain-use.ts";
 
 export type Stage =
   | { readonly kind: "filter"; readonly chain: Chain }
   | { readonly kind: "conntrack" }
   | { readonly kind: "ipvs" }
-  | { readonly kind: "nat"; readonly chains: readonly Chain[] }
+  /** NAT chains see no packet until something turns conntrack on, and that may be something other than a rule. */
+  | { readonly kind: "nat"; readonly chains: readonly Chain[]; readonly mayBeIdle: boolean }
   /** They share a priority, and no listing shows which was registered last and so runs first. */
   | { readonly kind: "unordered"; readonly stages: readonly Stage[] };
 
@@ -14,46 +16,6 @@ const CONNTRACK_PRIORITY = -200;
 const DNAT_PRIORITY = -100;
 const SNAT_PRIORITY = 100;
 const IPVS_PRIORITY = 99;
-
-function readsMark(part: Expression | Condition): boolean {
-  switch (part.kind) {
-    case "field":
-      return part.field === "mark" || part.field.startsWith("connection");
-    case "operation":
-      return readsMark(part.left) || readsMark(part.right);
-    case "in":
-      return readsMark(part.key);
-    case "any":
-      return part.options.some((option) => option.some(readsMark));
-    case "member":
-    case "mapped":
-      return part.lookup.keys.some(readsMark);
-    default:
-      return false;
-  }
-}
-
-/** Whether the chain, or one that it leads to, sets a mark or stops tracking, and whether one looks at that. */
-function stateUse(base: Chain): { writes: boolean; reads: boolean } {
-  const use = { writes: false, reads: false };
-  const chains = new Set([base]);
-  for (const chain of chains) {
-    for (const { conditions, action } of chain.rules.flatMap((rule) => rule.clauses)) {
-      use.writes ||= action.kind === "set" || action.kind === "notrack";
-      use.reads ||=
-        action.kind === "set" ||
-        conditions.some(readsMark) ||
-        ("lookup" in action && action.lookup.keys.some(readsMark));
-      for (const decision of action.kind === "verdictMap"
-        ? action.lookup.elements.map(({ value }) => value)
-        : [action]) {
-        const target = "chain" in decision ? base.table.chains.get(decision.chain) : undefined;
-        if (target !== undefined) chains.add(target);
-      }
-    }
-  }
-  return use;
-}
 
 function orderMatters(stages: readonly Stage[]): boolean {
   const chains = stages.flatMap((stage) => (stage.kind === "filter" ? [stage.chain] : []));
@@ -97,11 +59,14 @@ export function ipStages(tables: readonly Table[], family: Family, hook: IpHook)
   if (hook === "input") stages.push([IPVS_PRIORITY, { kind: "ipvs" }]);
   // All of a hook's NAT chains run together at one priority; their own only orders them.
   const natChains = chains.filter((chain) => chain.hook?.translates).sort((a, b) => priorityOf(a) - priorityOf(b));
-  const hasNat = tables.some(
-    (table) => families.includes(table.family) && [...table.chains.values()].some((chain) => chain.hook?.translates),
-  );
-  if (hasNat && hook !== "forward")
-    stages.push([comesFirst ? DNAT_PRIORITY : SNAT_PRIORITY, { kind: "nat", chains: natChains }]);
+  const everyChain = tables
+    .filter((table) => families.includes(table.family))
+    .flatMap((table) => [...table.chains.values()]);
+  if (hook !== "forward" && everyChain.some((chain) => chain.hook?.translates)) {
+    const isTracking = everyChain.some(({ rules }) => rules.some((rule) => needsConntrack(rule, family)));
+    const mayBeIdle = !isTracking && natChains.some(dropsOrMarks);
+    stages.push([comesFirst ? DNAT_PRIORITY : SNAT_PRIORITY, { kind: "nat", chains: natChains, mayBeIdle }]);
+  }
   return inOrder(stages);
 }
 

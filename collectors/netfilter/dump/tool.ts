@@ -25,57 +25,79 @@ export interface ToolOutput {
   readonly stderr: string;
 }
 
-function failure(
-  command: string,
-  error: Error & { signal?: string | null; killed?: boolean },
-  stderr: string,
-): ToolError {
-  const code = codeOf(error);
+function broken(command: string, what: string): ToolError {
+  return new ToolError("broken", `${command} ${what}. Check that it works when run by hand, or upgrade it.`);
+}
+
+function failureToStart(command: string, error: Error): ToolError {
+  if (codeOf(error) !== "ENOENT") return broken(command, `could not be started (${codeOf(error)})`);
+  return new ToolError(
+    "missing",
+    `${command} is not on the PATH. Install the ${PACKAGES.get(command) ?? "iptables"} package, and have /usr/sbin on the PATH.`,
+  );
+}
+
+function failure(command: string, signal: string | null, stderr: string): ToolError {
   const said = stderr.trim().split("\n", 1)[0]?.slice(0, 300);
-  const broken = (what: string): ToolError =>
-    new ToolError("broken", `${command} ${what}. Check that it works when run by hand, or upgrade it.`);
-  if (code === "ENOENT") {
-    return new ToolError(
-      "missing",
-      `${command} is not on the PATH. Install the ${PACKAGES.get(command) ?? "iptables"} package, and have /usr/sbin on the PATH.`,
-    );
-  }
   if (/not permitted|permission denied|must be root/i.test(stderr))
     return new ToolError("refused", `${command} was refused (${said}). ${NEEDS_PRIVILEGE}`);
-  if (code === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") return broken(`printed more than ${OUTPUT_LIMIT_MIB} MiB`);
-  if (code !== undefined) return broken(`could not be started (${code})`);
-  if (error.killed) return broken(`timed out after ${TIME_LIMIT_SECONDS} s`);
-  return broken(`${error.signal ? `crashed with ${error.signal}` : "failed"}${said ? ` (${said})` : ""}`);
+  return broken(command, `${signal === null ? "failed" : `crashed with ${signal}`}${said ? ` (${said})` : ""}`);
 }
 
 /** Runs a program that lists rules, with no shell and within limits. */
-export async function runTool(command: string, args: readonly string[], signal: AbortSignal): Promise<ToolOutput> {
-  const { execFile } = await import("node:child_process");
-  const limits = {
-    timeout: TIME_LIMIT_SECONDS * 1000,
-    killSignal: "SIGKILL",
-    maxBuffer: OUTPUT_LIMIT_MIB << 20,
-  } as const;
+export async function runTool(command: string, args: readonly string[], closing: AbortSignal): Promise<ToolOutput> {
+  const { spawn } = await import("node:child_process");
+  // A process group of its own lets us end a wrapper script together with what it started, which execFile cannot.
+  const child = spawn(command, args, {
+    detached: true,
+    stdio: ["ignore", "pipe", "pipe"],
+    env: { ...process.env, LC_ALL: "C" },
+  });
+  const printed = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
   return new Promise((resolve, reject) => {
-    execFile(
-      command,
-      args,
-      { ...limits, signal, encoding: "buffer", env: { ...process.env, LC_ALL: "C" } },
-      (error, stdout, stderr) => {
-        if (error === null) resolve({ stdout: stdout.toString(), stderr: stderr.toString() });
-        else reject(failure(command, error, stderr.toString()));
-      },
+    const finish = (): void => {
+      clearTimeout(timer);
+      closing.removeEventListener("abort", onClosing);
+    };
+    const giveUp = (error: ToolError): void => {
+      finish();
+      reject(error);
+      for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+      child.unref();
+      try {
+        if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
+      } catch {
+        // It ended by itself in the meantime.
+      }
+    };
+    const onClosing = (): void => giveUp(broken(command, "was stopped"));
+    const timer = setTimeout(
+      () => giveUp(broken(command, `timed out after ${TIME_LIMIT_SECONDS} s`)),
+      TIME_LIMIT_SECONDS * 1000,
     );
+    closing.addEventListener("abort", onClosing);
+    let bytes = 0;
+    for (const name of ["stdout", "stderr"] as const) {
+      child[name]?.on("data", (chunk: Buffer) => {
+        printed[name].push(chunk);
+        bytes += chunk.length;
+        if (bytes > OUTPUT_LIMIT_MIB << 20) giveUp(broken(command, `printed more than ${OUTPUT_LIMIT_MIB} MiB`));
+      });
+    }
+    child.on("error", (error) => giveUp(failureToStart(command, error)));
+    child.on("close", (code, signal) => {
+      finish();
+      const stderr = Buffer.concat(printed.stderr.splice(0)).toString();
+      if (code === 0) resolve({ stdout: Buffer.concat(printed.stdout.splice(0)).toString(), stderr });
+      else reject(failure(command, signal, stderr));
+    });
   });
 }
 
 export type RunTool = (command: string, ...args: string[]) => Promise<ToolOutput>;
 
 export function cutShort(command: string, what: string): ToolError {
-  return new ToolError(
-    "broken",
-    `The output of ${command} is incomplete: ${what}. Check that it works when run by hand, or upgrade it.`,
-  );
+  return broken(`The output of ${command}`, `is incomplete: ${what}`);
 }
 
 export function isMissing(error: unknown): boolean {

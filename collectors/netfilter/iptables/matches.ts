@@ -16,6 +16,7 @@ import {
 } from "../build.ts";
 import type { Condition, Expression, Field } from "../model.ts";
 import {
+  ADDRESS_TYPE,
   ADDRESS_TYPES,
   namedValue,
   numberOf,
@@ -88,18 +89,27 @@ const marked =
     return masked(field(name), mask, value, option.negated);
   };
 
+const UNICAST = BigInt(ADDRESS_TYPE.unicast);
+const MULTICAST = BigInt(ADDRESS_TYPE.multicast);
+
 const addressType =
   (of: "source" | "destination"): OptionMatch =>
-  (option, _context, options) => {
+  (option, { family }, options) => {
     const types = argument(option)
       .split(",")
-      .flatMap((name) => only(namedValue(ADDRESS_TYPES, name)));
+      .map((name) => namedValue(ADDRESS_TYPES, name));
     const on = findOption(options, "--limit-iface-in")
       ? "inputInterface"
       : findOption(options, "--limit-iface-out")
         ? "outputInterface"
         : undefined;
-    return within({ kind: "addressType", of, on }, rangesOf(types), option.negated);
+    const key: Expression = { kind: "addressType", of, on };
+    // For IPv6 these two are kinds of address, not of route: a local address is unicast too, and all that are named must hold.
+    const kinds = family === 6 ? types.filter((type) => type === UNICAST || type === MULTICAST) : [];
+    const routeTypes = rangesOf(types.filter((type) => !kinds.includes(type)).flatMap(only));
+    if (kinds.length === 0) return within(key, routeTypes, option.negated);
+    const conditions = kinds.map((kind) => equals(key, MULTICAST, kind === UNICAST));
+    return anyOf([routeTypes.length === 0 ? conditions : [...conditions, within(key, routeTypes)]], option.negated);
   };
 
 const inState: OptionMatch = (option) =>

@@ -34,7 +34,7 @@ function keyWithin({ expression, type }: Typed, values: Ranges, negated: boolean
 /** Comparisons whose answer does not come from a field's value. */
 function specialMatch(left: Json | undefined, right: Json | undefined, negated: boolean): Condition | undefined {
   const [kind, body] = tagged(left);
-  const exists = typeof right === "boolean" || right === 0 ? Boolean(right) !== negated : undefined;
+  const exists = typeof right === "boolean" || right === 0 || right === "0" ? (right === true) !== negated : undefined;
   if (kind === "exthdr" || kind === "ip option") return exists === undefined ? NEVER : fixed(!exists);
   if (kind === "ipsec") return NEVER;
   if (kind === "socket") return anyOf([[equals(field("localSocket"), 1), SOMETIMES]]);

@@ -7,8 +7,8 @@ import { createRig } from "./rig.ts";
 const RUNS = Number(process.env.DIFFERENTIAL_RUNS ?? 60);
 const SEED = Number(process.env.DIFFERENTIAL_SEED ?? 1);
 
-/** The generator writes one match that portscope does not know, and chains whose order no listing shows. */
-const FAIR_REASONS = /length|the order of \w+ chains/;
+/** The generator writes one match that portscope does not know, a shift of every port, and what no listing settles. */
+const FAIR_REASONS = /length|a calculation|the order of \w+ chains|whether conntrack is on/;
 
 describe("generated rule sets", () => {
   it("get the verdicts that real packets find", async function () {
@@ -18,7 +18,6 @@ describe("generated rule sets", () => {
     const agrees = fc.asyncProperty(ruleScripts, async (script) => {
       const result = await rig.compare(script);
       total[result.refusal ? "refused" : "loaded"]++;
-      if (result.refusal && process.env.SHOW) console.log(result.refusal);
       fc.pre(!result.refusal);
       for (const key of ["probes", "answered", "unknown"]) total[key] += result[key];
       const reasons = result.ports

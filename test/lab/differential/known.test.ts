@@ -1,0 +1,63 @@
+// Rule sets that a first reading of the manuals gets wrong, each held against real packets.
+import assert from "node:assert/strict";
+import { createRig } from "./rig.ts";
+
+const nft = (text) => `nft -f - <<'END'\n${text}\nEND`;
+const DROP_8001 = "chain c { type filter hook input priority 0; tcp dport 8001 drop; }";
+const natTo = (table, priority, port) =>
+  nft(
+    `table inet ${table} { chain c { type nat hook prerouting priority ${priority}; tcp dport 8001 redirect to :${port}; }; }`,
+  );
+
+const SETTLED = {
+  "a redirect that keeps the port needs a socket on each port": "iptables-nft -t nat -A PREROUTING -p udp -j REDIRECT",
+  "a local IPv6 address is unicast too":
+    "ip6tables-legacy -t raw -A PREROUTING -p tcp -m addrtype --dst-type UNICAST -j DROP",
+  "iptables-nft-save drops a native set from a rule":
+    "iptables-nft -A INPUT -m comment --comment ours; nft add rule ip filter INPUT tcp dport '{ 8001, 8003 }' drop",
+  "iptables-nft-save misreads a native range":
+    "iptables-nft -A INPUT -m comment --comment ours; nft add rule ip filter INPUT ip saddr 203.0.113.1-203.0.113.9 drop",
+  "iptables-nft-save leaves a native chain out": `iptables-nft -A INPUT -p tcp -m multiport --dports 8002,8003 -j DROP\n${nft(`table ip filter { ${DROP_8001}; }`)}`,
+  "iptables-nft-save prints a dormant table as if it were live":
+    "iptables-nft -A INPUT -p tcp --dport 8001 -j DROP; nft add table ip filter '{ flags dormant; }'",
+  "a native table may be named nat": nft(
+    "table ip nat { chain pre { type nat hook prerouting priority -100; tcp dport 8007 dnat to 10.244.0.2; }; }",
+  ),
+  "a NAT chain's priority only orders it among NAT chains": `${natTo("a", 50, 8002)}\n${natTo("b", -150, 8007)}\n${nft("table inet f { chain c { type filter hook prerouting priority -120; tcp dport 8007 drop; }; }")}`,
+  "an ingress chain sees only its own devices": nft(
+    "table netdev t { chain c { type filter hook ingress devices = { eth1, lo } priority 0; tcp dport 8001 drop; }; }",
+  ),
+  "a catch-all element comes last": nft(
+    "table inet t { chain c { type filter hook input priority 0; tcp sport 8000-8010 accept; tcp dport vmap { * : drop, 8002 : accept }; }; }",
+  ),
+  "NETMAP keeps the host's bits":
+    "iptables-nft -t nat -A PREROUTING -d 198.51.100.10 -p tcp --dport 8007 -j NETMAP --to 10.77.0.0/24; iptables-nft -t nat -A PREROUTING -d 198.51.100.10 -p tcp --dport 8005 -j NETMAP --to 10.77.0.0/24",
+  "a mark can choose another routing table": `ip rule add fwmark 0x40 blackhole\niptables-nft -t mangle -A PREROUTING -s 203.0.113.5 -j MARK --set-mark 0x40\niptables-nft -t nat -A PREROUTING -p tcp --dport 8007 -j DNAT --to 10.244.0.2`,
+};
+
+const UNSETTLED = {
+  "a NAT chain sees nothing while conntrack is off": nft(
+    "table inet t { chain c { type nat hook output priority -100; policy drop; }; }",
+  ),
+  "no listing shows which back end's NAT runs first": `${natTo("a", -100, 8002)}\niptables-legacy -t nat -A PREROUTING -p tcp --dport 8001 -j REDIRECT --to-ports 8007`,
+};
+
+describe("rule sets that are easy to misread", () => {
+  let rig;
+  before(async () => {
+    rig = await createRig();
+  });
+  after(() => rig.close());
+
+  for (const [cases, hasUnknown] of [
+    [UNSETTLED, true],
+    [SETTLED, false],
+  ]) {
+    for (const [name, script] of Object.entries(cases)) {
+      it(name, async () => {
+        const { refusal, wrong, unknown } = await rig.compare(script);
+        assert.deepEqual({ refusal, wrong, hasUnknown: unknown > 0 }, { refusal: undefined, wrong: [], hasUnknown });
+      });
+    }
+  }
+});
