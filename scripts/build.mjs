@@ -3,6 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { buildOnce } from "./build-once.mjs";
 import { thirdPartyLicences } from "./licences.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -27,4 +28,5 @@ const { metafile } = await build({
   metafile: true,
   logLevel: "warning",
 });
-writeFileSync(`${outdir}/THIRD-PARTY-LICENSES.txt`, thirdPartyLicences(root, metafile));
+const outputs = { ...metafile.outputs, ...(await buildOnce(root, `${outdir}/once`)).outputs };
+writeFileSync(`${outdir}/THIRD-PARTY-LICENSES.txt`, thirdPartyLicences(root, { outputs }));

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chmodSync, cpSync, mkdirSync, symlinkSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { VERSION } from "../../agent/version.ts";
 import { output, PORTSCOPE, run } from "../support/processes.ts";
@@ -28,6 +28,20 @@ describe("the portscope command", () => {
 
   it("runs as a Node program too", async () => {
     assert.equal(await output([process.execPath, PORTSCOPE, "--version"]), `${VERSION}\n`);
+  });
+
+  it("runs where its bytecode is another Node's, or is refused", async () => {
+    const copy = scratch();
+    for (const part of ["bin", "dist"]) cpSync(join(PORTSCOPE, "../..", part), join(copy, part), { recursive: true });
+    const once = join(copy, "dist/once");
+    const cache = join(
+      once,
+      readdirSync(once).find((name) => name.endsWith(".cache")),
+    );
+    for (const spoil of [() => writeFileSync(cache, Buffer.alloc(64)), () => rmSync(cache)]) {
+      spoil();
+      assert.equal(await output([join(copy, "bin/portscope"), "--audit", "--version"]), `${VERSION}\n`);
+    }
   });
 
   it("needs nothing on the PATH but Node, and passes every argument as it came", async () => {
