@@ -150,13 +150,14 @@ spec:
             - --web.listen-address=
             - --output=json
             - --output-file=/run/portscope/report.json
-            - --policy=/etc/portscope/policy/policy.yaml
-            - --node-name=$(NODE_NAME)
             - --interval=10s
+          # Variables and not flags, so that a command run by `kubectl exec` has them too.
           env:
-            - name: NODE_NAME
+            - name: PORTSCOPE_NODE_NAME
               valueFrom:
                 fieldRef: { fieldPath: spec.nodeName }
+            - name: PORTSCOPE_POLICY
+              value: /etc/portscope/policy/policy.yaml
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -184,7 +185,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 10m
-              memory: 128Mi
+              memory: 96Mi
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: report, mountPath: /run/portscope }

@@ -27,11 +27,12 @@ port: 10710
 # Also serve the full report, as HTML and JSON. Use it with tls.requireClientCertificate.
 enableReports: false
 
+# The limits fit 2,000 NodePorts: see Resources in docs/deployment.md.
 agent:
   extraArgs: []
   extraEnv: []
   resources:
-    requests: { cpu: 10m, memory: 128Mi }
+    requests: { cpu: 10m, memory: 96Mi }
     limits: { memory: 512Mi }
 
 serve:

@@ -64,11 +64,10 @@ describe("the Helm chart", () => {
     const { containers, volumes } = findKind(objects, "DaemonSet").spec.template.spec;
     assert.deepEqual(
       containers.map((container) => container.env.map(({ name }) => name)),
-      [["NODE_NAME", "HTTPS_PROXY", "NO_PROXY"], ["HOST_IP"]],
+      [["PORTSCOPE_NODE_NAME", "PORTSCOPE_POLICY", "PORTSCOPE_TLS_CA_FILE", "HTTPS_PROXY", "NO_PROXY"], ["HOST_IP"]],
     );
     const injected = objects.find(({ metadata }) => metadata.labels["config.openshift.io/inject-trusted-cabundle"]);
     assert.equal(volumes.find(({ name }) => name === "ca-bundle").configMap.name, injected.metadata.name);
-    assert.ok(containers[0].args.includes("--tls.ca-file=/etc/portscope/ca/ca-bundle.crt"));
   });
 
   for (const [tier, capabilities] of [

@@ -82,6 +82,16 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
     assert.doesNotMatch(await testbed.node.sh("ss -Hlntup"), new RegExp(`pid=${agentPidOnNode},`));
   });
 
+  it("judge by the chart's policy, as does an audit run in the agent's container", async () => {
+    await deploy(await render({ policy: "version: 1\nnodePorts: { scope: [loopback] }\n" }));
+    const hasFinding = ({ findings }) => assert.ok(findings.some(({ rule }) => rule === "nodeport-out-of-scope"));
+    await reportWhere(hasFinding);
+    const { code, stdout, stderr } = await pod.exec("agent", ["--audit", "--output=json"]);
+    assert.equal(code, 1, stderr);
+    hasFinding(JSON.parse(stdout));
+    assert.equal(JSON.parse(stdout).complete, true);
+  });
+
   for (const capability of ["DAC_READ_SEARCH", "NET_ADMIN", "NET_RAW", "SYS_PTRACE"]) {
     it(`need ${capability}, and say that the audit is incomplete without it`, async () => {
       await deploy(readFileSync(MANIFEST, "utf8").replace(new RegExp(`${capability}, |, ${capability}`), ""));

@@ -49,6 +49,8 @@ function commandOf(container, pod, folders) {
     container.env.map(({ name, value, valueFrom }) => [name, value ?? DOWNWARD_API[valueFrom.fieldRef.fieldPath]]),
   );
   const { runAsUser, capabilities } = container.securityContext;
+  // Node sizes its heap by its cgroup's limit, and here it has no cgroup.
+  const heapMebibytes = Math.max(256, Number.parseInt(container.resources.limits.memory, 10) / 2);
   const bounds = ["-all", ...(capabilities.add ?? []).map((name) => `+${name.toLowerCase()}`)].join(",");
   return [
     ...["unshare", "--mount", "bash", "-euc", mountScript(container, folders), "container"],
@@ -56,6 +58,7 @@ function commandOf(container, pod, folders) {
     ...[`--bounding-set=${bounds}`, "--inh-caps=-all", "--no-new-privs"],
     ...["env", "-i", "PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
     ...["KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=6443"],
+    `NODE_OPTIONS=--max-old-space-size=${heapMebibytes}`,
     ...Object.entries(env).map(([name, value]) => `${name}=${value}`),
     "/run/image/bin/portscope",
     ...container.args.map((arg) => arg.replace(/\$\((\w+)\)/g, (_, name) => env[name])),
@@ -80,6 +83,9 @@ export async function runPod(cluster) {
   return {
     ...containers,
     spec: pod,
+    /** As `kubectl exec` does: another portscope command with a container's environment and privileges. */
+    exec: (name, args) =>
+      cluster.node.run(commandOf({ ...pod.containers.find((each) => each.name === name), args }, pod, folders)),
     reportFile: join(folders.report, "report.json"),
     stop: () => Promise.all(Object.values(containers).map((container) => container.stop())),
   };

@@ -7,8 +7,6 @@
     - --web.listen-address=
     - --output=json
     - --output-file=/run/portscope/report.json
-    - --policy=/etc/portscope/policy/policy.yaml
-    - --node-name=$(NODE_NAME)
     - --interval={{ .Values.interval }}
     {{- if eq .Values.tier "sockets-only" }}
     - --no-collector.owners
@@ -16,16 +14,20 @@
     - --no-collector.netfilter
     - --no-collector.ipvs
     {{- end }}
-    {{- if include "portscope.caBundleConfigMap" . }}
-    - --tls.ca-file=/etc/portscope/ca/ca-bundle.crt
-    {{- end }}
     {{- range .Values.agent.extraArgs }}
     - {{ quote . }}
     {{- end }}
+  # Variables and not flags, so that a command run by `kubectl exec` has them too.
   env:
-    - name: NODE_NAME
+    - name: PORTSCOPE_NODE_NAME
       valueFrom:
         fieldRef: { fieldPath: spec.nodeName }
+    - name: PORTSCOPE_POLICY
+      value: /etc/portscope/policy/policy.yaml
+    {{- if include "portscope.caBundleConfigMap" . }}
+    - name: PORTSCOPE_TLS_CA_FILE
+      value: /etc/portscope/ca/ca-bundle.crt
+    {{- end }}
     {{- with .Values.proxy.httpsProxy }}
     - name: HTTPS_PROXY
       value: {{ quote . }}
