@@ -33,6 +33,18 @@ export function readText(path: string): string {
   }
 }
 
+/** For a file that the kernel writes in one piece, such as a process's `stat`. Saves the read that finds the end. */
+export function tryRecord(path: string): string | undefined {
+  return attempt(() => {
+    const fd = openSync(path, "r");
+    try {
+      return page.toString("utf8", 0, readSync(fd, page, 0, page.length, null));
+    } finally {
+      closeSync(fd);
+    }
+  });
+}
+
 /** For what is good to know, but may be gone or out of reach. */
 export function attempt<T>(action: () => T): T | undefined {
   try {

@@ -12,19 +12,19 @@ export interface Placement {
 const CONTAINER_ID = /(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])/g;
 
 /** /proc/PID/cgroup has a line `id:controllers:path` for each hierarchy. The path may have colons of its own. */
-function parsePaths(text: string): Map<string, string> {
+export function parsePaths(text: string): Map<string, string> {
   const lines = [...text.matchAll(/^\d+:([^:\n]*):(.*)$/gm)];
   return new Map(lines.map(([, controllers = "", path = ""]) => [controllers, path]));
 }
 
 /** Paths are read relative to pid 1's, as the node may itself be a container. */
-export function parseCgroups(text: string, initText: string): Placement {
-  const initPaths = parsePaths(initText);
+export function parseCgroups(text: string, initPaths: ReadonlyMap<string, string>): Placement {
   const found = new Map<string, Placement>();
   for (const [controllers, path] of parsePaths(text)) {
     const base = (initPaths.get(controllers) ?? "").replace(/\/(init\.scope)?$/, "");
     const besideUs = base.startsWith("/..") && /^\/(\.\.\/[^/]*[0-9a-f]{64}[^/]*)?$/.test(path);
-    const placement = parsePath(`${path}/`.startsWith(`${base}/`) ? path.slice(base.length) : path);
+    const relative = `${path}/`.startsWith(`${base}/`) ? path.slice(base.length) : path;
+    const placement = relative.length > 1 ? parsePath(relative) : {};
     found.set(controllers, besideUs ? { ...placement, besideUs } : placement);
   }
   // Under version 1 a runtime may move a container in only some hierarchies.

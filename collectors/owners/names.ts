@@ -3,7 +3,7 @@ import { hostPath } from "../node/host-root.ts";
 import { podUidOf } from "../node/pod.ts";
 import type { View } from "../node/view.ts";
 import { withoutUndefined } from "../plain.ts";
-import { parseCgroups } from "./cgroup.ts";
+import { type Placement, parseCgroups, parsePaths } from "./cgroup.ts";
 import { createDockerReader, type DockerContainers } from "./docker.ts";
 import type { Holder } from "./facts.ts";
 import { parsePasswd } from "./passwd.ts";
@@ -16,7 +16,8 @@ export interface HostNames {
   readonly pods: ReadonlyMap<string, PodName>;
   readonly podContainers: ReadonlyMap<string, string>;
   readonly docker: DockerContainers;
-  readonly initCgroups: string;
+  /** What the text of a process's cgroup file says of it. */
+  readonly place: (cgroups: string) => Placement;
   readonly ourPodUid: string | undefined;
 }
 
@@ -26,12 +27,13 @@ export function createNameReader({ root, paths: { procfs } }: View): () => HostN
   const readPods = untilChanged((path) => parsePodFolders(tryList(path)));
   const readPodContainers = untilChanged((path) => parseContainerLinks(tryList(path)));
   const readDocker = createDockerReader(procfs);
+  const initPaths = parsePaths(tryText(`${procfs}/1/cgroup`) ?? "");
   let names: HostNames = {
     users: new Map(),
     pods: new Map(),
     podContainers: new Map(),
     docker: new Map(),
-    initCgroups: tryText(`${procfs}/1/cgroup`) ?? "",
+    place: (cgroups: string): Placement => parseCgroups(cgroups, initPaths),
     ourPodUid: podUidOf(`${procfs}/self`),
   };
   return (): HostNames => {
@@ -59,7 +61,7 @@ export function nameHolder(
   socketUnit?: string,
 ): Holder {
   const { pid, startTime, name, exe, uid, cgroups } = process;
-  const placement = parseCgroups(cgroups, names.initCgroups);
+  const placement = names.place(cgroups);
   const id = placement.containerId;
   const podUid = placement.podUid ?? (placement.besideUs ? names.ourPodUid : undefined);
   const pod = podUid === undefined ? undefined : names.pods.get(podUid);

@@ -1,4 +1,4 @@
-import { tryLink, tryStat, tryText } from "../node/files.ts";
+import { tryLink, tryRecord, tryStat, tryText } from "../node/files.ts";
 import type { View } from "../node/view.ts";
 
 /** All that decides who a process is. Any of it can change while the pid stays: by exec, setuid or a move. */
@@ -28,17 +28,30 @@ function wholeNumber(text: string | undefined): number | undefined {
 }
 
 /** Undefined for a process that has gone. */
-export function readProcess({ paths, live }: View, pid: number): ProcessState | undefined {
+function readProcess({ paths, live }: View, pid: number): ProcessState | undefined {
   const folder = `${paths.procfs}/${pid}`;
-  // A live folder belongs to the effective user, and asking that is far cheaper than reading `status`.
-  const uid = live
-    ? tryStat(folder)?.uid
-    : wholeNumber(/^Uid:\s+\d+\s+(\d+)/m.exec(tryText(`${folder}/status`) ?? "")?.[1]);
-  const exe = tryLink(`${folder}/exe`)?.replace(/ \(deleted\)$/, "");
-  const cgroups = tryText(`${folder}/cgroup`) ?? "";
+  const uid = readUid(folder, live);
+  const exe = readExe(folder);
+  const cgroups = tryRecord(`${folder}/cgroup`) ?? "";
   // Read last: if the process is still there, so it was for the others.
-  const stat = parseStat(tryText(`${folder}/stat`) ?? "") ?? (live ? undefined : readName(folder));
+  const stat = parseStat(tryRecord(`${folder}/stat`) ?? "") ?? (live ? undefined : readName(folder));
   return stat && { pid, name: stat.name, parent: stat.parent, startTime: stat.startTime, exe, uid, cgroups };
+}
+
+/** Half the cost of reading it again. It notices exec and setuid, but not a new name or cgroup. */
+function seemsUnchanged({ paths, live }: View, { pid, exe, uid }: ProcessState): boolean {
+  const folder = `${paths.procfs}/${pid}`;
+  return readExe(folder) === exe && readUid(folder, live) === uid;
+}
+
+function readExe(folder: string): string | undefined {
+  return tryLink(`${folder}/exe`)?.replace(/ \(deleted\)$/, "");
+}
+
+/** The effective user. A live folder belongs to it, and asking that is far cheaper than reading `status`. */
+function readUid(folder: string, live: boolean): number | undefined {
+  if (live) return tryStat(folder)?.uid;
+  return wholeNumber(/^Uid:\s+\d+\s+(\d+)/m.exec(tryText(`${folder}/status`) ?? "")?.[1]);
 }
 
 function readName(folder: string): Stat | undefined {
@@ -46,7 +59,7 @@ function readName(folder: string): Stat | undefined {
   return name === undefined ? undefined : { name, parent: undefined, startTime: undefined };
 }
 
-export function sameProcess(before: ProcessState, now: ProcessState): boolean {
+function sameProcess(before: ProcessState, now: ProcessState): boolean {
   // A process that is exiting has lost its executable, but has not become another.
   const sameProgram = before.name === now.name && before.exe === (now.exe ?? before.exe);
   return before.startTime === now.startTime && sameProgram && before.uid === now.uid && before.cgroups === now.cgroups;
@@ -60,4 +73,29 @@ export function actsForInit({ pid, parent, name }: ProcessState): boolean {
 /** The oldest that is not init comes first. */
 export function byClaim(a: ProcessState, b: ProcessState): number {
   return Number(actsForInit(a)) - Number(actsForInit(b)) || (a.startTime ?? 0) - (b.startTime ?? 0) || a.pid - b.pid;
+}
+
+export type ProcessReader = (pid: number) => ProcessState | undefined;
+
+/** Each call starts a scan, in which a process is read at most once. It is the same object while it is unchanged. */
+export function createProcessTable(view: View): () => ProcessReader {
+  let current = new Map<number, ProcessState | undefined>();
+  let scan = 0;
+
+  function refresh(pid: number, before: ProcessState | undefined): ProcessState | undefined {
+    // Each is read in full on every other scan.
+    if (before !== undefined && (pid + scan) % 2 === 0 && seemsUnchanged(view, before)) return before;
+    const now = readProcess(view, pid);
+    return before !== undefined && now !== undefined && sameProcess(before, now) ? before : now;
+  }
+
+  return (): ProcessReader => {
+    const previous = current;
+    current = new Map();
+    scan++;
+    return (pid: number): ProcessState | undefined => {
+      if (!current.has(pid)) current.set(pid, refresh(pid, previous.get(pid)));
+      return current.get(pid);
+    };
+  };
 }

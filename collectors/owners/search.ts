@@ -3,7 +3,7 @@ import type { View } from "../node/view.ts";
 import type { Listener } from "../sockets/facts.ts";
 import { type CgroupFinder, membersOf } from "./cgroup-tree.ts";
 import { type Descriptor, listProcesses, type Search, startSearch } from "./descriptors.ts";
-import { byClaim, type ProcessState } from "./process.ts";
+import { byClaim, type ProcessReader, type ProcessState } from "./process.ts";
 
 /** A daemon may fork and exit behind the search's back, so processes that are new by its end are searched too. */
 const MAX_ROUNDS = 4;
@@ -12,8 +12,6 @@ export interface Claim {
   readonly descriptor: Descriptor;
   readonly process: ProcessState;
 }
-
-export type ProcessReader = (pid: number) => ProcessState | undefined;
 
 export function cgroupIdsOf(listeners: readonly Listener[]): Set<number> {
   return new Set(listeners.flatMap(({ cgroupId }) => cgroupId ?? []));

@@ -3,8 +3,8 @@ import type { View } from "../node/view.ts";
 import type { Listener } from "../sockets/facts.ts";
 import type { CgroupFinder } from "./cgroup-tree.ts";
 import { listProcesses, startSearch, stillHolds } from "./descriptors.ts";
-import { actsForInit, type ProcessState, readProcess, sameProcess } from "./process.ts";
-import { bestClaim, type Claim, type ProcessReader, type SearchAids, searchHolders } from "./search.ts";
+import { actsForInit, createProcessTable, type ProcessReader } from "./process.ts";
+import { bestClaim, type Claim, type SearchAids, searchHolders } from "./search.ts";
 import { isDue, type Miss, recordMiss } from "./unheld.ts";
 
 /** A process that exits drops its descriptors a moment before the kernel closes its sockets. */
@@ -26,7 +26,7 @@ export interface Holdings {
 /** Follows who holds each socket from scan to scan. One readlink confirms a known holder; only the rest are sought. */
 export function createTracker(view: View, findCgroups: CgroupFinder): (input: OwnerInput) => Promise<Holdings> {
   let last: Holdings = { claims: new Map(), misses: new Map() };
-  let lastProcesses = new Map<number, ProcessState | undefined>();
+  const nextProcessReader = createProcessTable(view);
   /** The pids of the last two scans, kept only while init holds a socket alone. */
   let pidHistory: ReadonlySet<number>[] = [];
   let scan = 0;
@@ -85,15 +85,7 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
 
   return async (input: OwnerInput): Promise<Holdings> => {
     scan++;
-    const processes = new Map<number, ProcessState | undefined>();
-    const read = (pid: number): ProcessState | undefined => {
-      if (!processes.has(pid)) {
-        const [before, now] = [lastProcesses.get(pid), readProcess(view, pid)];
-        processes.set(pid, before !== undefined && now !== undefined && sameProcess(before, now) ? before : now);
-      }
-      return processes.get(pid);
-    };
-
+    const read = nextProcessReader();
     const claims = new Map<number, Claim>();
     const misses = new Map<number, Miss>();
     const sought = new Map<number, Listener>();
@@ -113,7 +105,6 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
     await followActivation(claims, read);
 
     last = { claims, misses };
-    lastProcesses = processes;
     return last;
   };
 }

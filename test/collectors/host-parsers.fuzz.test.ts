@@ -7,7 +7,7 @@ import * as procFiles from "../../collectors/network/proc-files.ts";
 import { parseInterfaceAddress, parseLink } from "../../collectors/network/rtnetlink-links.ts";
 import { parseRoute, parseRoutingRule } from "../../collectors/network/rtnetlink-routes.ts";
 import { parseOsRelease } from "../../collectors/node/identity.ts";
-import { parseCgroups } from "../../collectors/owners/cgroup.ts";
+import { parseCgroups, parsePaths } from "../../collectors/owners/cgroup.ts";
 import { parseContainerConfig } from "../../collectors/owners/docker.ts";
 import { ownerFactsSchema } from "../../collectors/owners/facts.ts";
 import { parsePasswd } from "../../collectors/owners/passwd.ts";
@@ -135,7 +135,7 @@ describe("the host's parsers, on damaged input", () => {
   it("give only pieces of their input as names", () => {
     const within = (text, names) => assert.ok(names.every((name) => name === undefined || text.includes(name)));
     holds(damaged(capture("pod-identity/cgroups.from-host.txt").split("\n")[2].split("cgroup:")[1]), (text) => {
-      const { unit, containerId } = parseCgroups(text, "0::/init.scope");
+      const { unit, containerId } = parseCgroups(text, parsePaths("0::/init.scope"));
       within(text, [unit, containerId]);
     });
     holds(damaged("root:x:0:0::/root:/bin/sh\n"), (text) => within(text, [...parsePasswd(text).values()]));

@@ -85,6 +85,18 @@ describe("a socket's holder", () => {
     assert.equal((await node.scan()).owners.holders[70].process, "master");
   });
 
+  it("shows a move to another cgroup within two scans, whatever its pid", async () => {
+    for (const pid of [40, 41]) {
+      const node = nodeWith();
+      node.addProcess(pid, { sockets: [70] });
+      const scan = node.scanner();
+      await scan();
+      node.write(`proc/${pid}/cgroup`, "0::/system.slice/moved.service\n");
+      await scan();
+      assert.equal((await scan()).owners.holders[70].unit, "moved.service");
+    }
+  });
+
   it("is remembered, so that a warm scan searches no process", async () => {
     const node = nodeWith();
     node.addProcess(40, { sockets: [70] });

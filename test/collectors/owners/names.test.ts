@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { parseCgroups } from "../../../collectors/owners/cgroup.ts";
+import { parseCgroups, parsePaths } from "../../../collectors/owners/cgroup.ts";
 import { workloadOf } from "../../../collectors/owners/pod-logs.ts";
 import { withoutUndefined } from "../../../collectors/plain.ts";
 import { capture, fakeNode, row } from "../fake-node.ts";
@@ -35,7 +35,7 @@ describe("a cgroup path", () => {
     [`0::/user.slice/user-1000.slice/user@1000.service/${SLICE}`, { unit: "user@1000.service" }],
   ]) {
     it(`reads ${JSON.stringify(text.replace(/[0-9a-f]{56}/g, ""))}`, () => {
-      assert.deepEqual(withoutUndefined(parseCgroups(text, init)), expected);
+      assert.deepEqual(withoutUndefined(parseCgroups(text, parsePaths(init))), expected);
     });
   }
 });

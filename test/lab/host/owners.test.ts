@@ -36,6 +36,11 @@ os.execv("/bin/bash", ["bash", "-c", "echo done; read -r _; exit"])`;
   );
 
   it(
+    "to a new name",
+    changes("process", ["a", "b", "c"], 'held = listen(80)\nfor name in "abc": rename(name); done(); wait()'),
+  );
+
+  it(
     "to a child, when its parent lets go",
     changes(
       "process",
