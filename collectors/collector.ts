@@ -1,3 +1,5 @@
+import type { NetfilterFacts } from "./netfilter/facts.ts";
+
 export const COLLECTOR_NAMES = ["sockets", "owners", "selinux", "network", "netfilter", "ipvs", "kubernetes"] as const;
 export type CollectorName = (typeof COLLECTOR_NAMES)[number];
 
@@ -20,6 +22,8 @@ export interface CollectOptions {
   readonly nodeName?: string | undefined;
   readonly kubeconfig?: string | undefined;
   readonly caFile?: string | undefined;
+  /** Throws if the rules cannot be parsed. The agent has this done off the thread that serves its metrics. */
+  readonly checkRules?: (facts: NetfilterFacts) => Promise<void>;
 }
 
 /** `partial` and `failed` need a `detail` with the cause and the remedy. On the others it is a note. */

@@ -134,7 +134,8 @@ function conduct(
     const own = rangesOf((zone === "loopback" ? values : [...values, STAND_IN[family]]).flatMap(only));
     const trip = (destination: Ranges): Departure => departure(arrival, protocol, destination, ALL_PORTS, boundPorts);
     // Two trips, so that no flow mixes the node's addresses with others.
-    const trips = zone === "external" ? [trip(own), trip(topology.foreign[family])] : [trip(own)];
+    const trips =
+      zone === "external" ? [trip(own), { ...trip(topology.foreign[family]), isForeign: true }] : [trip(own)];
     const passing: Passing = { arrival, protocol, endings: [], refusedByInput: [] };
     for (const { flow, fate } of trips.flatMap((each) => travel(walked, each))) {
       const { toAddress, toPort, doubt, translatedBy } = flow.state;

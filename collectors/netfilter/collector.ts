@@ -51,7 +51,7 @@ function detailOf(error: unknown): string {
   return codeOf(error) === "EPERM" ? `The kernel refuses to list its rules. ${NEEDS_PRIVILEGE}` : messageOf(error);
 }
 
-export function createNetfilterCollector({ paths, netlink }: CollectOptions): Collector<NetfilterFacts> {
+export function createNetfilterCollector({ paths, netlink, checkRules }: CollectOptions): Collector<NetfilterFacts> {
   const closing = new AbortController();
   const run: RunTool = (command, ...args) => runTool(command, args, closing.signal);
   const readNfTables = createNfTablesReader(run);
@@ -81,7 +81,7 @@ export function createNetfilterCollector({ paths, netlink }: CollectOptions): Co
     const facts: NetfilterFacts = { iptables, nftables: [...nfTables.nftables], ipsets };
     if (last === undefined || !sameFacts(last, facts)) {
       last = undefined;
-      rulesetOf(facts);
+      await (checkRules ?? rulesetOf)(facts);
       last = facts;
     }
     return { facts: last, error };

@@ -33,6 +33,8 @@ export interface Departure {
   readonly translates: boolean;
   readonly skips?: Walk["skips"];
   readonly keepsTrace: boolean;
+  /** The destinations are not the node's, so a packet that nothing translates is of no interest. */
+  readonly isForeign?: boolean;
 }
 
 const LOCAL_ROUTE_TYPES = new Set(["local", "broadcast", "anycast", "multicast"]);
@@ -84,9 +86,9 @@ export function travel(kernel: Kernel, departure: Departure): Outcome[] {
 
   /** Those whose address, as it now stands, is in `addresses`, and the others. */
   function byAddress(flows: readonly Flow[], which: "source" | "destination", addresses: Ranges): [Flow[], Flow[]] {
-    const parts: [Flow[], Flow[]] = [[], []];
-    for (const flow of flows) splitByValue(flow, fieldValue(which, flow, at("input")), addresses, ...parts);
-    return parts;
+    const [inside, outside, place]: [Flow[], Flow[], Place] = [[], [], at("input")];
+    for (const flow of flows) splitByValue(flow, fieldValue(which, flow, place), addresses, inside, outside);
+    return [inside, outside];
   }
 
   /** Those for the node itself, and the others by the interface that they leave on. */
@@ -149,7 +151,9 @@ export function travel(kernel: Kernel, departure: Departure): Outcome[] {
     const vrf = `the VRF of ${input.name}`;
     const arriving = isInVrf ? flows.map((flow) => doubted(flow, vrf)) : flows;
     if (isInVrf) refuse(arriving, "prerouting", vrf);
-    const routable = pass("prerouting", enter(arriving, input), input);
+    const mayBeOurs = ({ state }: Flow): boolean =>
+      !departure.isForeign || state.translatedBy !== undefined || kernel.virtualServices(family).length > 0;
+    const routable = pass("prerouting", enter(arriving, input), input).filter(mayBeOurs);
     const [toLoopback, others] = byAddress(routable, "destination", LOOPBACK[family]);
     const takesLoopback = family === 4 && settings?.routeLocalnet === true;
     if (!takesLoopback)

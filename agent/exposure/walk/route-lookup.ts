@@ -1,5 +1,5 @@
 import { addressSet } from "../../../collectors/ip/cidr.ts";
-import { span } from "../../../collectors/ip/ranges.ts";
+import { type Ranges, rangesOf, span } from "../../../collectors/ip/ranges.ts";
 import {
   anyOf,
   constant,
@@ -17,7 +17,7 @@ import { splitByAll } from "./conditions.ts";
 import { fieldValue } from "./evaluate.ts";
 import { type Flow, narrowed, type Place } from "./flow.ts";
 import { prefixLengthOf } from "./routing.ts";
-import { segmentAt, splitBySegments } from "./segments.ts";
+import { type Segments, segmentAt, splitBySegments } from "./segments.ts";
 
 const selectors = new WeakMap<RoutingRule, readonly Condition[]>();
 
@@ -43,6 +43,17 @@ function selectorOf(rule: RoutingRule): readonly Condition[] {
     selectors.set(rule, selector);
   }
   return selector;
+}
+
+/** Splits addresses by what their routes do, since thousands of routes may do the same. */
+function alikeRoutes(table: Segments<Route>, addresses: Ranges): Iterable<{ index: number; sets: Ranges[] }> {
+  const groups = new Map<string, { index: number; sets: Ranges[] }>();
+  splitBySegments(table, addresses, (part, index) => {
+    const route = table.items[index]?.[0];
+    const key = route?.type === "unicast" ? `${prefixLengthOf(route)} ${route.interfaces}` : `${route?.type}`;
+    groups.get(key)?.sets.push(part) ?? groups.set(key, { index, sets: [part] });
+  });
+  return groups.values();
 }
 
 /** The route is undefined where there is none. */
@@ -77,9 +88,8 @@ function followRules(flow: Flow, place: Place, position: number, found: Found): 
       const destination = fieldValue("destination", part, place);
       if (typeof destination === "bigint") take(part, segmentAt(table, destination));
       else
-        splitBySegments(table, part.destination, (addresses, index) =>
-          take(narrowed(part, "destination", addresses), index),
-        );
+        for (const { index, sets } of alikeRoutes(table, part.destination))
+          take(narrowed(part, "destination", rangesOf(sets.flat())), index);
     }
   }
   for (const part of passed) followRules(part, place, position + 1, found);

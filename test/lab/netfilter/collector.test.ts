@@ -137,7 +137,7 @@ describe("the netfilter collector", () => {
       ["iptables-nft -F INPUT", ["11.0.0.0/8"]],
       ["nft add element inet t late '{ 13.0.0.1 timeout 6s }'", ["11.0.0.0/8", "13.0.0.1/32"]],
       // An element that expires moves no generation.
-      ["while nft list set inet t late | grep -q elements; do sleep 0.2; done", ["11.0.0.0/8"]],
+      ["while nft list set inet t late | grep elements; do sleep 0.2; done", ["11.0.0.0/8"]],
     ]) {
       await node.sh(change);
       assert.deepEqual(await twoScansOn(), except, change);
