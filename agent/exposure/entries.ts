@@ -5,7 +5,8 @@ import { contains, only, type Range, type Ranges, size, soleMember } from "../..
 import type { Owner, PortKind } from "../model.ts";
 import type { DockerNames } from "./attribute/containers.ts";
 import type { Daemon, Daemons } from "./daemons.ts";
-import type { Ending, Survey } from "./survey.ts";
+import type { Ending } from "./passings.ts";
+import type { Survey } from "./survey.ts";
 import { segmentsOf } from "./walk/segments.ts";
 
 export interface Entry {

@@ -6,7 +6,8 @@ import { covers, type Daemon, type Daemons, receivers } from "./daemons.ts";
 import { type Entry, foreignAddresses } from "./entries.ts";
 import type { ExposedPort, PortInsight } from "./exposed.ts";
 import { exposureOf } from "./exposure.ts";
-import type { Ending, Passing, Survey } from "./survey.ts";
+import type { Ending, Passing } from "./passings.ts";
+import type { Survey } from "./survey.ts";
 import { type NodeAddress, STAND_IN } from "./topology.ts";
 import { type Judge, sourcesOf, type Target } from "./verdicts.ts";
 

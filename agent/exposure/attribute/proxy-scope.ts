@@ -43,6 +43,7 @@ function ruleScope(
     isOwn: false,
     routing: kernel.routing(family),
     boundPorts: undefined,
+    askInput: () => undefined,
   };
   const met: Flow[] = [];
   for (const rule of scope.rules) splitByAll(rule.clauses[0]?.conditions ?? [], flow, place, met, []);

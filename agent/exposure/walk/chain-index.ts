@@ -8,8 +8,10 @@ import { type Segments, segmentAt, segmentsOf, splitBySegments } from "./segment
 const SHORT_CHAIN = 12;
 /** A rule with more ranges than this would be cut into too many pieces. */
 const MOST_RANGES = 32;
-/** Only a translation changes these, and it ends the chain. */
-const INDEXED_FIELDS: readonly Field[] = ["destination", "destinationPort", "source"];
+/** The share of rules that may ignore a field, and so run for every segment, before an index stops paying. */
+const MOST_UNLIMITED = 0.6;
+/** Only a translation changes these, and it ends the chain. Ports come first: they are split in the end anyway. */
+const INDEXED_FIELDS: readonly Field[] = ["destinationPort", "destination", "source"];
 
 interface Plan {
   readonly rules: readonly Rule[];
@@ -39,21 +41,18 @@ export function limitOf(rule: Rule, field: Field): Ranges | undefined {
 }
 
 function planOf(rules: readonly Rule[]): Plan {
-  let best: Plan["index"];
   for (const field of rules.length > SHORT_CHAIN ? INDEXED_FIELDS : []) {
     const limits = rules
       .map((rule) => limitOf(rule, field))
       .map((limit) => (limit && limit.length <= MOST_RANGES ? limit : undefined));
     const positions = [...rules.keys()];
     const unlimited = positions.filter((position) => limits[position] === undefined);
-    if (unlimited.length > rules.length * 0.6) continue;
+    if (unlimited.length > rules.length * MOST_UNLIMITED) continue;
     const segments = segmentsOf(positions, (position) => limits[position] ?? []);
     const longest = segments.items.reduce((most, items) => Math.max(most, items.length), 0) + unlimited.length;
-    const helps = longest < rules.length;
-    if (helps && segments.items.length > (best?.segments.items.length ?? 0))
-      best = { field, segments, unlimited, plans: new Map() };
+    if (longest < rules.length) return { rules, index: { field, segments, unlimited, plans: new Map() } };
   }
-  return { rules, index: best };
+  return { rules };
 }
 
 function follow(

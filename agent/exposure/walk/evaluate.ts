@@ -54,13 +54,13 @@ export function fieldValue(field: Field, { state }: Flow, place: Place): Value {
     case "originalPort":
       return "port";
     case "inputInterface":
-      return place.input?.value ?? 0n;
+      return place.askInput()?.value ?? 0n;
     case "outputInterface":
       return place.output?.value ?? 0n;
     case "bridgeInput":
-      return place.input?.isBridge ? BRIDGE_PORT : 0n;
+      return place.askInput()?.isBridge ? BRIDGE_PORT : 0n;
     case "bridgeOutput":
-      return place.output?.isBridge && place.output.name === place.input?.name ? BRIDGE_PORT : 0n;
+      return place.output?.isBridge && place.output.name === place.askInput()?.name ? BRIDGE_PORT : 0n;
     case "localSender":
       return place.isOwn && place.input === undefined ? 1n : 0n;
     case "localSocket":
@@ -194,7 +194,7 @@ function evaluateInParts(
       element ? evaluate(element.value, part, place, visit, noValue) : noValue(part),
     );
   } else if (expression.kind === "addressType") {
-    const device = expression.on && (expression.on === "inputInterface" ? place.input : place.output);
+    const device = expression.on && (expression.on === "inputInterface" ? place.askInput() : place.output);
     const address = fieldValue(expression.of, flow, place);
     for (const { type, addresses } of place.routing.addressClasses(device?.name)) among(address, addresses, type);
   } else if (place.boundPorts === undefined) visit(flow, LOCAL_SOCKET);

@@ -82,6 +82,8 @@ export interface Place {
   readonly routing: Routing;
   /** The ports that have a socket. Undefined if that is not known. */
   readonly boundPorts: Ranges | undefined;
+  /** `input`, for a decision that depends on it. A journey that never asks holds for other interfaces too. */
+  askInput(): Device | undefined;
 }
 
 export interface Device {

@@ -28,7 +28,7 @@ export interface Departure {
   readonly protocol: bigint;
   /** The interface on which the packets arrive. Undefined when the node itself sends them. */
   readonly device: string | undefined;
-  readonly flows: readonly Flow[];
+  readonly flow: Flow;
   readonly boundPorts: Ranges | undefined;
   readonly translates: boolean;
   readonly skips?: Walk["skips"];
@@ -39,15 +39,26 @@ export interface Departure {
 
 const LOCAL_ROUTE_TYPES = new Set(["local", "broadcast", "anycast", "multicast"]);
 
-export function travel(kernel: Kernel, departure: Departure): Outcome[] {
+export interface Journey {
+  readonly outcomes: readonly Outcome[];
+  /** Whether a rule asked which interface the packets came in by. */
+  readonly askedInput: boolean;
+}
+
+export function travel(kernel: Kernel, departure: Departure): Journey {
   const { family, protocol, device: arrival, boundPorts, translates, keepsTrace } = departure;
   const routing = kernel.routing(family);
   const loopback = kernel.device("lo");
   const outcomes: Outcome[] = [];
   const places = new Map<string, Place>();
+  let askedInput = false;
 
   function at(hook: HookName, input?: Device, output?: Device): Place {
     const key = `${hook} ${input?.name} ${output?.name}`;
+    const askInput = (): Device | undefined => {
+      askedInput = true;
+      return input;
+    };
     const place = places.get(key) ?? {
       family,
       protocol,
@@ -57,6 +68,7 @@ export function travel(kernel: Kernel, departure: Departure): Outcome[] {
       isOwn: arrival === undefined,
       routing,
       boundPorts,
+      askInput,
     };
     places.set(key, place);
     return place;
@@ -191,7 +203,7 @@ export function travel(kernel: Kernel, departure: Departure): Outcome[] {
     }
   }
 
-  if (arrival === undefined) fromSelf(departure.flows);
-  else fromNeighbour(departure.flows, kernel.device(arrival));
-  return outcomes;
+  if (arrival === undefined) fromSelf([departure.flow]);
+  else fromNeighbour([departure.flow], kernel.device(arrival));
+  return { outcomes, askedInput };
 }

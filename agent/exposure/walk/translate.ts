@@ -89,8 +89,9 @@ function mainAddress(devices: readonly (NetworkInterface | undefined)[], { famil
 
 /** Where `redirect` sends a packet. Undefined if its interface has no address, and then it is dropped. */
 export function redirectAddress(place: Place): Expression | undefined {
-  if (place.input === undefined) return constant(place.family === 4 ? 0x7f000001 : 1);
-  const address = mainAddress([place.routing.interfaces.get(place.input.name)], place);
+  const input = place.askInput();
+  if (input === undefined) return constant(place.family === 4 ? 0x7f000001 : 1);
+  const address = mainAddress([place.routing.interfaces.get(input.name)], place);
   return address === undefined ? undefined : constant(address);
 }
 
