@@ -36,6 +36,11 @@ describe("the Helm chart", () => {
     }
   });
 
+  it("gives the pod's sandbox a user with its group, as containerd demands", async () => {
+    const { runAsUser, runAsGroup } = (await podOf()).spec.securityContext;
+    assert.deepEqual([runAsUser, runAsGroup], [10710, 10710]);
+  });
+
   it("carries the project's alert rules, once packaged too", async () => {
     const folder = scratch();
     assert.equal((await helm(["package", CHART, "--destination", folder])).code, 0);

@@ -40,6 +40,8 @@ spec:
       hostNetwork: true
       hostPID: true
       securityContext:
+        # For the pod's sandbox: containerd refuses a group that comes without a user.
+        runAsUser: 10710
         runAsGroup: 10710
         seccompProfile: { type: RuntimeDefault }
       {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "imagePullSecrets" }}
