@@ -57,9 +57,15 @@ export function hostPrograms(...names: string[]): OwnerPattern[] {
   return installed(names).map((exe) => ({ exe, container: "", namespace: "" }));
 }
 
-/** On the host or in a container, but not in a pod that has a name: that is judged by its workload. */
+/**
+ * On the host or in a container, but not in a pod that has a name: that is judged by its workload. Installers unpack
+ * Kubernetes anywhere, so any `bin` folder will do for a program that root runs, as root could write to /usr too.
+ */
 export function programs(...names: string[]): OwnerPattern[] {
-  return installed(names).map((exe) => ({ exe, namespace: "" }));
+  return [
+    ...installed(names).map((exe) => ({ exe, namespace: "" })),
+    ...names.map((name) => ({ exe: `*/bin/${name}`, user: "root", namespace: "" })),
+  ];
 }
 
 export function units(...names: string[]): OwnerPattern[] {
