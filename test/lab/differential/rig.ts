@@ -52,8 +52,11 @@ END
 done
 sysctl -qw net.ipv4.conf.all.route_localnet=0 net.ipv4.conf.eth1.forwarding=1`;
 
-/** Enough tries that a path behind several coin tosses is still found. */
-const SECOND_TRIES = 150;
+/** Enough tries in all to find a path behind several coin tosses, but few enough at once for a socket's buffer. */
+const TRIES_AT_ONCE = 30;
+const PROBES_AT_ONCE = 8;
+/** A busy machine may be slow to answer. */
+const WAITS = [0.2, 0.5, 1, 1, 2, 2, 4, 4];
 
 export async function createRig() {
   const testbed = await createTestbed();
@@ -87,17 +90,23 @@ export async function createRig() {
     return ports;
   }
 
+  /** Those that never answer. */
   async function tryAgain(probes) {
-    await node.sh("conntrack --flush 2>/dev/null");
-    const tried = await send(
-      testbed,
-      probes.flatMap((probe) => Array(SECOND_TRIES).fill(probe)),
-      0.8,
-    );
-    return probes.map((probe, index) => ({
-      ...probe,
-      reachable: tried.slice(index * SECOND_TRIES, (index + 1) * SECOND_TRIES).some(({ reachable }) => reachable),
-    }));
+    let silent = probes;
+    for (const seconds of WAITS) {
+      if (silent.length === 0) break;
+      await node.sh("conntrack --flush");
+      const tried = await send(
+        testbed,
+        silent.flatMap((probe) => Array(TRIES_AT_ONCE).fill(probe)),
+        seconds,
+      );
+      silent = silent.filter(
+        (_, index) =>
+          !tried.slice(index * TRIES_AT_ONCE, (index + 1) * TRIES_AT_ONCE).some(({ reachable }) => reachable),
+      );
+    }
+    return silent;
   }
 
   /** Gives only a `refusal` if the kernel does not take the rules. */
@@ -110,12 +119,12 @@ export async function createRig() {
       .map((probe) => ({ ...probe, said: claimFor(ports, probe) }))
       .filter(({ address, said }) => said || !FOREIGN.includes(address));
     const unanswered = claims.filter(({ said, reachable }) => said === true && !reachable);
-    const retried = [];
-    while (unanswered.length > 0 && retried.every(({ reachable }) => reachable))
-      retried.push(...(await tryAgain(unanswered.splice(0, 8))));
+    const silent = [];
+    while (unanswered.length > 0 && silent.length === 0)
+      silent.push(...(await tryAgain(unanswered.splice(0, PROBES_AT_ONCE))));
     return {
       ports,
-      wrong: wrongClaims(ports, [...claims.filter(({ said, reachable }) => said === false && reachable), ...retried]),
+      wrong: wrongClaims(ports, [...claims.filter(({ said, reachable }) => said === false && reachable), ...silent]),
       probes: claims.length,
       answered: claims.filter(({ reachable }) => reachable).length,
       unknown: claims.filter(({ said }) => said === "unknown").length,
