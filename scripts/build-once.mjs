@@ -5,6 +5,7 @@ import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { build } from "esbuild";
+import { LIBRARY_OPTIONS } from "./libraries.mjs";
 import { cacheName } from "./once-loader.cjs";
 
 /** Each is a file of its own, read only when it is first used. */
@@ -20,7 +21,7 @@ export async function buildOnce(root, outdir) {
     format: "cjs",
     platform: "node",
     target: "node20.19",
-    external: ["koffi"],
+    ...LIBRARY_OPTIONS,
     supported: { "dynamic-import": false },
     // The audit thread is the one module that needs its own URL. The others need only the folder.
     define: { "import.meta.url": "__moduleUrl" },

@@ -17,7 +17,9 @@ build_base() {
   local container
   container=$(buildah from scratch)
   buildah add --quiet "$container" "$TOOLS/guest/image-base.tar" /
-  buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin --cmd 'sleep infinity' "$container"
+  # conda-forge's Node looks for openssl.cnf where it was installed, and stops if that folder is closed to it.
+  buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin --env OPENSSL_CONF=/dev/null \
+    --cmd 'sleep infinity' "$container"
   buildah commit --quiet --rm "$container" localhost/base:test
 }
 

@@ -43,6 +43,10 @@ export function itRunsTheDaemonSet(node, { selinux }) {
     assert.match(metrics, /^portscope_port_info\{.*port="10250".*process="kubelet"/m);
   });
 
+  it("has nothing from Node itself in its log", async () => {
+    assert.doesNotMatch(await node.guest.sh("cat /var/log/pods/portscope_*/*/*.log"), /\(node:\d+\)|Warning:/);
+  });
+
   it("raises no warning on the stock node", () => {
     assert.deepEqual(warningsOf(report), []);
   });
