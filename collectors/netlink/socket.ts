@@ -7,7 +7,7 @@ export const NETLINK_ROUTE = 0;
 export const NETLINK_SOCK_DIAG = 4;
 export const NETLINK_NETFILTER = 12;
 
-export const NLM_F_REQUEST = 0x1;
+const NLM_F_REQUEST = 0x1;
 export const NLM_F_DUMP = 0x300;
 const NLM_F_MULTI = 0x2;
 const NLM_F_DUMP_INTR = 0x10;

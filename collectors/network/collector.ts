@@ -12,13 +12,13 @@ import { attempt } from "../node/files.ts";
 import type { View } from "../node/view.ts";
 import type { NetworkFacts } from "./facts.ts";
 import type { Topology } from "./link.ts";
-import { readNetFiles, readProcTopology } from "./proc.ts";
+import { type NetFiles, readLink, readNetFiles, readProcTopology } from "./proc.ts";
 import { CHANGE_GROUPS, dumpTopology } from "./rtnetlink.ts";
 import { readSysctl } from "./sysctls.ts";
 import { assignZones } from "./zones.ts";
 
 /** A few changes, such as route_localnet on a pod's veth, are neither announced nor polled. */
-const MAX_AGE_MS = 60_000;
+const MAX_AGE_MS = 600_000;
 
 const PROC_ONLY_NOTE = "Read from /proc, which does not show routing rules: the kernel's default ones are assumed.";
 
@@ -26,18 +26,13 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
   const { procfs } = view.paths;
   let kernel: { readonly netlink?: NetlinkSocket; readonly changes?: NetlinkSubscription } | undefined;
   let facts: NetworkFacts | undefined;
-  let last: { readonly reading: Reading<NetworkFacts>; readonly at: number; readonly polled: string } | undefined;
+  let last: { readonly reading: Reading<NetworkFacts>; readonly at: number; readonly signs: unknown } | undefined;
   let polledDevices: readonly string[] = [];
 
   async function open(): Promise<NonNullable<typeof kernel>> {
     if (!options.netlink || !view.sharesNetwork) return {};
     const netlink = await openNetlink(NETLINK_ROUTE);
     return { netlink, changes: options.continuous ? await subscribe(NETLINK_ROUTE, CHANGE_GROUPS) : undefined };
-  }
-
-  /** The kernel announces every other setting that we read. */
-  function pollRouteLocalnet(): string {
-    return ["all", ...polledDevices].map((device) => readSysctl(procfs, "ipv4", device, "route_localnet")).join();
   }
 
   function publish({ links, ...routing }: Topology): NetworkFacts {
@@ -49,21 +44,28 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
     return facts;
   }
 
-  function readFromNetlink(netlink: NetlinkSocket, changes: NetlinkSubscription | undefined): Reading<NetworkFacts> {
-    // Both are asked before the dump, so that a change during it is seen by the next scan.
-    const hasNews = changes?.hasNews() ?? true;
-    const polled = pollRouteLocalnet();
-    if (last !== undefined && !hasNews && polled === last.polled && performance.now() - last.at < MAX_AGE_MS) {
-      return last.reading;
+  /** `signs` are taken before the reading, so that a change during it is seen by the next scan. */
+  function unlessSame(signs: unknown, readAfresh: () => Reading<NetworkFacts>): Reading<NetworkFacts> {
+    if (last === undefined || !isDeepStrictEqual(signs, last.signs) || performance.now() - last.at > MAX_AGE_MS) {
+      last = { reading: readAfresh(), at: performance.now(), signs };
     }
-    last = undefined;
-    const reading = { status: "ok", facts: publish(dumpTopology(netlink, procfs)) } as const;
-    last = { reading, at: performance.now(), polled };
-    return reading;
+    return last.reading;
+  }
+
+  function readFromNetlink(netlink: NetlinkSocket, changes: NetlinkSubscription | undefined): Reading<NetworkFacts> {
+    if (changes?.hasNews() ?? true) last = undefined;
+    // The kernel announces every other setting that we read.
+    const signs = ["all", ...polledDevices].map((device) => readSysctl(procfs, "ipv4", device, "route_localnet"));
+    return unlessSame(signs, () => ({ status: "ok", facts: publish(dumpTopology(netlink, procfs)) }));
   }
 
   function readFromProc(): Reading<NetworkFacts> {
-    const { topology, gaps } = readProcTopology(view, readNetFiles(view));
+    const files = readNetFiles(view);
+    return unlessSame([files, polledDevices.map((device) => readLink(view, device))], () => interpret(files));
+  }
+
+  function interpret(files: NetFiles): Reading<NetworkFacts> {
+    const { topology, gaps } = readProcTopology(view, files);
     const current = publish(topology);
     if (view.live && !view.sharesNetwork) {
       return { status: "partial", detail: `The node's network settings cannot be read. ${view.doubt}`, facts: current };

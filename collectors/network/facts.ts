@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { addressSchema, cidrSchema, familySchema, portSchema } from "../ip/schema.ts";
+import { ROUTE_TYPES } from "./route-types.ts";
 
 const interfaceSchema = z.object({
   name: z.string(),
@@ -25,8 +26,7 @@ const interfaceSchema = z.object({
 const routeSchema = z.object({
   family: familySchema,
   table: z.number(),
-  /** As `ip route` names it: unicast, local, broadcast, anycast, multicast, blackhole, unreachable, prohibit, throw. */
-  type: z.string(),
+  type: z.enum(ROUTE_TYPES),
   destination: cidrSchema,
   metric: z.number(),
   /** One for each next hop. */

@@ -81,7 +81,7 @@ export function parseIpv6Routes(text: string): Route[] {
   });
 }
 
-function ipv6RouteType(flags: number, destination: string): string {
+function ipv6RouteType(flags: number, destination: string): Route["type"] {
   if (flags & RTF_LOCAL) return "local";
   if (flags & RTF_ANYCAST) return "anycast";
   if (flags & RTF_REJECT) return "unreachable";
@@ -90,7 +90,7 @@ function ipv6RouteType(flags: number, destination: string): string {
 
 export interface FibTrie {
   /** The local table's routes, which name no interface. */
-  readonly local: readonly { readonly address: string; readonly prefixLength: number; readonly type: string }[];
+  readonly local: readonly { readonly address: string; readonly prefixLength: number; readonly type: Route["type"] }[];
   /** Whether there are tables besides `main` and `local`. */
   readonly hasOtherTables: boolean;
 }
@@ -107,7 +107,11 @@ export function parseFibTrie(text: string): FibTrie {
     if (table !== "Local:" && table !== "Main:") hasOtherTables = true;
     // Until there is a routing rule the two tables share one trie, and each prints all of it.
     else if (type === "LOCAL" || type === "BROADCAST") {
-      local.set(`${address}/${length} ${type}`, { address, prefixLength: Number(length), type: type.toLowerCase() });
+      local.set(`${address}/${length} ${type}`, {
+        address,
+        prefixLength: Number(length),
+        type: type === "LOCAL" ? "local" : "broadcast",
+      });
     }
   }
   return { local: [...local.values()], hasOtherTables };

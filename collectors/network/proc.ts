@@ -72,7 +72,7 @@ export function readProcTopology(view: View, files: NetFiles): { topology: Topol
   return { topology: { links: [...links.values()], routes }, gaps };
 }
 
-function readLink({ paths, live, sharesNetwork }: View, name: string): Link {
+export function readLink({ paths, live, sharesNetwork }: View, name: string): Link {
   const folder = `${paths.sysfs}/class/net/${name}`;
   const flags = tryText(`${folder}/flags`);
   const master = tryLink(`${folder}/master`);

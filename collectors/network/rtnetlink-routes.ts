@@ -4,6 +4,7 @@ import { aligned, readU16, readU32 } from "../netlink/bytes.ts";
 import { familyFromNumber } from "../netlink/families.ts";
 import { withoutUndefined } from "../plain.ts";
 import type { Route, RoutingRule } from "./facts.ts";
+import { ROUTE_TYPES } from "./route-types.ts";
 import { addressText } from "./rtnetlink-links.ts";
 
 /** struct rtmsg and struct fib_rule_hdr have the same shape. */
@@ -13,9 +14,6 @@ const AT = { family: 0, destinationLength: 1, sourceLength: 2, tos: 3, table: 4,
 const RTA = { DST: 1, OIF: 4, GATEWAY: 5, PRIORITY: 6, MULTIPATH: 9, TABLE: 15 } as const;
 const RTM_F_CLONED = 0x200;
 const RTNEXTHOP_SIZE = 8;
-const ROUTE_TYPES = "unspec unicast local broadcast anycast multicast blackhole unreachable prohibit throw nat".split(
-  " ",
-);
 
 const FRA = {
   DST: 1,

@@ -6,7 +6,7 @@ import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { PYTHON } from "../support/host.ts";
-import { ADD_VXLAN, onHost, startActor } from "./support.ts";
+import { ADD_VXLAN, onHost, startActor, startScanner } from "./support.ts";
 
 const AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
@@ -64,6 +64,15 @@ describe("an audit of a host with something missing", () => {
         const { complete, owners, verdict, state } = await audit(host, [PORTSCOPE]);
         assert.deepEqual([complete, owners, verdict, state.sockets.detail], [true, ALL_OWNERS, "open", undefined]);
       }
+    }),
+  );
+
+  it(
+    "names the same system in an audit, from os-release, as in the agent, from systeminformation",
+    onHost(async (host) => {
+      const { node } = (await host.audit()).report;
+      assert.ok((await host.sh('. /etc/os-release; echo "$PRETTY_NAME"')).startsWith(node.os), node.os);
+      assert.equal((await startScanner(host)()).node.os, node.os);
     }),
   );
 

@@ -117,6 +117,10 @@ describe("the network", () => {
         routes: sorted(network.routes),
       });
       await eventually(async () => assert.deepEqual(comparable(await byProc()), comparable(await byNetlink())), 20);
+      for (const change of ["sysctl -w net.ipv4.conf.all.route_localnet=1", "ip address add 10.77.0.11/24 dev eth1"]) {
+        await host.sh(change);
+        assert.deepEqual(comparable(await byProc()), comparable(await byNetlink()), change);
+      }
       await host.sh(POLICY_ROUTING);
       assert.match((await byProc()).troubles[0].detail, /Only netlink tells the routing rules/);
     }),

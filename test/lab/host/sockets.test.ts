@@ -103,12 +103,12 @@ tcp.listen(); done(); wait()`,
         const scan = startScanner(host, options);
         const churn = `
 done()
-end = time.monotonic() + 120
+end = time.monotonic() + 240
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 while time.monotonic() < end:
     if os.fork() == 0:
         held = [make(0) for make in (bind_udp, bind_udp, listen) * 2]
-        time.sleep(os.getpid() % 30 / 1000)
+        time.sleep(os.getpid() % 30 / 1000 if os.getpid() % 400 else 5)
         os._exit(0)
     time.sleep(0.0005)`;
         await startActor(host, churn)();
