@@ -53,6 +53,8 @@ export const TCP_FLAGS = names({
   none: 0,
 });
 
+export const TYPICAL_SEGMENT_SIZE = 1460;
+
 const PROTOCOL_NAMES = names({
   ip: 0,
   hopopt: 0,

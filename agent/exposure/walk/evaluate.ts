@@ -20,7 +20,6 @@ type Visit<T> = (flow: Flow, value: T) => void;
 
 const SYN = 2n;
 const TRANSLATED = STATUS.snat | STATUS.dnat;
-const BRIDGE_PORT: Unknown = { unknown: "the bridge port that the packet uses" };
 const LOCAL_SOCKET: Unknown = { unknown: "a match on the packet's socket" };
 const STATE_VALUES = {
   "not yet": BigInt(STATE.invalid),
@@ -58,9 +57,9 @@ export function fieldValue(field: Field, { state }: Flow, place: Place): Value {
     case "outputInterface":
       return place.output?.value ?? 0n;
     case "bridgeInput":
-      return place.askInput()?.isBridge ? BRIDGE_PORT : 0n;
+      return place.askInput()?.port ?? 0n;
     case "bridgeOutput":
-      return place.output?.isBridge && place.output.name === place.askInput()?.name ? BRIDGE_PORT : 0n;
+      return place.output?.isBridge && place.output.name === place.askInput()?.name ? place.output.port : 0n;
     case "localSender":
       return place.isOwn && place.input === undefined ? 1n : 0n;
     case "localSocket":
@@ -141,7 +140,8 @@ export function splitByValue(flow: Flow, value: Value, values: Ranges, inside: F
   } else if ("choices" in value) {
     if (overlaps(value.choices, values)) inside.push(flow);
     if (!isSubset(value.choices, values)) outside.push(flow);
-  } else {
+  } else if (value.among !== undefined && !overlaps(value.among, values)) outside.push(flow);
+  else {
     const either = doubted(flow, value.unknown);
     inside.push(either);
     outside.push(either);

@@ -10,6 +10,8 @@ export const CLIENT_PORTS: Ranges = span(32768n, 60999n);
 /** A value that we cannot know, and why. */
 export interface Unknown {
   readonly unknown: string;
+  /** All that it could be, if we know that much. */
+  readonly among?: Ranges | undefined;
 }
 
 /** A rule, and the jumps that led to it. With no rule, it stands for the chain's policy. */
@@ -91,6 +93,8 @@ export interface Device {
   /** Its name as rules compare it. */
   readonly value: bigint;
   readonly isBridge: boolean;
+  /** The bridge port that rules see: one of its own, or none while br_netfilter is off. */
+  readonly port: bigint | Unknown;
 }
 
 export function narrowed(flow: Flow, dimension: Dimension, values: Ranges): Flow {

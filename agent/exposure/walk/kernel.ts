@@ -1,4 +1,5 @@
 import type { Family } from "../../../collectors/ip/address.ts";
+import { only, rangesOf } from "../../../collectors/ip/ranges.ts";
 import type { IpvsFacts } from "../../../collectors/ipvs/facts.ts";
 import type { Table } from "../../../collectors/netfilter/model.ts";
 import { interfaceValue } from "../../../collectors/netfilter/values.ts";
@@ -31,6 +32,15 @@ export class TooIntricate extends Error {}
 const BASE_STEPS = 100_000;
 const STEPS_A_RULE = 200;
 
+function deviceOf({ interfaces }: NetworkFacts, name: string): Device {
+  const isBridge = interfaces.find((device) => device.name === name)?.kind === "bridge";
+  const ports = interfaces.filter(({ master }) => master === name).map((port) => interfaceValue(port.name));
+  const port = isBridge
+    ? { unknown: "the bridge port that the packet uses", among: rangesOf([0n, ...ports].flatMap(only)) }
+    : 0n;
+  return { name, value: interfaceValue(name), isBridge, port };
+}
+
 export function kernelOf(network: NetworkFacts, tables: readonly Table[], ipvs: IpvsFacts | undefined): Kernel {
   const ruleCount = tables
     .flatMap((table) => [...table.chains.values()])
@@ -42,11 +52,7 @@ export function kernelOf(network: NetworkFacts, tables: readonly Table[], ipvs: 
     bridgeStages: memoized(() => bridgeStages(tables)),
     virtualServices: memoized((family) => virtualServicesOf(ipvs, family)),
     chainIndex: memoized(createChainIndex),
-    device: memoized((name) => ({
-      name,
-      value: interfaceValue(name),
-      isBridge: network.interfaces.find((device) => device.name === name)?.kind === "bridge",
-    })),
+    device: memoized((name) => deviceOf(network, name)),
     filteredPorts: memoized((master) => {
       const ports = network.interfaces.filter((device) => device.master === master && device.up);
       const hasBridgeRules = kernel.device(master).isBridge && kernel.bridgeStages().length > 0;

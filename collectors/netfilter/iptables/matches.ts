@@ -24,6 +24,7 @@ import {
   STATES,
   STATUSES,
   TCP_FLAGS,
+  TYPICAL_SEGMENT_SIZE,
   Unsupported,
 } from "../values.ts";
 import { ipsetMatch } from "./ipset.ts";
@@ -167,8 +168,6 @@ const sender: Match = (options) => [
     [equals(field("localSender"), 0), fixed(options.every((option) => option.negated))],
   ]),
 ];
-
-const TYPICAL_SEGMENT_SIZE = 1460;
 
 const MATCHES: Readonly<Record<string, Match>> = {
   tcp: byOption({

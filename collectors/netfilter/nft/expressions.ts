@@ -1,7 +1,7 @@
 // The left-hand sides of nft expressions, and lookups in sets and maps.
 import { constant, equals, field, IS_TRACKED, NEVER, oneOf, operation } from "../build.ts";
 import type { Condition, Element, Expression, Field, Lookup, Operator } from "../model.ts";
-import { protocolNumber, STATE, Unsupported } from "../values.ts";
+import { protocolNumber, STATE, TYPICAL_SEGMENT_SIZE, Unsupported } from "../values.ts";
 import { constantRange, constantValue, EVERYTHING, type ValueType } from "./constants.ts";
 import { asList, asObject, asText, bareElement, isList, isObject, type Json, type JsonObject, tagged } from "./json.ts";
 import { printElement, printNft } from "./print.ts";
@@ -148,6 +148,11 @@ export function expressionOf(value: Json | undefined, scope: Scope, wanted: Valu
   switch (kind) {
     case "payload":
       return header(asObject(body), scope);
+    case "tcp option":
+      scope.guards.push(known(IS_PROTOCOL.get("tcp")));
+      return known(
+        asObject(body).name === "maxseg" && asObject(body).field === "size" ? fixedAt(TYPICAL_SEGMENT_SIZE) : undefined,
+      );
     case "meta":
       return known(META_KEYS.get(asText(asObject(body).key)));
     case "ct":

@@ -73,6 +73,23 @@ describe("what is not understood", () => {
     assert.deepEqual(verdictsUnder(["-P INPUT DROP", `-A INPUT ${MAC} -j REJECT`]), [{ verdict: "blocked" }]);
   });
 
+  it("is the port of a bridge, only for a rule that names one of its ports", () => {
+    const network = withNetwork(({ interfaces }, eth0) => {
+      eth0.kind = "bridge";
+      interfaces.push({ ...eth0, name: "nic0", kind: undefined, master: "eth0", addresses: [] });
+    });
+    const dropping = (name) =>
+      portsOf({
+        network,
+        listeners: [22],
+        iptables: { filter: [`-A INPUT -m physdev --physdev-in ${name} -j DROP`] },
+      })[0];
+    assert.deepEqual(
+      ["nic+", "tap0"].map((name) => fromOutside(dropping(name)).verdict),
+      ["unknown", "open"],
+    );
+  });
+
   it("does not multiply", () => {
     const rules = Array.from(
       { length: 200 },

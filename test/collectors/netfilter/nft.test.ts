@@ -83,6 +83,11 @@ describe("nft's JSON", () => {
     assert.equal(verdictUnder(inputChain([{ queue: { num: 3 } }])).reason, "It depends on the statement queue num 3.");
   });
 
+  it("gives a client the usual segment size", () => {
+    const tiny = { match: { op: "<", left: { "tcp option": { name: "maxseg", field: "size" } }, right: 536 } };
+    assert.deepEqual(verdictUnder(inputChain([tiny, { drop: null }])), { verdict: "open" });
+  });
+
   it("leaves a dormant table out", () => {
     assert.deepEqual(
       [{}, { flags: "dormant" }, { flags: ["dormant"] }].map(
