@@ -24,7 +24,7 @@ export function assumedNetwork(binds: readonly string[]): NetworkFacts {
     device("lo", "loopback", ["127.0.0.1", "::1"]),
     device("unknown", "external", ["0.0.0.0", "::", ...binds.filter((address) => !includesAddress(LOOPBACK, address))]),
   ];
-  const route = (type: string, table: number, destination: string): Route => ({
+  const route = (type: Route["type"], table: number, destination: string): Route => ({
     family: familyOf(destination),
     table,
     type,
