@@ -86,6 +86,8 @@ export function printNft(value: Json | undefined): string {
   const [kind = "", body] = Object.entries(value)[0] ?? [];
   if (kind === "elem") return printNft(bareElement(value).value === value ? undefined : bareElement(value).value);
   if (kind === "set" && !isObject(body)) return printSet(asList(body));
+  if (kind === "&" && isList(body))
+    return body.map((part) => (isObject(part) && "|" in part ? `(${printNft(part)})` : printNft(part))).join(" & ");
   if (isList(body)) return body.map(printNft).join(kind === "range" ? "-" : kind === "concat" ? " . " : ` ${kind} `);
   if (!isObject(body)) return words(kind, body);
   return (

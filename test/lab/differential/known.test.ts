@@ -15,8 +15,8 @@ const SETTLED = {
     "ip6tables-legacy -t raw -A PREROUTING -p tcp -m addrtype --dst-type UNICAST -j DROP",
   "iptables-nft-save drops a native set from a rule":
     "iptables-nft -A INPUT -m comment --comment ours; nft add rule ip filter INPUT tcp dport '{ 8001, 8003 }' drop",
-  "iptables-nft-save misreads a native range":
-    "iptables-nft -A INPUT -m comment --comment ours; nft add rule ip filter INPUT ip saddr 203.0.113.1-203.0.113.9 drop",
+  "iptables-nft-save misreads a native comparison":
+    "iptables-nft -A INPUT -m comment --comment ours; nft add rule ip filter INPUT ip saddr '>' 200.0.0.1 tcp dport 8001 drop",
   "iptables-nft-save leaves a native chain out": `iptables-nft -A INPUT -p tcp -m multiport --dports 8002,8003 -j DROP\n${nft(`table ip filter { ${DROP_8001}; }`)}`,
   "iptables-nft-save prints a dormant table as if it were live":
     "iptables-nft -A INPUT -p tcp --dport 8001 -j DROP; nft add table ip filter '{ flags dormant; }'",
