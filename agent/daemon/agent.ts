@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { messageOf } from "../../collectors/errors.ts";
 import { writeOutputFile } from "../cli/write.ts";
 import { condition, type Logger } from "../log.ts";
@@ -37,6 +38,18 @@ export async function runAgent(settings: Settings, log: Logger, { stopping, onRe
   let notifier: Notifier | undefined;
   onReload(() => void Promise.all([policies.reload(), server?.reload()]));
 
+  async function scanUntilStopped(): Promise<void> {
+    while (!stopping.aborted) {
+      const started = performance.now();
+      await scanner.scan();
+      if (stopping.aborted) return;
+      await writeFile(scanner.status());
+      notifier?.scanned();
+      // Even when a scan outlasts the interval, the node gets a pause.
+      await pacer.rest(Math.max(started + intervalMs - performance.now(), intervalMs / 10));
+    }
+  }
+
   try {
     if (alertmanagerUrls.length > 0) {
       const { startNotifier } = await import("./alertmanager/notifier.ts");
@@ -47,16 +60,8 @@ export async function runAgent(settings: Settings, log: Logger, { stopping, onRe
       const site = { status: scanner.status, renderings, enableReports: settings.enableReports };
       server = await startWebServer(listenAddress, settings.webConfigFile, site, log);
     }
-    while (!stopping.aborted) {
-      const started = performance.now();
-      await scanner.scan();
-      // A signal to the whole process group kills the rule tools too, and that scan says nothing of the node.
-      if (stopping.aborted) break;
-      await writeFile(scanner.status());
-      notifier?.scanned();
-      // Even when a scan outlasts the interval, the node gets a pause.
-      await pacer.rest(Math.max(started + intervalMs - performance.now(), intervalMs / 10));
-    }
+    // A scan that is under way is not waited for: closing the scanner ends its rule tools.
+    if (!stopping.aborted) await Promise.race([once(stopping, "abort"), scanUntilStopped()]);
   } finally {
     for (const part of [server, notifier, scanner, policies]) part?.close();
   }

@@ -26,8 +26,7 @@ const rounded = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 export function createScanner(settings: Settings, policies: Pick<LivePolicy, "current">, log: Logger): Scanner {
   const runner = createTaskRunner({ isServing: settings.listenAddress !== undefined });
   const checkRules = (netfilter: NetfilterFacts): Promise<void> => runner.run("checkRules", { netfilter });
-  const options = { ...settings.collect, continuous: true, checkRules };
-  const reader = createNodeReader(options);
+  const reader = createNodeReader({ ...settings.collect, continuous: true, checkRules });
   const auditIfChanged = createAuditor(runner);
   const hold = createFindingHold();
   const journal = createJournal(log);
@@ -36,6 +35,7 @@ export function createScanner(settings: Settings, policies: Pick<LivePolicy, "cu
   let audited: Report | undefined;
   let published: Report | undefined;
   let collectorDurationSeconds: AgentState["collectorDurationSeconds"] = {};
+  let isClosed = false;
   let scans = 0;
   let scanFailures = 0;
   let failure: string | undefined;
@@ -43,6 +43,8 @@ export function createScanner(settings: Settings, policies: Pick<LivePolicy, "cu
 
   async function read(policy: Policy): Promise<void> {
     const { facts, durations } = await reader.collect();
+    // What was cut short says nothing of the node.
+    if (isClosed) return;
     collectorDurationSeconds = Object.fromEntries(
       COLLECTOR_NAMES.flatMap((name) => (durations[name] === undefined ? [] : [[name, rounded(durations[name])]])),
     );
@@ -94,6 +96,7 @@ export function createScanner(settings: Settings, policies: Pick<LivePolicy, "cu
     scan,
     status,
     close(): void {
+      isClosed = true;
       reader.close();
       runner.release();
     },

@@ -60,6 +60,8 @@ describe("the agent under faults", () => {
     assert.equal((await agent.get("/healthz")).status, 200);
     await agent.signal("SIGTERM");
     await eventually(() => assert.equal(agent.child.exitCode, 0), 20);
+    await eventually(async () => assert.equal((await node.run(["pgrep", "--exact", "sleep"])).stdout, ""), 20);
+    assert.doesNotMatch(agent.stderr, /failed/);
   });
 
   it("keeps the last whole file on a full disk, says so once, and recovers", async () => {
