@@ -169,7 +169,8 @@ spec:
               drop: [ALL]
               add: [DAC_READ_SEARCH, NET_ADMIN, NET_RAW, SYS_PTRACE]
             # The default SELinux type and AppArmor profile hide the node's processes.
-            seLinuxOptions: { type: spc_t }
+            # With no level it would get categories of its own, and the other container could not read its report.
+            seLinuxOptions: { type: spc_t, level: s0 }
             appArmorProfile: { type: Unconfined }
           # The other container answers these. They fail when the report is stale, which only a restart of this one can mend.
           startupProbe:

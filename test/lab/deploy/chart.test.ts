@@ -41,6 +41,11 @@ describe("the Helm chart", () => {
     assert.deepEqual([runAsUser, runAsGroup], [10710, 10710]);
   });
 
+  it("gives the agent an SELinux level with no category, so that serve may read its report", async () => {
+    const [agent] = (await podOf()).spec.containers;
+    assert.deepEqual(agent.securityContext.seLinuxOptions, { type: "spc_t", level: "s0" });
+  });
+
   it("carries the project's alert rules, once packaged too", async () => {
     const folder = scratch();
     assert.equal((await helm(["package", CHART, "--destination", folder])).code, 0);

@@ -54,7 +54,8 @@
       drop: [ALL]
       add: {{ include "portscope.capabilities" . }}
     # The default SELinux type and AppArmor profile hide the node's processes.
-    seLinuxOptions: { type: spc_t }
+    # With no level it would get categories of its own, and the other container could not read its report.
+    seLinuxOptions: { type: spc_t, level: s0 }
     {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
     appArmorProfile: { type: Unconfined }
     {{- end }}
