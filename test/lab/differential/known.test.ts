@@ -11,6 +11,10 @@ const natTo = (table, priority, port) =>
 
 const SETTLED = {
   "a redirect that keeps the port needs a socket on each port": "iptables-nft -t nat -A PREROUTING -p udp -j REDIRECT",
+  "a foreign address whose port is changed is still forwarded":
+    "iptables-nft -t nat -A PREROUTING -d 192.0.2.50 -p tcp -j DNAT --to :8002",
+  "loopback may be translated to another of the node's addresses":
+    "iptables-nft -t nat -A OUTPUT -p udp --dport 8001:8005 -j DNAT --to 10.77.0.10; ip6tables-nft -t nat -A OUTPUT -p udp --dport 8001:8005 -j DNAT --to fd00:77::10",
   "a local IPv6 address is unicast too":
     "ip6tables-legacy -t raw -A PREROUTING -p tcp -m addrtype --dst-type UNICAST -j DROP",
   "iptables-nft-save drops a native set from a rule":

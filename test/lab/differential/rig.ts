@@ -68,7 +68,9 @@ export async function createRig() {
   const podMac = (await pod.sh("cat /sys/class/net/eth0/address")).trim();
   await node.sh(`for address in 10.244.0.3 fd00:244::3; do ip neighbour add $address lladdr ${podMac} dev cni0; done`);
   await node.listen(everyProtocol(BINDS));
-  await pod.listen(everyProtocol(PORTS.map((port) => ({ address: "::", port }))));
+  // A rule that changes only the port of a foreign address sends the packet on by the default route.
+  await outside.sh(FOREIGN.map((address) => `ip address add ${address} dev eth0`).join("; "));
+  for (const host of [pod, outside]) await host.listen(everyProtocol(PORTS.map((port) => ({ address: "::", port }))));
   const auditor = node.start(
     [process.execPath, "--import=tsx", fileURLToPath(new URL("auditor.ts", import.meta.url))],
     { keepInputOpen: true },

@@ -45,9 +45,10 @@ def open_listener(spec):
 def answer(sock):
     if sock.type == socket.SOCK_DGRAM:
         payload, ancillary, _, client = sock.recvmsg(128, 512)
-        if sock.family == socket.AF_INET6 and client[0] == "::1":
-            # The packet info names the interface that holds the address, and ::1 is not behind that one.
-            ancillary = [(level, kind, info[:16] + bytes(4)) for level, kind, info in ancillary]
+        if client[0] in ("127.0.0.1", "::ffff:127.0.0.1", "::1"):
+            # The packet info names the interface that holds the address, and a loopback client is not behind that one.
+            without_interface = lambda info: bytes(4) + info[4:] if sock.family == socket.AF_INET else info[:16] + bytes(4)
+            ancillary = [(level, kind, without_interface(info)) for level, kind, info in ancillary]
         sock.sendmsg([payload], ancillary, 0, client)
     else:
         connection, _ = sock.accept()
