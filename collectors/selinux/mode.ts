@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { HostPaths } from "../collector.ts";
 import { codeOf } from "../errors.ts";
@@ -17,14 +17,15 @@ function readEnforce(sysfs: string): SecurityState | undefined {
   const selinuxfs = join(sysfs, "fs/selinux");
   const file = join(selinuxfs, "enforce");
   try {
+    // Most nodes lack it, and an exception on every scan costs more than a look.
+    if (!statSync(file, { throwIfNoEntry: false })) return undefined;
     const value = readFileSync(file, "utf8").trim();
     if (value !== "0" && value !== "1") return { mode: "unknown", cause: `${file} holds neither 0 nor 1` };
     // Until a policy is loaded the file says 0, and there are no classes.
     if (value === "0" && hasNoPolicy(selinuxfs)) return { mode: "disabled", apparmor: false };
     return { mode: value === "1" ? "enforcing" : "permissive", selinuxfs };
   } catch (error) {
-    const code = codeOf(error);
-    return code === "ENOENT" ? undefined : { mode: "unknown", cause: `${file} cannot be read (${code})` };
+    return { mode: "unknown", cause: `${file} cannot be read (${codeOf(error)})` };
   }
 }
 
