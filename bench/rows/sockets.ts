@@ -26,12 +26,15 @@ export async function measureSockets(node, scale, targets) {
 
   const agent = await startWarmAgent(node);
   const peers = Object.entries(SLOWER_PEERS).map(([name, argv]) => [name, () => cpuTime(node, argv)]);
-  const medians = await interleave(scale === 1 ? 5 : 3, {
+  // Under the larger load the slower peers take many seconds each, and one run shows where they stand.
+  const once = scale === 1 ? {} : await interleave(1, Object.fromEntries(peers));
+  const repeated = await interleave(scale === 1 ? 5 : 3, {
     baseline: () => cpuTime(node, SS),
     audit: () => cpuTime(node, AUDIT),
     scan: () => agent.scanTime(40),
-    ...Object.fromEntries(peers),
+    ...(scale === 1 && Object.fromEntries(peers)),
   });
+  const medians = { ...once, ...repeated };
   const name = `${count(processes)} processes, ${count(listeners)} listeners, ${count(connected)} connections`;
   const overSs = (tool) => `${milliseconds(medians[tool])}: ${times(medians[tool] / medians.baseline)}`;
   return {
