@@ -60,13 +60,18 @@ export function dropsOrMarks(base: Chain): boolean {
 
 const TRANSLATIONS: ReadonlySet<Action["kind"]> = new Set(["dnat", "dnatMap", "netmap", "redirect", "snat"]);
 
-/** The kernel tracks a family's connections from the moment that a rule needs it to. */
-export function needsConntrack(rule: Rule, family: Family): boolean {
+function translates(rule: Rule, family: Family): boolean {
+  if (!rule.clauses.some(({ action }) => TRANSLATIONS.has(action.kind))) return false;
   const families = limitOf(rule, "family");
-  const translates = families === undefined || contains(families, BigInt(family));
-  return rule.clauses.some(
-    (clause) =>
-      (translates && TRANSLATIONS.has(clause.action.kind)) ||
-      fieldsReadBy(clause).some((field) => field.startsWith("connection")),
-  );
+  return families === undefined || contains(families, BigInt(family));
+}
+
+function asksConntrack({ clauses }: Rule): boolean {
+  return clauses.flatMap(fieldsReadBy).some((field) => field.startsWith("connection"));
+}
+
+/** The kernel tracks a family's connections from the moment that a rule needs it to. */
+export function needConntrack(chains: readonly Chain[], family: Family): boolean {
+  const some = (test: (rule: Rule) => boolean): boolean => chains.some(({ rules }) => rules.some(test));
+  return some((rule) => translates(rule, family)) || some(asksConntrack);
 }

@@ -33,31 +33,47 @@ function contested(flow: Flow, before: Flow, rival: Chain, place: Place, passage
   return result.translated.length + result.dropped.length > 0 ? result.translated : undefined;
 }
 
+/** Packets that a NAT chain decided are in doubt where a chain that might have come first decides them too. */
+function withRivals(
+  result: ChainResult,
+  before: Flow,
+  rivals: readonly Chain[],
+  place: Place,
+  passage: Passage,
+): ChainResult {
+  const alternatives: Flow[] = [];
+  const challenge = (decided: Flow): Flow => {
+    const others = rivals.map((rival) => contested(decided, before, rival, place, passage));
+    for (const other of others.flatMap((flows) => flows ?? [])) alternatives.push(other);
+    return others.some(Boolean) ? doubted(decided, orderDoubt(place)) : decided;
+  };
+  const translated = result.translated.map(challenge);
+  const dropped = result.dropped.map(({ flow, by }) => ({ flow: challenge(flow), by }));
+  return { ...result, translated: [...translated, ...alternatives], dropped };
+}
+
 function runNat(chains: readonly Chain[], flow: Flow, place: Place, passage: Passage): Flow[] {
   const done = place.hook === "prerouting" || place.hook === "output" ? STATUS["dnat-done"] : STATUS["snat-done"];
   // A connection is translated once each way, so a looped-back packet skips the second set of chains.
   if (flow.state.tracking !== "tracked" || flow.state.status & done || !passage.translates) return [flow];
-  const translated: Flow[] = [];
+  const passing: Flow[] = [];
+  const finish = (part: Flow): number => passing.push(changed(part, { status: part.state.status | done }));
   let undecided: readonly Flow[] = [flow];
-  for (const [position, chain] of chains.entries()) {
-    const rivals = chains.slice(position + 1).filter((later) => mayPrecede(later, chain));
-    undecided = undecided.flatMap((part) => {
-      const result = runBaseChain(chain, part, place, passage);
-      const withRivals = (decided: Flow): Flow => {
-        const alternatives = rivals.map((rival) => contested(decided, part, rival, place, passage));
-        for (const alternative of alternatives.flatMap((flows) => flows ?? [])) translated.push(alternative);
-        return alternatives.some(Boolean) ? doubted(decided, orderDoubt(place)) : decided;
-      };
-      for (const decided of result.translated) translated.push(rivals.length === 0 ? decided : withRivals(decided));
-      settle(
-        { ...result, dropped: result.dropped.map(({ flow: decided, by }) => ({ flow: withRivals(decided), by })) },
-        place,
-        passage,
-      );
-      return merged(result.accepted);
-    });
+  for (let position = 0; position < chains.length; position++) {
+    const chain = chains[position] as Chain;
+    const rivals = chains.filter((later, index) => index > position && mayPrecede(later, chain));
+    const accepted: Flow[] = [];
+    for (const part of undecided) {
+      const alone = runBaseChain(chain, part, place, passage);
+      const result = rivals.length === 0 ? alone : withRivals(alone, part, rivals, place, passage);
+      settle(result, place, passage);
+      result.translated.forEach(finish);
+      for (const piece of result.accepted) accepted.push(piece);
+    }
+    undecided = merged(accepted);
   }
-  return [...translated, ...undecided].map((part) => changed(part, { status: part.state.status | done }));
+  undecided.forEach(finish);
+  return passing;
 }
 
 function runStage(stage: Stage, flow: Flow, place: Place, passage: Passage): readonly Flow[] {

@@ -9,7 +9,7 @@ import { type ChainIndex, createChainIndex } from "./chain-index.ts";
 import type { Device } from "./flow.ts";
 import { type VirtualServices, virtualServicesOf } from "./ipvs.ts";
 import { type Routing, routingOf } from "./routing.ts";
-import { bridgeStages, deviceStages, type IpHook, ipStages, type Stage } from "./stages.ts";
+import { bridgeStages, deviceStages, type IpHook, ipStages, natUseOf, type Stage } from "./stages.ts";
 
 /** The node's rules and routes, arranged for walking. */
 export interface Kernel {
@@ -45,9 +45,10 @@ export function kernelOf(network: NetworkFacts, tables: readonly Table[], ipvs: 
   const ruleCount = tables
     .flatMap((table) => [...table.chains.values()])
     .reduce((sum, chain) => sum + chain.rules.length, 0);
+  const natUse = memoized((family: Family) => natUseOf(tables, family));
   const kernel: Kernel = {
     routing: memoized((family) => routingOf(network, family)),
-    stages: memoized((family, hook) => ipStages(tables, family, hook)),
+    stages: memoized((family, hook) => ipStages(tables, family, hook, natUse(family))),
     deviceStages: memoized((hook, device) => deviceStages(tables, hook, device)),
     bridgeStages: memoized(() => bridgeStages(tables)),
     virtualServices: memoized((family) => virtualServicesOf(ipvs, family)),

@@ -44,6 +44,7 @@ function mergeAlong(flows: readonly Flow[], dimension: Dimension): Flow[] {
 
 /** Joins flows that were split and then met the same fate. It only saves work: no verdict depends on it. */
 export function merged(flows: readonly Flow[]): readonly Flow[] {
+  if (flows.length < 2) return flows;
   let fewer = flows;
   for (const dimension of DIMENSIONS) if (fewer.length > 1) fewer = mergeAlong(fewer, dimension);
   return fewer;

@@ -1,7 +1,7 @@
 // The order in which a hook's base chains, conntrack and NAT see a packet.
 import type { Family } from "../../../collectors/ip/address.ts";
 import type { Chain, HookName, Table } from "../../../collectors/netfilter/model.ts";
-import { dropsOrMarks, needsConntrack, stateUse } from "./chain-use.ts";
+import { dropsOrMarks, needConntrack, stateUse } from "./chain-use.ts";
 
 export type Stage =
   | { readonly kind: "filter"; readonly chain: Chain }
@@ -33,11 +33,23 @@ function inOrder(prioritised: readonly (readonly [number, Stage])[]): Stage[] {
   });
 }
 
+const hooked = new WeakMap<Table, readonly Chain[]>();
+
+function hookedChains(table: Table): readonly Chain[] {
+  const chains = hooked.get(table) ?? [...table.chains.values()].filter(({ hook }) => hook !== undefined);
+  hooked.set(table, chains);
+  return chains;
+}
+
 /** Of two in one table at one priority, the later runs first. */
 function baseChains(tables: readonly Table[], families: readonly string[], hook: HookName): Chain[] {
   return tables
     .filter((table) => families.includes(table.family))
-    .flatMap((table) => [...table.chains.values()].filter((chain) => chain.hook?.name === hook).reverse());
+    .flatMap((table) =>
+      hookedChains(table)
+        .filter((chain) => chain.hook?.name === hook)
+        .reverse(),
+    );
 }
 
 function priorityOf(chain: Chain): number {
@@ -45,26 +57,37 @@ function priorityOf(chain: Chain): number {
 }
 
 function filterStages(chains: readonly Chain[]): [number, Stage][] {
-  return chains.map((chain) => [priorityOf(chain), { kind: "filter", chain }]);
+  const acts = ({ hook, rules }: Chain): boolean =>
+    hook?.policy === "drop" || rules.some(({ clauses }) => clauses.length > 0);
+  return chains.filter(acts).map((chain) => [priorityOf(chain), { kind: "filter", chain }]);
 }
 
 export type IpHook = Exclude<HookName, "ingress" | "egress">;
 
-export function ipStages(tables: readonly Table[], family: Family, hook: IpHook): Stage[] {
-  const families = [family === 4 ? "ip" : "ip6", "inet"];
-  const chains = baseChains(tables, families, hook);
+function familiesOf(family: Family): string[] {
+  return [family === 4 ? "ip" : "ip6", "inet"];
+}
+
+export type NatUse = "none" | "perhaps idle" | "active";
+
+export function natUseOf(tables: readonly Table[], family: Family): NatUse {
+  const chains = tables
+    .filter((table) => familiesOf(family).includes(table.family))
+    .flatMap((table) => [...table.chains.values()]);
+  if (!chains.some(({ hook }) => hook?.translates)) return "none";
+  return needConntrack(chains, family) ? "active" : "perhaps idle";
+}
+
+export function ipStages(tables: readonly Table[], family: Family, hook: IpHook, nat: NatUse): Stage[] {
+  const chains = baseChains(tables, familiesOf(family), hook);
   const stages = filterStages(chains.filter((chain) => !chain.hook?.translates));
   const comesFirst = hook === "prerouting" || hook === "output";
   if (comesFirst) stages.push([CONNTRACK_PRIORITY, { kind: "conntrack" }]);
   if (hook === "input") stages.push([IPVS_PRIORITY, { kind: "ipvs" }]);
   // All of a hook's NAT chains run together at one priority; their own only orders them.
   const natChains = chains.filter((chain) => chain.hook?.translates).sort((a, b) => priorityOf(a) - priorityOf(b));
-  const everyChain = tables
-    .filter((table) => families.includes(table.family))
-    .flatMap((table) => [...table.chains.values()]);
-  if (hook !== "forward" && everyChain.some((chain) => chain.hook?.translates)) {
-    const isTracking = everyChain.some(({ rules }) => rules.some((rule) => needsConntrack(rule, family)));
-    const mayBeIdle = !isTracking && natChains.some(dropsOrMarks);
+  if (nat !== "none" && hook !== "forward") {
+    const mayBeIdle = nat === "perhaps idle" && natChains.some(dropsOrMarks);
     stages.push([comesFirst ? DNAT_PRIORITY : SNAT_PRIORITY, { kind: "nat", chains: natChains, mayBeIdle }]);
   }
   return inOrder(stages);
