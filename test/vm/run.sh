@@ -6,4 +6,15 @@ cd "$(dirname "$0")/../.."
 folder=$(mktemp -d -t portscope-vm.XXXXXX)
 trap 'rm -rf "$folder"' EXIT
 unshare --mount --pid --fork --mount-proc --kill-child test/vm/build-payload.sh "$folder"
-TMPDIR=$folder PORTSCOPE_VM_PAYLOAD=$folder test/lab/run.sh --timeout 600000 "$@" 'test/vm/*.test.ts'
+
+run() {
+  TMPDIR=$folder PORTSCOPE_VM_PAYLOAD=$folder test/lab/run.sh --timeout 900000 "$@"
+}
+
+# Each guest has one CPU, so the two run side by side.
+status=0
+run "$@" test/vm/apparmor.test.ts >"$folder/apparmor.log" 2>&1 &
+run "$@" test/vm/selinux.test.ts || status=$?
+wait $! || status=$?
+cat "$folder/apparmor.log"
+exit "$status"

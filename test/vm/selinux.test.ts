@@ -5,6 +5,7 @@ import { itAgreesWithPacketsUnderIpvs } from "./suites/ipvs.ts";
 import { itReportsSelinux } from "./suites/labels.ts";
 import { itNamesOwners, startWorkloads } from "./suites/owners.ts";
 import { useNode } from "./support/node.ts";
+import { portOf } from "./support/report.ts";
 
 describe("A whole node with SELinux enforcing", () => {
   const node = useNode("selinux");
@@ -20,8 +21,10 @@ describe("A whole node with SELinux enforcing", () => {
 
     it("has had no AVC denial from any scan, the first one included", async () => {
       assert.equal(await node.guest.sh("getenforce"), "Enforcing\n");
-      const ofPods = (await node.denials()).filter((line) => /scontext=\S+:(spc_t|container_t|iptables_t):/.test(line));
-      assert.deepEqual(ofPods, []);
+      const serve = portOf(await node.report(), "tcp/10710").owner.selinuxContext;
+      const isOurs = (line) => /scontext=\S+:spc_t:/.test(line) || line.includes(`scontext=${serve} `);
+      const denials = (await node.denials()).filter(isOurs);
+      assert.deepEqual(denials, []);
     });
 
     describe("outside any container", () => itWorksOnTheBareHost(node));

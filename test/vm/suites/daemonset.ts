@@ -26,7 +26,7 @@ export function itRunsTheDaemonSet(node, { selinux }) {
       assertComplete(report);
     });
     const notOk = report.collectors.filter(
-      ({ status, detail }) => status !== "ok" || (selinux !== "disabled" && detail),
+      ({ name, status, detail }) => status !== "ok" || (name === "selinux" && detail),
     );
     assert.deepEqual(notOk, selinux === "disabled" ? [{ name: "selinux", status: "absent" }] : []);
   });

@@ -29,8 +29,8 @@ export function patiently(check, seconds = 400) {
 const SECURITY = { selinux: "security=selinux enforcing=1", apparmor: "security=apparmor selinux=0" };
 const KERNEL_OPTIONS = [
   "root=/dev/vda rw console=ttyS0 quiet panic=-1 net.ifnames=0 log_buf_len=16M",
-  // Less to emulate.
-  "mitigations=off init_on_alloc=0 cryptomgr.notests systemd.getty_auto=no systemd.ssh_auto=no systemd.mask=getty.target",
+  // Less to emulate. With fixed addresses, QEMU translates a program once and not at every start.
+  "mitigations=off norandmaps init_on_alloc=0 cryptomgr.notests systemd.getty_auto=no systemd.ssh_auto=no systemd.mask=getty.target",
   // On a busy machine each of these timers would take the guest for broken.
   "no_timer_check nowatchdog rcupdate.rcu_cpu_stall_suppress=1",
   "systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600 systemd.service_watchdogs=no",
@@ -62,8 +62,9 @@ function qemuCommand(security, consoleFile) {
     ...["-netdev", `tap,id=${device},ifname=to-${device},script=no,downscript=no`],
     ...["-device", `virtio-net-pci,netdev=${device},mac=02:00:00:00:01:0${index},romfile=`],
   ]);
+  // One CPU: two spin while waiting for each other whenever this machine is busy.
   return [
-    ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "3G", "-no-reboot"],
+    ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "2G", "-no-reboot"],
     ...["-nodefaults", "-display", "none", "-serial", `file:${consoleFile}`, "-device", "virtio-rng-pci"],
     ...["-kernel", built("kernel"), "-initrd", built("initrd"), "-append", `${KERNEL_OPTIONS} ${SECURITY[security]}`],
     ...[built("disk"), payload("images.tar"), payload("files.tar")].flatMap(drive),

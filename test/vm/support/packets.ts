@@ -6,14 +6,22 @@ const GUEST_ADDRESSES = Object.values(LINKS).flatMap((link) => link.guest);
 
 const describe = ({ protocol, address, port, from }) => `${protocol}/${port} at ${address} from ${from}`;
 
-/** Every way in: from each neighbour to each of the guest's addresses, from the guest itself, and from a pod. */
+/** The addresses that are tried through each interface: from the two neighbours, the guest itself and a pod. */
+export const PATHS = {
+  eth0: [...GUEST_ADDRESSES, "127.0.0.1"],
+  eth1: GUEST_ADDRESSES,
+  lo: ["127.0.0.1", "::1"],
+  cni0: ["10.244.0.1", "fd00:244::1"],
+};
+
 function senders({ guest, neighbours }, podPid) {
-  return [
-    { from: "eth0", addresses: [...GUEST_ADDRESSES, "127.0.0.1"], probe: neighbours.eth0.probe },
-    { from: "eth1", addresses: GUEST_ADDRESSES, probe: neighbours.eth1.probe },
-    { from: "lo", addresses: ["127.0.0.1", "::1"], probe: guest.probe },
-    { from: "cni0", addresses: ["10.244.0.1", "fd00:244::1"], probe: (...args) => guest.probe(...args, podPid) },
-  ];
+  const probes = {
+    eth0: neighbours.eth0.probe,
+    eth1: neighbours.eth1.probe,
+    lo: guest.probe,
+    cni0: (targets, seconds) => guest.probe(targets, seconds, podPid),
+  };
+  return Object.entries(PATHS).map(([from, addresses]) => ({ from, addresses, probe: probes[from] }));
 }
 
 /** A path that the report leaves out is one that it calls blocked. */
