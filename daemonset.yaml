@@ -216,6 +216,11 @@ spec:
             runAsNonRoot: true
             capabilities:
               drop: [ALL]
+          startupProbe:
+            tcpSocket: { port: metrics }
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 120
           readinessProbe:
             httpGet: { path: /readyz, port: 10710 }
             periodSeconds: 10

@@ -15,7 +15,7 @@ export const LINKS = {
 };
 
 /** Like `eventually`, for an emulated machine: it waits longer, and asks less often, since asking slows it down. */
-export function patiently(check, seconds = 400) {
+export function patiently(check, seconds = 600) {
   return eventually(async () => {
     try {
       return await check();

@@ -30,6 +30,11 @@
     runAsNonRoot: true
     capabilities:
       drop: [ALL]
+  startupProbe:
+    tcpSocket: { port: metrics }
+    periodSeconds: 5
+    timeoutSeconds: 5
+    failureThreshold: 120
   readinessProbe:
     httpGet: {{ include "portscope.probe" (list . "/readyz") }}
     periodSeconds: 10
