@@ -36,17 +36,18 @@ interface Group {
 }
 
 const MOST_NAMED_ADDRESSES = 256n;
+/** Addresses times port ranges, each of which is an entry of the report. */
+const MOST_NAMED_PATHS = 4096n;
 /** A rule that takes more than a /8, or its like in IPv6, names nothing. */
 const WIDEST_NAMED: Readonly<Record<Family, bigint>> = { 4: 1n << 24n, 6: 1n << 112n };
 
 /** The addresses, not the node's, that the ending's rule names. The first of a wide range stands for it. */
-export function foreignAddresses({ destination, passing, isForeign }: Ending): readonly bigint[] {
+export function foreignAddresses({ destination, port, passing, isForeign }: Ending): readonly bigint[] {
   const count = isForeign ? size(destination) : 0n;
   if (!isForeign || count > WIDEST_NAMED[passing.arrival.family]) return [];
+  const isWide = count > MOST_NAMED_ADDRESSES || count * BigInt(port.length) > MOST_NAMED_PATHS;
   return destination.flatMap(([low, high]) =>
-    count > MOST_NAMED_ADDRESSES
-      ? [low]
-      : Array.from({ length: Number(high - low) + 1 }, (_, offset) => low + BigInt(offset)),
+    isWide ? [low] : Array.from({ length: Number(high - low) + 1 }, (_, offset) => low + BigInt(offset)),
   );
 }
 

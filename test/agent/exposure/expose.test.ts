@@ -168,6 +168,16 @@ describe("forwards", () => {
     assert.deepEqual(foreign("-i eth0"), []);
   });
 
+  it("list every address of a named network, unless ports multiply them", () => {
+    const named = (ports) => {
+      const [first] = portsOf({
+        iptables: nat(`-d 192.0.2.0/24 -m multiport --dports ${ports} -j DNAT --to-destination 10.244.0.2`),
+      });
+      return first.reach.filter(({ local, interface: device }) => local === false && device === "eth0").length;
+    };
+    assert.deepEqual([named([80]), named(Array.from({ length: 500 }, (_, index) => 1000 + 2 * index))], [256, 1]);
+  });
+
   it("follow routing rules", () => {
     const network = withNetwork(({ rules, routes }) => {
       rules.push({ family: 4, priority: 100, action: "lookup", target: 7, from: "203.0.113.0/24" });
