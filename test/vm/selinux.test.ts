@@ -19,14 +19,16 @@ describe("A whole node with SELinux enforcing", () => {
     describe("every verdict agrees with real packets under IPVS", () => itAgreesWithPacketsUnderIpvs(node));
     describe("SELinux", () => itReportsSelinux(node));
 
-    it("has had no AVC denial from any scan, the first one included", async () => {
-      assert.equal(await node.guest.sh("getenforce"), "Enforcing\n");
-      const serve = portOf(await node.report(), "tcp/10710").owner.selinuxContext;
-      // Node 24 tries io_uring as it starts, which nothing turns off, and does without it. `serve` does not scan.
-      const isOfServe = (line) => line.includes(`scontext=${serve} `) && !line.includes("anonclass=[io_uring]");
-      const isOurs = (line) => /scontext=\S+:spc_t:/.test(line) || isOfServe(line);
-      const denials = (await node.denials()).filter(isOurs);
-      assert.deepEqual(denials, []);
+    describe("after all of that", () => {
+      it("has had no AVC denial from any scan, the first one included", async () => {
+        assert.equal(await node.guest.sh("getenforce"), "Enforcing\n");
+        const serve = portOf(await node.report(), "tcp/10710").owner.selinuxContext;
+        // Node 24 tries io_uring as it starts, which nothing turns off, and does without it. `serve` does not scan.
+        const isOfServe = (line) => line.includes(`scontext=${serve} `) && !line.includes("anonclass=[io_uring]");
+        const isOurs = (line) => /scontext=\S+:spc_t:/.test(line) || isOfServe(line);
+        const denials = (await node.denials()).filter(isOurs);
+        assert.deepEqual(denials, []);
+      });
     });
 
     describe("outside any container", () => itWorksOnTheBareHost(node));
