@@ -8,16 +8,18 @@ describe("A whole node with AppArmor", () => {
 
   describe("the DaemonSet", () => itRunsTheDaemonSet(node, { selinux: "disabled" }));
 
-  it("has AppArmor labels, no SELinux label or finding, and no denial", async () => {
-    const report = await node.report();
-    assert.equal(portOf(report, "udp/323").owner.apparmor, "/usr/sbin/chronyd (enforce)");
-    assert.equal(portOf(report, "tcp/10710").owner.apparmor, "cri-containerd.apparmor.d (enforce)");
-    const keys = report.ports.flatMap(({ owner }) => Object.keys(owner));
-    const names = [...keys, ...report.findings.map(({ rule }) => rule)];
-    assert.deepEqual(
-      names.filter((name) => name.startsWith("selinux")),
-      [],
-    );
-    assert.doesNotMatch(await node.guest.sh("dmesg"), /apparmor="DENIED"/);
+  describe("its report", () => {
+    it("has AppArmor labels, no SELinux label or finding, and no denial", async () => {
+      const report = await node.report();
+      assert.equal(portOf(report, "udp/323").owner.apparmor, "/usr/sbin/chronyd (enforce)");
+      assert.equal(portOf(report, "tcp/10710").owner.apparmor, "cri-containerd.apparmor.d (enforce)");
+      const keys = report.ports.flatMap(({ owner }) => Object.keys(owner));
+      const names = [...keys, ...report.findings.map(({ rule }) => rule)];
+      assert.deepEqual(
+        names.filter((name) => name.startsWith("selinux")),
+        [],
+      );
+      assert.doesNotMatch(await node.guest.sh("dmesg"), /apparmor="DENIED"/);
+    });
   });
 });
