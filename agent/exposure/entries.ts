@@ -1,10 +1,11 @@
 // Sorts the walk's endings and the node's sockets into the entries of the report.
 import type { Family } from "../../collectors/ip/address.ts";
 import type { Protocol } from "../../collectors/ip/protocol.ts";
-import { contains, only, type Range, type Ranges, size, soleMember } from "../../collectors/ip/ranges.ts";
+import { contains, only, type Range, type Ranges, soleMember } from "../../collectors/ip/ranges.ts";
 import type { Owner, PortKind } from "../model.ts";
 import type { DockerNames } from "./attribute/containers.ts";
 import type { Daemon, Daemons } from "./daemons.ts";
+import { isCrowded, namesForeignAddresses } from "./foreign.ts";
 import type { Ending } from "./passings.ts";
 import type { Survey } from "./survey.ts";
 import { segmentsOf } from "./walk/segments.ts";
@@ -20,6 +21,8 @@ export interface Entry {
   readonly daemons: Daemon[];
   /** For a NodePort: the families in which a rule names it. */
   readonly declaredIn: Family[];
+  /** Its owner has too many entries to list every address of a forwarded network. */
+  readonly isBrief?: true;
 }
 
 interface Item {
@@ -33,22 +36,6 @@ interface Group {
   readonly kind: PortKind;
   readonly owner: Owner;
   readonly items: Item[];
-}
-
-const MOST_NAMED_ADDRESSES = 256n;
-/** Addresses times port ranges, each of which is an entry of the report. */
-const MOST_NAMED_PATHS = 4096n;
-/** A rule that takes more than a /8, or its like in IPv6, names nothing. */
-const WIDEST_NAMED: Readonly<Record<Family, bigint>> = { 4: 1n << 24n, 6: 1n << 112n };
-
-/** The addresses, not the node's, that the ending's rule names. The first of a wide range stands for it. */
-export function foreignAddresses({ destination, port, passing, isForeign }: Ending): readonly bigint[] {
-  const count = isForeign ? size(destination) : 0n;
-  if (!isForeign || count > WIDEST_NAMED[passing.arrival.family]) return [];
-  const isWide = count > MOST_NAMED_ADDRESSES || count * BigInt(port.length) > MOST_NAMED_PATHS;
-  return destination.flatMap(([low, high]) =>
-    isWide ? [low] : Array.from({ length: Number(high - low) + 1 }, (_, offset) => low + BigInt(offset)),
-  );
 }
 
 /** Packets that are sent on to the node itself with their port unchanged meet another socket on each port, or none. */
@@ -77,7 +64,7 @@ function groupsOf(survey: Survey, daemons: Daemons, docker: DockerNames): Group[
     add(protocol, "nodeport", owner, { ports: only(BigInt(port)), declaredIn: family });
   for (const { arrival, protocol, endings } of survey.passings) {
     for (const ending of endings) {
-      if (ending.claim === undefined || (ending.isForeign && foreignAddresses(ending).length === 0)) continue;
+      if (ending.claim === undefined || (ending.isForeign && !namesForeignAddresses(ending))) continue;
       const { kind, owner } = ending.claim;
       const container = kind === "docker" ? docker.byAddress(arrival.family, ending.toAddress) : undefined;
       for (const ports of claimedPorts(ending, daemons)) add(protocol, kind, container ?? owner, { ports, ending });
@@ -102,7 +89,7 @@ function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
   const segments = isOnePort
     ? { bounds: only(onePort), items: [items] }
     : segmentsOf([...items, ...doubtCuts(items)], ({ ports }) => ports);
-  return segments.bounds.flatMap((ports, index) => {
+  const entries = segments.bounds.flatMap((ports, index): Entry | Entry[] => {
     const inside = segments.items[index] ?? [];
     const endings = inside.map(({ ending }) => ending).filter((ending) => ending !== undefined);
     const declaredIn = inside.map((item) => item.declaredIn).filter((family) => family !== undefined);
@@ -110,6 +97,7 @@ function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
       ? []
       : { protocol, ports, kind, owner, endings, daemons: [], declaredIn };
   });
+  return !isOnePort && isCrowded(entries) ? entries.map((entry) => ({ ...entry, isBrief: true })) : entries;
 }
 
 const HOLDERS: ReadonlyMap<string, readonly PortKind[]> = new Map([

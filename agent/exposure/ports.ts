@@ -3,9 +3,10 @@ import { compareAddresses, FAMILIES, type Family, formatAddress } from "../../co
 import { contains, intersect, size } from "../../collectors/ip/ranges.ts";
 import type { Reach } from "../model.ts";
 import { covers, type Daemon, type Daemons, receivers } from "./daemons.ts";
-import { type Entry, foreignAddresses } from "./entries.ts";
+import type { Entry } from "./entries.ts";
 import type { ExposedPort, PortInsight } from "./exposed.ts";
 import { exposureOf } from "./exposure.ts";
+import { foreignTargets } from "./foreign.ts";
 import type { Ending, Passing } from "./passings.ts";
 import type { Survey } from "./survey.ts";
 import { type NodeAddress, STAND_IN } from "./topology.ts";
@@ -83,15 +84,6 @@ function isEphemeral(
   return protocol === "udp" && isProcess && range !== undefined && port >= range[0] && port <= range[1];
 }
 
-function foreignTargets({ endings }: Entry, family: Family): Target[] {
-  const named = endings
-    .filter(({ isForeign, passing }) => isForeign && passing.arrival.family === family)
-    .flatMap(foreignAddresses);
-  return [...new Set(named)]
-    .sort((a, b) => Number(a - b))
-    .map((value) => ({ address: formatAddress({ family, value }), value, local: false }));
-}
-
 const ZONE_ORDER = { loopback: 0, external: 1, container: 2 } as const;
 
 export function portOf(entry: Entry, setting: Setting): ExposedPort {
@@ -143,7 +135,7 @@ export function portOf(entry: Entry, setting: Setting): ExposedPort {
     const translated = entry.endings.filter((ending) => ending.passing === passing);
     for (const target of arrival.direct) if (isListed(target)) reach.push(judged(passing, translated, target, true));
     if (hasForeign && arrival.zone === "external")
-      for (const target of foreignTargets(entry, arrival.family))
+      for (const target of foreignTargets(entry.endings, arrival.family, entry.isBrief === true))
         reach.push(judged(passing, translated, target, false));
     if (translated.length === 0 && sockets.length === 0) continue;
     for (const target of arrival.indirect) {

@@ -169,13 +169,15 @@ describe("forwards", () => {
   });
 
   it("list every address of a named network, unless ports multiply them", () => {
-    const named = (ports) => {
-      const [first] = portsOf({
-        iptables: nat(`-d 192.0.2.0/24 -m multiport --dports ${ports} -j DNAT --to-destination 10.244.0.2`),
-      });
+    const named = (match, filter = []) => {
+      const iptables = { ...nat(`-d 192.0.2.0/24 ${match} -j DNAT --to-destination 10.244.0.2`), filter };
+      const [first] = portsOf({ iptables });
       return first.reach.filter(({ local, interface: device }) => local === false && device === "eth0").length;
     };
-    assert.deepEqual([named([80]), named(Array.from({ length: 500 }, (_, index) => 1000 + 2 * index))], [256, 1]);
+    const many = `-m multiport --dports ${Array.from({ length: 500 }, (_, index) => 1000 + 2 * index)}`;
+    assert.equal(named("-m tcp --dport 80"), 256);
+    assert.equal(named(many), 1);
+    assert.equal(named("", [`-A FORWARD -s 10.0.0.0/8 -p tcp ${many} -j DROP`]), 1);
   });
 
   it("follow routing rules", () => {

@@ -1,0 +1,42 @@
+// Which addresses that are not the node's a forward is listed on.
+import { type Family, formatAddress } from "../../collectors/ip/address.ts";
+import { size } from "../../collectors/ip/ranges.ts";
+import type { Ending } from "./passings.ts";
+import type { Target } from "./verdicts.ts";
+
+const MOST_NAMED_ADDRESSES = 256n;
+/** Addresses times entries, for one owner's forwards. */
+const MOST_NAMED_PATHS = 65_536n;
+/** A rule that takes more than a /8, or its like in IPv6, names nothing. */
+const WIDEST_NAMED: Readonly<Record<Family, bigint>> = { 4: 1n << 24n, 6: 1n << 112n };
+
+export function namesForeignAddresses({ destination, passing, isForeign }: Ending): boolean {
+  return isForeign && size(destination) <= WIDEST_NAMED[passing.arrival.family];
+}
+
+/** Whether listing each address for each of these entries would swamp the report. */
+export function isCrowded(entries: readonly { readonly endings: readonly Ending[] }[]): boolean {
+  let paths = 0n;
+  for (const { endings } of entries) {
+    const counts = endings.map(({ destination, isForeign }) => (isForeign ? size(destination) : 0n));
+    paths += counts.reduce((most, count) => (count > most && count <= MOST_NAMED_ADDRESSES ? count : most), 0n);
+    if (paths > MOST_NAMED_PATHS) return true;
+  }
+  return false;
+}
+
+/** The first address stands for a wide range, and with `isBrief` for any range. */
+export function foreignTargets(endings: readonly Ending[], family: Family, isBrief: boolean): Target[] {
+  const named = endings
+    .filter(({ isForeign, passing }) => isForeign && passing.arrival.family === family)
+    .flatMap(({ destination }) =>
+      isBrief || size(destination) > MOST_NAMED_ADDRESSES
+        ? destination.map(([low]) => low)
+        : destination.flatMap(([low, high]) =>
+            Array.from({ length: Number(high - low) + 1 }, (_, offset) => low + BigInt(offset)),
+          ),
+    );
+  return [...new Set(named)]
+    .sort((a, b) => Number(a - b))
+    .map((value) => ({ address: formatAddress({ family, value }), value, local: false }));
+}
