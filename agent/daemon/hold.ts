@@ -23,6 +23,10 @@ function slotOf({ protocol, port }: Pick<Finding, "protocol" | "port">): string 
   return `${protocol}/${port}`;
 }
 
+function saysAsMuch(finding: Finding, other: Finding): boolean {
+  return (finding.certain || !other.certain) && isAtLeast(finding.severity, other.severity);
+}
+
 /**
  * Gives a function that each audit passes through. A finding that vanishes or turns uncertain while a collector sees
  * less than when it was found is kept as it was: its alert must not resolve because we went blind.
@@ -49,7 +53,7 @@ export function createFindingHold(): (report: Report) => Report {
       const hasClosed = isOfSocket && seesSockets && !sockets.has(slotOf(finding));
       if (blind.length === 0 || hasClosed) continue;
       const current = found.get(id);
-      if (current && (current.certain || !finding.certain) && isAtLeast(current.severity, finding.severity)) {
+      if (current && saysAsMuch(current, finding)) {
         // Still there, as sure and as grave. What counts later is the best view that there has been of it.
         next.set(id, { ...sighting, finding: current });
         continue;
@@ -58,6 +62,12 @@ export function createFindingHold(): (report: Report) => Report {
       found.set(id, { ...finding, message: `${finding.message} ${note}` });
       next.set(id, sighting);
       isHolding = true;
+      // With its owner out of sight the same problem comes back under a shorter id, which would be a second alert.
+      const nameless = found.get(`${finding.rule}/${slotOf(finding)}`);
+      if (nameless && !sightings.has(nameless.id) && saysAsMuch(finding, nameless)) {
+        found.delete(nameless.id);
+        next.delete(nameless.id);
+      }
     }
     sightings = next;
     return isHolding ? { ...report, findings: worstFirst([...found.values()]) } : report;

@@ -47,6 +47,16 @@ describe("holding findings", () => {
     );
   });
 
+  it("does not repeat one under a shorter id when its owner goes out of sight", () => {
+    const nameless = (changes) => scan([SOCKET], { owners: "partial" }, { id: "wildcard-bind/tcp/8080", ...changes });
+    const idsOf = ({ findings }) => findings.map(({ id }) => id);
+    const { id } = aFinding(SOCKET);
+    const hold = holdAfter(scan([SOCKET]), nameless());
+    assert.deepEqual(idsOf(hold(nameless())), [id]);
+    assert.deepEqual(idsOf(hold(scan([], { sockets: "failed", owners: "failed" }))), [id]);
+    assert.deepEqual(idsOf(hold(nameless({ severity: "critical" }))), ["wildcard-bind/tcp/8080", id]);
+  });
+
   it("keeps one that outlived the first scans of a fault", () => {
     const hold = holdAfter(scan([NODEPORT]), scan([NODEPORT], { kubernetes: "partial" }));
     assert.deepEqual(portsOf(hold(scan([], { kubernetes: "partial" }))), [30080]);
