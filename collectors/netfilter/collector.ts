@@ -27,7 +27,12 @@ function createNfTablesReader(run: RunTool): (socket: NetlinkSocket | undefined)
       try {
         if (last?.generation === generation && last.elements === fingerprint(socket, last.liveSets)) return last.dump;
         const { tables, liveSets } = readOutline(socket);
-        last = { generation, liveSets, elements: fingerprint(socket, liveSets), dump: await dumpNfTables(run, tables) };
+        last = {
+          generation,
+          liveSets,
+          elements: fingerprint(socket, liveSets),
+          dump: await dumpNfTables(run, tables, socket),
+        };
         const usesBothTools = last.dump.iptables.length > 0 && last.dump.nftables.length > 0;
         if (!usesBothTools || !mayRetry()) return last.dump;
       } catch (error) {

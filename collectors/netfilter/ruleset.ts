@@ -29,6 +29,8 @@ function chooseRule(native: Rule, saved: Rule | undefined): Rule {
  */
 function combine(native: Table, saved: Table): Table {
   const table: Table = { ...saved, chains: new Map() };
+  // Of a large table, nft lists only some chains.
+  for (const chain of saved.chains.values()) table.chains.set(chain.name, { ...chain, table });
   for (const { name, hook, rules } of native.chains.values()) {
     const savedRules = saved.chains.get(name)?.rules;
     const twins = savedRules?.length === rules.length ? savedRules : [];

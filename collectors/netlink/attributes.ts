@@ -6,16 +6,27 @@ const HEADER_SIZE = 4;
 /** Less the flags for "nested" and "network byte order". */
 const TYPE_MASK = 0x3fff;
 
-/** The attributes from `offset` to the end, by type. As in the kernel, one with an impossible length ends the list. */
-export function parseAttributes(buffer: Buffer, offset: number): Map<number, Buffer> {
-  const attributes = new Map<number, Buffer>();
+/** Each attribute from `offset` to the end. As in the kernel, one with an impossible length ends the list. */
+function visitAttributes(buffer: Buffer, offset: number, visit: (type: number, value: Buffer) => void): void {
   for (let start = offset; start + HEADER_SIZE <= buffer.length; ) {
     const length = readU16(buffer, start);
     if (length < HEADER_SIZE || start + length > buffer.length) break;
-    attributes.set(readU16(buffer, start + 2) & TYPE_MASK, buffer.subarray(start + HEADER_SIZE, start + length));
+    visit(readU16(buffer, start + 2) & TYPE_MASK, buffer.subarray(start + HEADER_SIZE, start + length));
     start += aligned(length);
   }
+}
+
+export function parseAttributes(buffer: Buffer, offset: number): Map<number, Buffer> {
+  const attributes = new Map<number, Buffer>();
+  visitAttributes(buffer, offset, (type, value) => attributes.set(type, value));
   return attributes;
+}
+
+/** For an attribute that holds a list, whose items all have one type. */
+export function listedAttributes(attributes: Attributes, type: number): Attributes[] {
+  const items: Attributes[] = [];
+  visitAttributes(attributes.get(type) ?? Buffer.alloc(0), 0, (_, item) => items.push(parseAttributes(item, 0)));
+  return items;
 }
 
 export function nestedAttributes(attributes: Attributes, type: number): Attributes {

@@ -1,11 +1,13 @@
 // What nf_tables tells over netlink, which is far cheaper than asking its tools.
 import { codeOf } from "../../errors.ts";
-import { type Attributes, parseAttributes, textAttribute } from "../../netlink/attributes.ts";
-import { aligned, readU16, writeU16 } from "../../netlink/bytes.ts";
+import type { Family } from "../../ip/address.ts";
+import { type Attributes, listedAttributes, parseAttributes, textAttribute } from "../../netlink/attributes.ts";
+import { aligned, writeU16 } from "../../netlink/bytes.ts";
+import { ADDRESS_FAMILIES } from "../../netlink/families.ts";
 import { type NetlinkSocket, NLM_F_DUMP } from "../../netlink/socket.ts";
 
 const SUBSYSTEM = 10 << 8;
-const GET = { table: 1, set: 10, setElement: 13, generation: 16 } as const;
+const GET = { table: 1, rule: 7, set: 10, setElement: 13, generation: 16 } as const;
 const HEADER_SIZE = 4;
 const FAMILY_NAMES: Readonly<Record<number, string>> = {
   1: "inet",
@@ -47,6 +49,12 @@ function attribute(type: number, value: Buffer): Buffer {
   return packed;
 }
 
+/** Asks for what a set or a chain holds. */
+function queryFor(family: number, table: string, name: string): Buffer {
+  const names = [table, name].map((text, index) => attribute(index + 1, Buffer.from(`${text}\0`)));
+  return Buffer.concat([Buffer.from([family, 0, 0, 0]), ...names]);
+}
+
 function dump(
   socket: NetlinkSocket,
   what: number,
@@ -79,13 +87,7 @@ export function readOutline(socket: NetlinkSocket): { tables: TableOutline[]; li
     // Session affinity changes with every client, and only chooses among a Service's endpoints.
     const isAffinity = table === "kube-proxy" && name.startsWith("affinity-");
     if (flags & (SET_TIMEOUT | SET_UPDATED_BY_PACKETS) && !(flags & SET_ANONYMOUS) && !isAffinity) {
-      liveSets.push(
-        Buffer.concat([
-          Buffer.from([family, 0, 0, 0]),
-          attribute(1, Buffer.from(`${table}\0`)),
-          attribute(2, Buffer.from(`${name}\0`)),
-        ]),
-      );
+      liveSets.push(queryFor(family, table, name));
     }
   }
   return {
@@ -109,13 +111,7 @@ export function fingerprint(socket: NetlinkSocket, sets: readonly LiveSet[]): nu
   let sum = 0;
   for (const [setIndex, set] of sets.entries()) {
     for (const { attributes } of dump(socket, GET.setElement, set)) {
-      const list = attributes.get(3) ?? Buffer.alloc(0);
-      for (
-        let start = 0;
-        start + HEADER_SIZE <= list.length;
-        start += Math.max(HEADER_SIZE, aligned(readU16(list, start)))
-      ) {
-        const element = parseAttributes(list.subarray(start, start + readU16(list, start)), HEADER_SIZE);
+      for (const element of listedAttributes(attributes, 3)) {
         let hash = 0x811c9dc5 + setIndex;
         for (const type of ELEMENT_CONTENT)
           for (const byte of element.get(type) ?? []) hash = Math.imul(hash ^ byte, 0x01000193);
@@ -124,4 +120,13 @@ export function fingerprint(socket: NetlinkSocket, sets: readonly LiveSet[]): nu
     }
   }
   return sum;
+}
+
+/** Whether nft may have written one of the chain's tests. Only iptables can give a rule a `match` or a `target`. */
+export function mayHaveNativeRule(socket: NetlinkSocket, family: Family, table: string, chain: string): boolean {
+  return dump(socket, GET.rule, queryFor(ADDRESS_FAMILIES[family], table, chain)).some(({ attributes }) => {
+    const names = listedAttributes(attributes, 4).map((expression) => textAttribute(expression, 1));
+    const isBareVerdict = names.every((name) => name === "counter" || name === "immediate");
+    return !isBareVerdict && !names.includes("match") && !names.includes("target");
+  });
 }

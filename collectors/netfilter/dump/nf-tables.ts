@@ -1,11 +1,12 @@
 // Lists all that nf_tables holds, asking each tool for the tables that it prints best.
 import { FAMILIES } from "../../ip/address.ts";
+import type { NetlinkSocket } from "../../netlink/socket.ts";
 import type { IptablesDump } from "../facts.ts";
 import { isIptablesTable } from "../iptables/tables.ts";
 import { saveCommand } from "../ruleset.ts";
 import { saveTables } from "./iptables.ts";
-import type { TableOutline } from "./netlink.ts";
-import { dumpNftTables } from "./nft.ts";
+import { mayHaveNativeRule, type TableOutline } from "./netlink.ts";
+import { dumpNftChains, dumpNftTables } from "./nft.ts";
 import { cutShort, isMissing, type RunTool } from "./tool.ts";
 
 export interface NfTablesDump {
@@ -15,10 +16,29 @@ export interface NfTablesDump {
 
 export const NO_TABLES: NfTablesDump = { iptables: [], nftables: [] };
 
-/** nft takes three times as long as iptables-nft-save, so a table past this size is asked of it only for cause. */
+/** nft takes three times as long as iptables-nft-save, so of a table past this size it lists only some chains. */
 const LARGE_TABLE_BYTES = 200_000;
+/** Each takes a run of nft. */
+const MOST_SINGLE_CHAINS = 64;
 
-export async function dumpNfTables(run: RunTool, all: readonly TableOutline[]): Promise<NfTablesDump> {
+/**
+ * The chains of a saved table that nft must list too, since iptables-nft-save silently misprints some native rules.
+ * Undefined if the whole table costs no more. kube-proxy's thousands of chains are its own to write.
+ */
+function chainsInDoubt(table: TableOutline, saved: string, socket: NetlinkSocket): string[] | undefined {
+  if (saved.length < LARGE_TABLE_BYTES) return undefined;
+  const chains = Array.from(saved.matchAll(/^:(?!KUBE-)(\S+)/gm), ([, chain = ""]) => chain).filter((chain) =>
+    mayHaveNativeRule(socket, table.family === "ip" ? 4 : 6, table.name, chain),
+  );
+  return chains.length <= MOST_SINGLE_CHAINS ? chains : undefined;
+}
+
+/** Without a `socket`, nft is asked for every table. */
+export async function dumpNfTables(
+  run: RunTool,
+  all: readonly TableOutline[],
+  socket?: NetlinkSocket,
+): Promise<NfTablesDump> {
   const active = all.filter((table) => !table.isDormant && table.family !== "arp");
   const iptables: IptablesDump[] = [];
   const savedWhole = new Map<TableOutline, string>();
@@ -45,8 +65,18 @@ export async function dumpNfTables(run: RunTool, all: readonly TableOutline[]): 
     }
   }
 
-  const wanted = active.filter((table) => (savedWhole.get(table)?.length ?? 0) < LARGE_TABLE_BYTES);
-  const nftables = await dumpNftTables(run, wanted, all).catch((error: unknown) => {
+  const inParts = new Map<TableOutline, string[]>();
+  for (const [table, text] of savedWhole) {
+    const chains = socket && chainsInDoubt(table, text, socket);
+    if (chains !== undefined) inParts.set(table, chains);
+  }
+  const wanted = active.filter((table) => !inParts.has(table));
+  const listAll = async (): Promise<string[]> => {
+    const documents = await dumpNftTables(run, wanted, all);
+    for (const [table, chains] of inParts) documents.push(...(await dumpNftChains(run, table, chains)));
+    return documents;
+  };
+  const nftables = await listAll().catch((error: unknown) => {
     if (isMissing(error) && wanted.every((table) => savedWhole.has(table))) return [];
     throw error;
   });

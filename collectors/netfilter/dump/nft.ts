@@ -12,14 +12,18 @@ function safe(name: string): string {
   );
 }
 
-/** One document for each command, less counters and timers, so that unchanged rules give the same text. */
-async function list(run: RunTool, commands: readonly string[]): Promise<string[]> {
-  const { stdout } = await run("nft", "--json", "--stateless", commands.map((command) => `list ${command}`).join("; "));
-  const documents = stdout.split("\n").slice(0, -1);
-  if (documents.length !== commands.length || !documents.every((document) => document.endsWith("]}"))) {
-    throw cutShort("nft", "its JSON stops short");
-  }
-  return documents.map((document) => document.replace(/"(packets|bytes|expires|used)": \d+/g, '"$1": 0'));
+/**
+ * Less counters and timers, so that unchanged rules give the same text. One run lists one thing: given several chains
+ * or sets, nft 1.0.6 finds only the last.
+ */
+async function list(run: RunTool, what: string): Promise<string> {
+  const { stdout } = await run("nft", "--json", "--stateless", `list ${what}`);
+  if (!stdout.endsWith("]}\n")) throw cutShort("nft", "its JSON stops short");
+  return stdout.slice(0, -1).replace(/"(packets|bytes|expires|used)": \d+/g, '"$1": 0');
+}
+
+function listPiece(run: RunTool, table: TableOutline, kind: string, name: string): Promise<string> {
+  return list(run, `${kind} ${table.family} ${safe(table.name)} ${safe(name)}`);
 }
 
 function objectsOf(document: string): { [kind: string]: Json | undefined }[] {
@@ -27,26 +31,21 @@ function objectsOf(document: string): { [kind: string]: Json | undefined }[] {
   return asList(isObject(parsed) ? parsed.nftables : []).filter(isObject);
 }
 
-const COMMANDS_A_CALL = 200;
-
 /** nft 1.0.6 garbles the JSON of a table that has one flag, but lists its chains and sets soundly. */
-async function listInPieces(run: RunTool, { family, name }: TableOutline): Promise<string[]> {
-  const commands: string[] = [];
+async function listInPieces(run: RunTool, table: TableOutline): Promise<string[]> {
+  const documents: string[] = [];
   for (const kind of ["set", "map", "limit", "quota", "chain"]) {
-    for (const object of (await list(run, [`${kind}s ${family}`])).flatMap(objectsOf)) {
-      const piece = object[kind];
-      if (isObject(piece) && piece.table === name)
-        commands.push(`${kind} ${family} ${safe(name)} ${safe(String(piece.name))}`);
+    for (const { [kind]: piece } of objectsOf(await list(run, `${kind}s ${table.family}`))) {
+      if (isObject(piece) && piece.table === table.name)
+        documents.push(await listPiece(run, table, kind, String(piece.name)));
     }
   }
-  const documents: string[] = [];
-  while (commands.length > 0) documents.push(...(await list(run, commands.splice(0, COMMANDS_A_CALL))));
   return documents;
 }
 
 async function listTable(run: RunTool, table: TableOutline): Promise<string[]> {
   try {
-    return await list(run, [`table ${table.family} ${safe(table.name)}`]);
+    return [await list(run, `table ${table.family} ${safe(table.name)}`)];
   } catch (error) {
     if (!table.hasFlags) throw error;
     return listInPieces(run, table);
@@ -73,9 +72,20 @@ export async function dumpNftTables(
 ): Promise<string[]> {
   const documents: string[] = [];
   if (wanted.length > 0 && wanted.length === all.length && !all.some((table) => table.hasFlags)) {
-    documents.push(...(await list(run, ["ruleset"])));
+    documents.push(await list(run, "ruleset"));
   } else {
     for (const table of wanted) documents.push(...(await listTable(run, table)));
   }
   return Promise.all(documents.map((document) => withDevices(run, document)));
+}
+
+/** Lists the whole table if a chain cannot be named, as one that is called after a keyword of nft's cannot. */
+export async function dumpNftChains(run: RunTool, table: TableOutline, chains: readonly string[]): Promise<string[]> {
+  const documents: string[] = [];
+  try {
+    for (const chain of chains) documents.push(await listPiece(run, table, "chain", chain));
+    return documents;
+  } catch {
+    return listTable(run, table);
+  }
 }

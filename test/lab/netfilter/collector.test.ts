@@ -102,6 +102,35 @@ describe("the netfilter collector", () => {
     assert.equal(ssh((await auditWith("nft")).report).verdict, "blocked");
   });
 
+  it("reads a native rule rightly in a table of iptables', however large", async () => {
+    const filler = Array.from(
+      { length: 5000 },
+      (_, index) => `-A FILLER -m multiport -p tcp --dports ${30000 + index} -j DROP`,
+    );
+    const rules = [
+      "-A INPUT -j FILLER",
+      "-A FILLER -j drop",
+      ...filler,
+      "-A INPUT -p tcp -m multiport --dports 22 -j DROP",
+    ];
+    await node.sh("iptables-nft-restore", ["*filter", ":FILLER -", ":drop -", ...rules, "COMMIT\n"].join("\n"));
+    // iptables-nft-save prints this range as its last address.
+    await node.sh("nft insert rule ip filter INPUT ip saddr 198.51.100.0-198.51.100.5 counter accept");
+    assert.ok(await testbed.outside.reaches("198.51.100.10", 22));
+    for (const change of ["true", "iptables-nft -A drop -s 203.0.113.0/24 -j DROP"]) {
+      await node.sh(change);
+      for (const flag of ["--netlink", "--no-netlink"]) {
+        const { stdout } = await node.run([PORTSCOPE, "--audit", "--output=json", flag]);
+        const { verdict, sources } = ssh(JSON.parse(stdout));
+        assert.deepEqual(
+          [verdict, sources],
+          ["restricted", ["198.51.100.0/30", "198.51.100.4/31"]],
+          `${change} ${flag}`,
+        );
+      }
+    }
+  });
+
   it("backs off from a tool that crashes on every scan, leaves no zombie, and recovers", async () => {
     await node.sh(NATIVE_DROP);
     const notes = scratch({ broken: "", calls: "" });
@@ -146,12 +175,10 @@ describe("the netfilter collector", () => {
 
   it("reads a table that a running program owns, as firewalld's is", async () => {
     const owner = node.start(["nft", "--interactive"], { keepInputOpen: true });
-    owner.child.stdin.write(
-      "add table inet t { flags owner; }; add set inet t s { type inet_service; elements = { 22 }; }\n",
-    );
-    owner.child.stdin.write(
-      "add chain inet t c { type filter hook input priority 0; }; add rule inet t c tcp dport @s drop\n",
-    );
+    owner.child.stdin.write(`add table inet t { flags owner; }
+      add set inet t s { type inet_service; elements = { 22 }; }; add set inet t spare { type inet_service; }
+      add chain inet t c { type filter hook input priority 0; }; add chain inet t zone; add rule inet t c jump zone
+      add rule inet t zone tcp dport @s drop\n`);
     await eventually(async () => assert.match(await node.sh("nft list ruleset"), /@s drop/));
     const { report } = await node.audit();
     assert.deepEqual([report.complete, ssh(report).verdict], [true, "blocked"]);
