@@ -4,6 +4,7 @@ import { SELINUX_TYPE_KEYS } from "../policy/match.ts";
 import type { AllowEntry } from "../policy/policy.ts";
 import { plain, shellWord, steps } from "./paste.ts";
 import type { JudgedPort, Rule } from "./rule.ts";
+import { servedBy } from "./selinux-domain.ts";
 import { about, portAndOwner } from "./subject.ts";
 
 interface Mismatch {
@@ -45,8 +46,7 @@ function namesType({ owner }: AllowEntry): boolean {
 function mismatchOf(entry: AllowEntry, owner: Owner): Mismatch | undefined {
   for (const key of SELINUX_TYPE_KEYS) {
     const wanted = entry.owner?.[key];
-    // Until a socket-activated service starts, init holds its socket, which already has the service's type.
-    const actual = key === "selinuxType" && owner.pid === 1 ? (owner.selinuxSocketType ?? owner[key]) : owner[key];
+    const actual = key === "selinuxType" ? servedBy(owner).type : owner[key];
     if (wanted !== undefined && actual !== undefined && !matchesGlob(wanted, actual))
       return { entry, key, wanted, actual };
   }
@@ -57,8 +57,9 @@ function relabel({ protocol, port, owner }: JudgedPort, { key, wanted }: Mismatc
   if (key === "selinuxPortType")
     return steps("Label the port:", [`semanage port -a -t ${shellWord(wanted)} -p ${protocol} ${port}`]);
   if (owner.pod !== undefined) return "Set securityContext.seLinuxOptions.type in the pod's spec.";
-  if (owner.exe === undefined) return "Put the label of its program right with restorecon, and restart it.";
+  const { exe } = servedBy(owner);
+  if (exe === undefined) return "Put the label of its program right with restorecon, and restart it.";
   return steps("A domain comes from the label of the program. Put that right, and restart it:", [
-    `restorecon -v -- ${shellWord(owner.exe)}`,
+    `restorecon -v -- ${shellWord(exe)}`,
   ]);
 }

@@ -2,6 +2,7 @@ import { addressesOf, answeringExternally, answersOn, anyIsKnown } from "./answe
 import { approve } from "./fixes/approve.ts";
 import { plain, shellWord, steps } from "./paste.ts";
 import type { JudgedPort, Rule } from "./rule.ts";
+import { servedBy } from "./selinux-domain.ts";
 import { about, portAndOwner } from "./subject.ts";
 
 /** Not spc_t: control-plane pods run in it by design. */
@@ -11,7 +12,7 @@ export const selinuxUnconfined: Rule = {
   name: "selinux-unconfined",
   check: ({ ports }) =>
     ports.flatMap((port) => {
-      const type = port.owner.selinuxType ?? "";
+      const type = servedBy(port.owner).type ?? "";
       const reach = UNCONFINED_TYPES.has(type) && port.standing.allowedBy.length === 0 ? answeringExternally(port) : [];
       if (reach.length === 0) return [];
       return {
@@ -24,8 +25,9 @@ export const selinuxUnconfined: Rule = {
     }),
 };
 
-function confine({ owner: { exe, selinuxType } }: JudgedPort): string {
-  const asService = selinuxType === "unconfined_t" ? "It was started from a login: run it as a systemd service. " : "";
+function confine({ owner }: JudgedPort): string {
+  const { exe, type } = servedBy(owner);
+  const asService = type === "unconfined_t" ? "It was started from a login: run it as a systemd service. " : "";
   if (exe === undefined) return `${asService}Give its program a domain of its own.`;
   return steps(
     `${asService}If the distribution has a domain for it, put its label right and restart it:`,

@@ -259,6 +259,14 @@ describe("SELinux rules", () => {
     assert.deepEqual(await findingsOn(app({ bind: LOOPBACK }, unconfined[0].owner)), []);
   });
 
+  it("judge a socket that init still holds by its service's domain, and ask for no change to init", async () => {
+    const held = (selinuxSocketType) => typed("init_t", { pid: 1, exe: "/usr/lib/systemd/systemd", selinuxSocketType });
+    const report = await judged(held("initrc_t"));
+    assert.deepEqual(summary(report), [WILDCARD, "warning selinux-unconfined/tcp/8000/app.service"]);
+    assert.doesNotMatch(report.findings[1].fix, /systemd\/systemd/);
+    assert.deepEqual(await findingsOn(held("app_t")), [WILDCARD]);
+  });
+
   it("report another type than the entry's, and still allow the port", async () => {
     const policy = allow("ports: 8000, owner: { unit: app.service, selinuxType: app_t }");
     assert.deepEqual(await findingsOn(typed("initrc_t"), policy), ["warning selinux-mismatch/tcp/8000/app.service"]);
