@@ -1,5 +1,6 @@
 // Becomes dist/once/main.js: runs program.js, from its bytecode if this very Node made that.
 const { existsSync, readFileSync, statSync } = require("node:fs");
+const { setFlagsFromString } = require("node:v8");
 const { Script } = require("node:vm");
 
 const filename = `${__dirname}/program.js`;
@@ -10,5 +11,8 @@ exports.cacheName = `program-${process.version}-${process.arch}-${statSync(proce
 exports.start = () => {
   const cache = `${__dirname}/${exports.cacheName}`;
   const cachedData = existsSync(cache) ? readFileSync(cache) : undefined;
-  new Script(readFileSync(filename, "utf8"), { filename, cachedData }).runInThisContext()(require, __dirname);
+  const program = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
+  // In one pass the optimizing compiler costs more CPU than it saves. Any earlier, the flag would void the cache.
+  setFlagsFromString("--no-opt");
+  program.runInThisContext()(require, __dirname);
 };
