@@ -9,7 +9,7 @@ import { assertComplete, assertOwner, portOf } from "../vm/support/report.ts";
 
 const fixture = (name) => `${PROJECT}test/fixtures/guest/${name}`;
 const auditOf = async (name) => audit(await readSnapshot(fixture(`${name}.snapshot.json`)), await loadPolicy({}));
-const wasProbed = ({ protocol, port }) => protocol === "tcp" || (protocol === "udp" && [7000, 30053].includes(port));
+const wasProbed = ({ protocol, port }) => protocol !== "udp" || [7000, 30053].includes(port);
 
 describe("snapshots of a whole node with SELinux and IPVS", () => {
   for (const name of ["ipvs-default", "ipvs-restricted"]) {

@@ -5,15 +5,18 @@
 """
 
 import json
+import random
 import resource
 import select
 import socket
+import struct
 import sys
 import time
 
 IP_PKTINFO = 8
 IP_TRANSPARENT = 19
 IPV6_TRANSPARENT = 75
+SCTP_INIT_ACK = 2
 
 
 def socket_for(spec):
@@ -71,6 +74,38 @@ def listen(name, specs):
                 continue  # The client gave up, or a rule refused the reply.
 
 
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc ^ 0xFFFFFFFF
+
+
+def probe_sctp(specs):
+    """Sends each an INIT from a raw socket, which needs no SCTP in this kernel. Gives a way to ask who has answered."""
+    raw = {family: socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_SCTP) for family in (socket.AF_INET, socket.AF_INET6)}
+    by_tag = dict(zip(random.sample(range(20000, 60000), len(specs)), specs))
+    for tag, spec in by_tag.items():
+        header, init = struct.pack("!HHI", tag, spec["port"], 0), struct.pack("!BBHIIHHI", 1, 0, 20, tag, 65535, 1, 1, 1)
+        packet = header + struct.pack("<I", crc32c(header + bytes(4) + init)) + init
+        try:
+            raw[socket.AF_INET6 if ":" in spec["address"] else socket.AF_INET].sendto(packet, (spec["address"], 0))
+        except OSError:
+            continue  # A rule refused it.
+
+    def answered():
+        while ready := select.select(raw.values(), [], [], 0)[0]:
+            reply = ready[0].recv(4096)
+            start = (reply[0] & 15) * 4 if ready[0].family == socket.AF_INET else 0
+            tag, chunk = struct.unpack_from("!I4xB", reply, start + 4)
+            if chunk == SCTP_INIT_ACK and tag in by_tag:
+                yield by_tag[tag]
+
+    return answered
+
+
 def start_probe(spec):
     sock = socket_for(spec)
     if "source" in spec:
@@ -88,19 +123,22 @@ def start_probe(spec):
 
 
 def probe(seconds, specs):
-    sockets = [start_probe(spec) for spec in specs]
+    sctp = [spec for spec in specs if spec["protocol"] == "sctp"]
+    sctp_answers = probe_sctp(sctp) if sctp else list
+    sockets = [None if spec in sctp else start_probe(spec) for spec in specs]
     waiting = {sock.fileno(): sock for sock in sockets if sock}
     poller = select.poll()
     for descriptor, sock in waiting.items():
         poller.register(descriptor, select.POLLIN if sock.type == socket.SOCK_DGRAM else select.POLLOUT)
     answered = set()
     end = time.monotonic() + float(seconds)
-    while waiting and (left := end - time.monotonic()) > 0:
+    while (waiting or sctp) and (left := end - time.monotonic()) > 0:
         for descriptor, _ in poller.poll(left * 1000):
             poller.unregister(descriptor)
             if waiting.pop(descriptor).getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == 0:
                 answered.add(descriptor)
-    print(json.dumps([sock is not None and sock.fileno() in answered for sock in sockets]))
+    acknowledged = list(sctp_answers())
+    print(json.dumps([sock.fileno() in answered if sock else spec in acknowledged for spec, sock in zip(specs, sockets)]))
 
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

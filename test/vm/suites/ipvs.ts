@@ -7,6 +7,7 @@ import { assertComplete } from "../support/report.ts";
 
 // Of the UDP ports, only these reply to a probe.
 const ECHOING_UDP_PORTS = [7000, 30053];
+const SCTP_PORTS = [7002, 30072];
 const NODE_PORTS = [30080, 30081, 30099];
 
 /** With PORTSCOPE_VM_RECORD set, the node and what its packets showed become the fixtures of test/agent/guest.test.ts. */
@@ -30,6 +31,7 @@ async function checkVerdicts(node, name) {
   const ports = [
     ...[...tcpPorts].map((port) => ({ protocol: "tcp", port })),
     ...ECHOING_UDP_PORTS.map((port) => ({ protocol: "udp", port })),
+    ...SCTP_PORTS.map((port) => ({ protocol: "sctp", port })),
   ];
   const podPid = Number(await node.guest.sh("pgrep --oldest --full 'udp[.]bind'"));
   const answered = await assertAgreesWithPackets(node, report, ports, podPid);
@@ -41,7 +43,7 @@ async function checkVerdicts(node, name) {
 function waitForIpvs(node, present, absent) {
   return patiently(async () => {
     const table = await node.guest.sh("ipvsadm -Ln");
-    for (const port of [...NODE_PORTS, 30053]) {
+    for (const port of [...NODE_PORTS, 30053, 30072]) {
       assert.deepEqual(
         [...present, ...absent].filter((address) => table.includes(` ${address}:${port} `)),
         present,
@@ -56,6 +58,8 @@ export function itAgreesWithPacketsUnderIpvs(node) {
     const { report, answered } = await checkVerdicts(node, "ipvs-default");
     assert.ok(answered.has("tcp/30080 at 198.51.100.20 from eth0"));
     assert.ok(answered.has("udp/30053 at fd00:77::20 from eth1"));
+    assert.ok(answered.has("sctp/7002 at 198.51.100.20 from eth0"));
+    assert.ok(answered.has("sctp/30072 at 198.51.100.20 from eth0"));
     assert.ok(report.findings.some(({ rule }) => rule === "nodeport-unscoped"));
   });
 

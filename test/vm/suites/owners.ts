@@ -15,6 +15,10 @@ export async function startWorkloads({ guest, cluster, readyPod }) {
     nodePortService("web", "web", "TCP", 30080),
     nodePortService("web-udp", "web", "UDP", 30053),
     nodePortService("web-local", "web", "TCP", 30081, { externalTrafficPolicy: "Local" }),
+    // It leads to the node's own address, where daemon.service listens for SCTP over IPv4 alone.
+    nodePortService("sctp", "on-host", "SCTP", 30072, {
+      ports: [{ protocol: "SCTP", port: 7002, nodePort: 30072 }],
+    }),
     nodePortService("empty", "nothing", "TCP", 30099),
   );
   await guest.sh(`
@@ -43,6 +47,7 @@ export function itNamesOwners(node) {
     ["a DaemonSet's pod", "tcp/10256", { namespace: "kube-system", workload: "kube-proxy" }],
     ["a hostPort", "tcp/7005", { namespace: "default", pod: "web" }, "hostport"],
     ["a NodePort under IPVS", "tcp/30080", { namespace: "default", service: "web" }, "nodeport"],
+    ["an SCTP NodePort", "sctp/30072", { namespace: "default", service: "sctp" }, "nodeport"],
   ];
   for (const [what, port, owner, kind] of owners) {
     it(`names the owner of ${what}`, () => assertOwner(portOf(report, port, kind), owner));
