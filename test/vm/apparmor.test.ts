@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { itRunsTheDaemonSet } from "./suites/daemonset.ts";
+import { itFollowsTheManual } from "./suites/manual.ts";
 import { useNode } from "./support/node.ts";
 import { portOf } from "./support/report.ts";
 
@@ -22,4 +23,6 @@ describe("A whole node with AppArmor", () => {
       assert.doesNotMatch(await node.guest.sh("dmesg"), /apparmor="DENIED"/);
     });
   });
+
+  describe("an operator with the manual", () => itFollowsTheManual(node));
 });

@@ -15,6 +15,9 @@ export const METRICS_URL = `http://${LINKS.eth1.guest[0]}:10710/metrics`;
 async function startControlPlane(host) {
   const cluster = await startCluster(host, { address: LINKS.eth1.neighbour[0] });
   await cluster.startControllers(CONTROLLERS);
+  // For `kubectl exec`, the API server comes to the kubelet under the name in its certificate.
+  const role = ["--clusterrole=system:kubelet-api-admin", "--user=kubernetes.default.svc"];
+  await cluster.kubectl(["create", "clusterrolebinding", "kubelet-client", ...role]);
   const scheduler = [cluster.tool("kube-scheduler"), `--kubeconfig=${cluster.adminKubeconfig}`];
   await startServer(host, [...scheduler, "--leader-elect=false", "--secure-port=0"], () => {});
   return cluster;
