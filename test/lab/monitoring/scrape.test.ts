@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { parse, parseAllDocuments } from "yaml";
+import { parse } from "yaml";
 import { renderMetrics } from "../../../agent/output/metrics.ts";
 import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE, PROJECT } from "../../support/processes.ts";
 import { aReport, crowdedReport, hostileReport } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
-import { createHost } from "../support/host.ts";
+import { NODE_NAME, startCluster } from "../support/cluster.ts";
 import { assertPromtoolAccepts, startPrometheus } from "../support/monitoring.ts";
 import { loadScene } from "../support/scene.ts";
 import { createTestbed } from "../support/testbed.ts";
@@ -74,40 +74,39 @@ describe("promtool", () => {
 });
 
 describe("the manual's scrape configurations", () => {
+  let testbed;
+  before(async () => {
+    testbed = await createTestbed();
+  });
+  after(() => testbed.close());
+
   it("keep one target for each agent, and label it with its node", async () => {
-    const manual = readFileSync(`${PROJECT}docs/metrics.md`, "utf8");
-    const [cluster, hosts] = [...manual.matchAll(/^```yaml\n(.*?)^```/gms)].map(
-      ([, text]) => parse(text).scrape_configs[0],
+    const cluster = await startCluster(testbed.node);
+    await cluster.kubectl(["apply", `--filename=${PROJECT}daemonset.yaml`]);
+    // With no scheduler or kubelet here, the DaemonSet's pod is placed and given its address by hand.
+    const { metadata, spec } = (await cluster.get("daemonset/portscope", "--namespace=portscope")).spec.template;
+    await cluster.apply({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { ...metadata, namespace: "portscope", name: "agent" },
+      spec: { ...spec, nodeName: NODE_NAME },
+    });
+    await cluster.setStatus("/api/v1/namespaces/portscope/pods/agent", { phase: "Running", podIP: "10.77.0.10" });
+
+    const blocks = readFileSync(`${PROJECT}docs/metrics.md`, "utf8").matchAll(/^```yaml\n(.*?)^```/gms);
+    const { api } = await startPrometheus(
+      testbed.node,
+      // This build is too old for the alerts' keep_firing_for.
+      { rule_files: [], scrape_configs: [...blocks].flatMap(([, text]) => parse(text).scrape_configs ?? []) },
+      { bundle: "prometheus-upstream", env: await cluster.mountToken(cluster.adminToken) },
     );
-    // Debian builds Prometheus without Kubernetes discovery, so the targets that it would give are written out.
-    const { spec, metadata } = parseAllDocuments(readFileSync(`${PROJECT}daemonset.yaml`, "utf8"))
-      .map((document) => document.toJS())
-      .find(({ kind }) => kind === "DaemonSet").spec.template;
-    const discovered = spec.containers
-      .flatMap(({ ports = [{}] }) => ports)
-      .map(({ name = "", containerPort = 1 }) => ({
-        targets: [`127.0.0.1:${containerPort}`],
-        labels: {
-          __meta_kubernetes_pod_label_app_kubernetes_io_name: metadata.labels["app.kubernetes.io/name"],
-          __meta_kubernetes_pod_container_port_name: name,
-          __meta_kubernetes_pod_node_name: "node-a",
-        },
-      }));
-    const host = await createHost();
-    try {
-      const { api } = await startPrometheus(host, {
-        scrape_configs: [{ ...cluster, kubernetes_sd_configs: undefined, static_configs: discovered }, hosts],
-      });
-      await eventually(async () => {
-        const targets = (await api("targets")).activeTargets.map(({ labels }) => `${labels.node} ${labels.instance}`);
-        assert.deepEqual(targets.sort(), [
-          "db-1.example.com db-1.example.com:10710",
-          "db-2.example.com db-2.example.com:10710",
-          "node-a 127.0.0.1:10710",
-        ]);
-      });
-    } finally {
-      await host.close();
-    }
+    await eventually(async () => {
+      const targets = (await api("targets")).activeTargets.map(({ labels }) => `${labels.node} ${labels.instance}`);
+      assert.deepEqual(targets.sort(), [
+        "db-1.example.com db-1.example.com:10710",
+        "db-2.example.com db-2.example.com:10710",
+        "node-a 10.77.0.10:10710",
+      ]);
+    });
   });
 });

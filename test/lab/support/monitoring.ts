@@ -25,7 +25,7 @@ export async function assertPromtoolAccepts(page) {
 }
 
 /** Prometheus on `host`, with the shipped rules. Only their `for` and `keep_firing_for` are shortened. */
-export async function startPrometheus(host, config) {
+export async function startPrometheus(host, config, { bundle = "monitoring", env = {} } = {}) {
   const folder = scratch({
     "alerts.yaml": readFileSync(ALERTS_FILE, "utf8").replace(/^( +(?:keep_firing_)?for): \w+$/gm, "$1: 3s"),
     "prometheus.yml": JSON.stringify({
@@ -34,12 +34,15 @@ export async function startPrometheus(host, config) {
       ...config,
     }),
   });
-  const server = host.start([
-    tool("monitoring", "prometheus"),
-    `--config.file=${folder}/prometheus.yml`,
-    `--storage.tsdb.path=${folder}/data`,
-    "--web.listen-address=127.0.0.1:9090",
-  ]);
+  const server = host.start(
+    [
+      tool(bundle, "prometheus"),
+      `--config.file=${folder}/prometheus.yml`,
+      `--storage.tsdb.path=${folder}/data`,
+      "--web.listen-address=127.0.0.1:9090",
+    ],
+    { env },
+  );
   await untilAnswering(host, server, `${PROMETHEUS_URL}/-/ready`);
 
   async function api(path, parameters = {}) {
