@@ -1,21 +1,10 @@
 import assert from "node:assert/strict";
-import { chmodSync, cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { VERSION } from "../../agent/version.ts";
+import { nodeArguments } from "../support/node-arguments.ts";
 import { output, PORTSCOPE, run } from "../support/processes.ts";
 import { scratch } from "../support/scratch.ts";
-
-/** The arguments that the command gives to Node. */
-async function nodeArguments(...args) {
-  const folder = scratch({ node: '#!/bin/sh\nprintf "%s\\n" "$@"\n' });
-  chmodSync(join(folder, "node"), 0o755);
-  const printed = await output([PORTSCOPE, ...args], { env: { PATH: folder } });
-  // A host whose SELinux policy denies execmem adds this one.
-  return printed
-    .split("\n")
-    .filter((word) => word !== "--jitless")
-    .slice(0, -1);
-}
 
 describe("the portscope command", () => {
   it("runs through a chain of symlinks, in a folder with a space in its name", async () => {
