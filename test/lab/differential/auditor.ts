@@ -2,6 +2,10 @@
 import { createInterface } from "node:readline";
 import { expose } from "../../../agent/exposure/expose.ts";
 import { createNodeReader } from "../../../collectors/collect.ts";
+import { PORTS } from "./vocabulary.ts";
+
+// A forward by bit mask lists tens of thousands of ports, more than one line of JSON may hold.
+const isProbed = ({ port, portEnd = port }) => PORTS.some((probed) => port <= probed && probed <= portEnd);
 
 const reader = createNodeReader({
   paths: { procfs: "/proc", sysfs: "/sys", rootfs: "/" },
@@ -11,6 +15,6 @@ const reader = createNodeReader({
 });
 for await (const _ of createInterface({ input: process.stdin })) {
   const { facts } = await reader.collect();
-  console.log(JSON.stringify({ collectors: facts.collectors, ports: expose(facts).ports }));
+  console.log(JSON.stringify({ collectors: facts.collectors, ports: expose(facts).ports.filter(isProbed) }));
 }
 reader.close();
