@@ -10,5 +10,6 @@ install_debian_packages iproute2 iptables nftables ipset conntrack util-linux pr
 unpack_debian_packages monitoring prometheus prometheus-alertmanager $(apt-cache pkgnames promtool)
 # Debian builds Prometheus without Kubernetes discovery.
 install_conda_packages prometheus-upstream prometheus=2.34
+unpack_debian_packages ufw ufw
 install_kubernetes_1_34
 install_conda_packages kubernetes-1.23 kubernetes-server=1.23.6 kubernetes-node=1.23.6 kubernetes-client=1.23.6

@@ -15,7 +15,7 @@ const MOST_OPENINGS = 140;
 const RANGES_PER_RULE = 7;
 
 const KEEP_RULES: Readonly<Record<Firewall, string>> = {
-  ufw: "To keep this across a reboot, add it to /etc/ufw/after.init.",
+  ufw: "To keep this across a reboot, add it under start) in /etc/ufw/after.init, and make that file executable.",
   firewalld: "firewalld leaves this table alone. To keep it across a reboot, load it from a unit of its own.",
   iptables: "To keep this across a reboot, add it to the rules that the node loads at boot.",
   "iptables-legacy": "To keep this across a reboot, add it to the rules that the node loads at boot.",

@@ -1,0 +1,73 @@
+import assert from "node:assert/strict";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { pasted } from "../../support/judging.ts";
+import { createTestbed, LINKS } from "../support/testbed.ts";
+import { enableUfw } from "../support/ufw.ts";
+
+describe("a finding's fix under real ufw", () => {
+  let testbed = null;
+  let ufw = null;
+  beforeEach(async () => {
+    testbed = await createTestbed();
+    ufw = await enableUfw(testbed.node);
+  });
+  afterEach(() => testbed.close());
+
+  async function finding(id) {
+    const { report } = await testbed.node.audit();
+    assert.equal(report.complete, true, JSON.stringify(report.collectors));
+    return report.findings.find((candidate) => candidate.id.startsWith(id) && candidate.severity !== "info");
+  }
+
+  for (const protocol of ["tcp", "udp"]) {
+    it(`closes a ${protocol} port that ufw allows, in both families and for good`, async () => {
+      const { node, outside } = testbed;
+      await node.listen([{ protocol, address: "::", port: 7000 }]);
+      await ufw.sh("ufw allow 7000");
+      const targets = LINKS.outside.node.map((address) => ({ protocol, address, port: 7000 }));
+      assert.deepEqual(await outside.probe(targets, 10), [true, true]);
+
+      const commands = pasted(await finding(`wildcard-bind/${protocol}/7000`));
+      await ufw.sh(commands.filter((line) => line.startsWith("ufw ")).join("\n"));
+
+      assert.deepEqual(await outside.probe(targets), [false, false]);
+      assert.deepEqual(await node.probe(targets, 10), [true, true]);
+      await ufw.reboot();
+      assert.deepEqual(await outside.probe(targets), [false, false]);
+      assert.equal(await finding(`wildcard-bind/${protocol}/7000`), undefined);
+    });
+  }
+
+  it("keeps a forwarded port closed across a reboot, once after.init is executable", async () => {
+    const { node, outside, pod } = testbed;
+    const [address] = LINKS.outside.node;
+    await pod.listen([{ protocol: "tcp", address: "0.0.0.0", port: 80 }]);
+    async function boot() {
+      await ufw.reboot();
+      await node.sh(`
+        iptables -t nat -N DOCKER
+        iptables -t nat -A PREROUTING -m addrtype --dst-type LOCAL -j DOCKER
+        iptables -t nat -A DOCKER -p tcp --dport 8080 -j DNAT --to-destination 10.244.0.2:80
+        iptables -I FORWARD -d 10.244.0.2 -j ACCEPT`);
+    }
+    await boot();
+    const found = await finding("firewall-bypass");
+    assert.match(
+      found.fix.replace(/\s+/g, " "),
+      /under start\) in \/etc\/ufw\/after\.init, and make that file executable/,
+    );
+    const commands = pasted(found).filter((line) => line.startsWith("iptables "));
+
+    writeFileSync(
+      ufw.afterInit,
+      readFileSync(ufw.afterInit, "utf8").replace(/^start\)$/m, `$&\n${commands.join("\n")}`),
+    );
+    await boot();
+    assert.deepEqual(await outside.probe([{ protocol: "tcp", address, port: 8080 }], 10), [true]);
+
+    chmodSync(ufw.afterInit, 0o750);
+    await boot();
+    assert.equal(await outside.reaches(address, 8080), false);
+    assert.equal(await finding("firewall-bypass"), undefined);
+  });
+});
