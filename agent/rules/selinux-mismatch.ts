@@ -55,7 +55,9 @@ function mismatchOf(entry: AllowEntry, owner: Owner): Mismatch | undefined {
 
 function relabel({ protocol, port, owner }: JudgedPort, { key, wanted }: Mismatch): string {
   if (key === "selinuxPortType")
-    return steps("Label the port:", [`semanage port -a -t ${shellWord(wanted)} -p ${protocol} ${port}`]);
+    return steps('Label the port (if semanage stops at "already defined", use -m for -a):', [
+      `semanage port -a -t ${shellWord(wanted)} -p ${protocol} ${port}`,
+    ]);
   if (owner.pod !== undefined) return "Set securityContext.seLinuxOptions.type in the pod's spec.";
   const { exe } = servedBy(owner);
   if (exe === undefined) return "Put the label of its program right with restorecon, and restart it.";
