@@ -20,11 +20,7 @@ describe("the firewall commands in a finding's fix", () => {
   });
   afterEach(() => testbed.close());
 
-  async function finding(id, ...flags) {
-    const { report } = await testbed.node.audit(...flags);
-    assert.equal(report.complete, true, JSON.stringify(report.collectors));
-    return report.findings.find((candidate) => candidate.id.startsWith(id));
-  }
+  const finding = async (id, ...flags) => (await testbed.node.findings(id, ...flags))[0];
 
   async function apply(found, tool) {
     const commands = pasted(found).filter((line) => /^(nft|ip6?tables\S*) /.test(line));

@@ -13,11 +13,7 @@ describe("a finding's fix under real ufw", () => {
   });
   afterEach(() => testbed.close());
 
-  async function finding(id) {
-    const { report } = await testbed.node.audit();
-    assert.equal(report.complete, true, JSON.stringify(report.collectors));
-    return report.findings.find((candidate) => candidate.id.startsWith(id) && candidate.severity !== "info");
-  }
+  const finding = async (id) => (await testbed.node.findings(id)).find(({ severity }) => severity !== "info");
 
   for (const protocol of ["tcp", "udp"]) {
     it(`closes a ${protocol} port that ufw allows, in both families and for good`, async () => {

@@ -69,6 +69,13 @@ export async function createHost() {
       return { code, report: JSON.parse(stdout), stderr };
     },
 
+    /** The findings whose id starts with `id`. The audit must be complete, or their absence would prove nothing. */
+    async findings(id, ...flags) {
+      const { report } = await host.audit(...flags);
+      assert.equal(report.complete, true, JSON.stringify(report.collectors));
+      return report.findings.filter((finding) => finding.id.startsWith(id));
+    },
+
     async close() {
       init.child.stdin.end();
       await init.exited;
