@@ -46,12 +46,27 @@ const UNSETTLED = {
   "no listing shows which back end's NAT runs first": `${natTo("a", -100, 8002)}\niptables-legacy -t nat -A PREROUTING -p tcp --dport 8001 -j REDIRECT --to-ports 8007`,
 };
 
+const MATCHES_ON_SOCKET = {
+  wildcard: nft("table inet t { chain c { type filter hook prerouting priority 0; socket wildcard 1 drop; }; }"),
+  transparent:
+    "iptables-nft -t mangle -A PREROUTING -m socket --transparent -j RETURN; iptables-nft -t mangle -A PREROUTING -p tcp --dport 8002 -j DROP",
+};
+
 describe("rule sets that are easy to misread", () => {
   let rig;
   before(async () => {
     rig = await createRig();
   });
   after(() => rig.close());
+
+  for (const [name, script] of Object.entries(MATCHES_ON_SOCKET)) {
+    it(`a match on a ${name} socket finds the listener, though the same client connected before`, async () => {
+      const open = await rig.compare("true", { sourcePort: 40000 });
+      const closed = await rig.compare(script, { sourcePort: 40000 });
+      assert.deepEqual([open.wrong, closed.wrong], [[], []]);
+      assert.ok(closed.answered < open.answered, "the rule closed nothing");
+    });
+  }
 
   for (const [cases, hasUnknown] of [
     [UNSETTLED, true],

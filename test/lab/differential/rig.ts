@@ -43,6 +43,8 @@ const EMPTY_LEGACY = {
   nat: "OUTPUT",
   filter: "INPUT FORWARD OUTPUT",
 };
+/** A `socket` match finds an earlier probe's connection, even in TIME-WAIT, if its source port comes up again. */
+const END_CONNECTIONS = "ss --kill --tcp --numeric state connected >/dev/null";
 const RESET = `nft flush ruleset
 for restore in iptables-legacy-restore ip6tables-legacy-restore; do $restore <<'END'
 ${Object.entries(EMPTY_LEGACY)
@@ -50,7 +52,8 @@ ${Object.entries(EMPTY_LEGACY)
   .join("\n")}
 END
 done
-sysctl -qw net.ipv4.conf.all.route_localnet=0 net.ipv4.conf.eth1.forwarding=1`;
+sysctl -qw net.ipv4.conf.all.route_localnet=0 net.ipv4.conf.eth1.forwarding=1
+${END_CONNECTIONS}`;
 
 /** Enough tries in all to find a path behind several coin tosses, but few enough at once for a socket's buffer. */
 const TRIES_AT_ONCE = 30;
@@ -97,10 +100,10 @@ export async function createRig() {
     let silent = probes;
     for (const seconds of WAITS) {
       if (silent.length === 0) break;
-      await node.sh("conntrack --flush");
+      await node.sh(`${END_CONNECTIONS}; conntrack --flush`);
       const tried = await send(
         testbed,
-        silent.flatMap((probe) => Array(TRIES_AT_ONCE).fill(probe)),
+        silent.flatMap((probe) => Array(TRIES_AT_ONCE).fill({ ...probe, sourcePort: undefined })),
         seconds,
       );
       silent = silent.filter(
@@ -111,11 +114,12 @@ export async function createRig() {
     return silent;
   }
 
-  /** Gives only a `refusal` if the kernel does not take the rules. */
-  async function compare(script) {
+  /** Gives only a `refusal` if the kernel does not take the rules. Each first try may come from one `sourcePort`. */
+  async function compare(script, { sourcePort } = {}) {
     const loaded = await node.run(["bash", "-ec", `${RESET}\n${script}\nconntrack --flush`]);
     if (loaded.code !== 0) return { refusal: loaded.stderr };
-    const [ports, probes] = await Promise.all([audit(), send(testbed, PROBES, 0.1)]);
+    const firstTries = PROBES.map((probe) => ({ ...probe, sourcePort }));
+    const [ports, probes] = await Promise.all([audit(), send(testbed, firstTries, 0.1)]);
     // An address that is not the node's is listed only where a rule names it, so only a claim to answer is held to.
     const claims = probes
       .map((probe) => ({ ...probe, said: claimFor(ports, probe) }))
