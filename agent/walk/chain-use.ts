@@ -64,24 +64,51 @@ function asksConnection(part: Part): boolean {
   return part.kind === "field" && part.field.startsWith("connection");
 }
 
-/** Marks and connection tracking count as one piece of state, under this name. No variable has it. */
-const MARKS = "";
+const TRANSLATIONS: ReadonlySet<Action["kind"]> = new Set(["dnat", "dnatMap", "netmap", "redirect", "snat"]);
 
-/** The state that a base chain may change, and the state that it looks at: variables by name, and `MARKS`. */
-export function stateUse(base: Chain): { writes: Set<string>; reads: Set<string> } {
-  const [writes, reads] = [new Set<string>(), new Set<string>()];
-  for (const rule of reachableRules(base)) {
+const MARKS = Symbol("the packet's and the connection's marks");
+const TRACKING = Symbol("whether the connection is tracked");
+
+/** What chains may change and what they look at: variables by name, `MARKS` and `TRACKING`. */
+interface StateUse {
+  readonly writes: Set<string | symbol>;
+  readonly reads: Set<string | symbol>;
+  /** They may change the packet itself, or send it away. */
+  rewrites: boolean;
+  /** They may leave something for the client's next attempt. */
+  remembers: boolean;
+}
+
+export function stateUse(bases: readonly Chain[]): StateUse {
+  const use: StateUse = { writes: new Set(), reads: new Set(), rewrites: false, remembers: false };
+  // What is written also counts as read, since the last of two writers wins.
+  const write = (name: string | symbol): void => {
+    use.writes.add(name);
+    use.reads.add(name);
+  };
+  for (const rule of bases.flatMap(reachableRules)) {
     for (const { action } of rule.clauses) {
-      if (action.kind === "assign") writes.add(action.name);
-      if (action.kind === "set" || action.kind === "notrack" || action.kind === "unknown") writes.add(MARKS);
-      if (action.kind === "set") reads.add(MARKS);
+      if (action.kind === "assign") write(action.name);
+      else if (action.kind === "set" || action.kind === "unknown") write(MARKS);
+      else if (action.kind === "notrack") use.writes.add(TRACKING);
+      if (action.kind === "set" && action.field === "connectionMark") use.reads.add(TRACKING);
+      use.remembers ||= action.kind === "assign" && action.lasts;
+      use.rewrites ||= action.kind === "unknown" ? action.diverts || !!action.isUnread : TRANSLATIONS.has(action.kind);
     }
     visitRule(rule, (part) => {
-      if (part.kind === "variable") reads.add(part.name);
-      else if (asksConnection(part) || (part.kind === "field" && part.field === "mark")) reads.add(MARKS);
+      if (part.kind === "variable") use.reads.add(part.name);
+      if (part.kind === "field" && (part.field === "mark" || part.field === "connectionMark")) use.reads.add(MARKS);
+      if (asksConnection(part)) use.reads.add(TRACKING);
     });
   }
-  return { writes, reads };
+  return use;
+}
+
+/** Whether it can matter to a verdict that `first` runs before `second`. */
+export function affects(first: StateUse, second: StateUse): boolean {
+  // A drop may keep `first` from remembering the client, which shows only if the next attempt can get past that drop.
+  const mayRelent = [...second.reads].some((name) => name !== TRACKING);
+  return first.rewrites || (first.remembers && mayRelent) || [...first.writes].some((name) => second.reads.has(name));
 }
 
 /** Whether it can change a verdict by other means than NAT. */
@@ -91,8 +118,6 @@ export function dropsOrMarks(base: Chain): boolean {
     base.hook?.policy === "drop" || reachableRules(base).some(({ clauses }) => clauses.flatMap(actionsOf).some(matters))
   );
 }
-
-const TRANSLATIONS: ReadonlySet<Action["kind"]> = new Set(["dnat", "dnatMap", "netmap", "redirect", "snat"]);
 
 function translates(rule: FilterRule, family: Family): boolean {
   if (!rule.clauses.some(({ action }) => TRANSLATIONS.has(action.kind))) return false;

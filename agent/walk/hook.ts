@@ -1,11 +1,12 @@
 // Takes packets through the stages of one hook.
-import type { Chain, HookName } from "../../lib/ruleset/model.ts";
+import type { HookName } from "../../lib/ruleset/model.ts";
 import { STATUS } from "../../lib/ruleset/values.ts";
 import { type ChainResult, runBaseChain, type Walk } from "./chain.ts";
 import { type Cause, changed, doubted, type Flow, type HookContext } from "./flow.ts";
 import { merged } from "./merge.ts";
 import type { StageExits } from "./plane-stages.ts";
-import { mayPrecede, type Stage } from "./stages.ts";
+import type { NatRound, Stage } from "./stages.ts";
+import { inEveryOrder, runTiedNat } from "./ties.ts";
 
 /** `diverted` packets met a statement that we do not understand, which may have sent them anywhere. */
 export type Fate = "local" | "forwarded" | "diverted" | "refused";
@@ -22,56 +23,18 @@ function settle({ dropped, diverted }: ChainResult, place: HookContext, context:
   for (const { flow, by } of diverted) context.end(changed(flow, { translatedBy: by }), "diverted", place.hook, by);
 }
 
-function orderDoubt(place: HookContext): string {
-  return `the order of ${place.hook} chains that share a priority`;
-}
-
-/** The packets as `rival` would have treated them, had it come first. Undefined if it leaves them alone. */
-function contested(
-  flow: Flow,
-  before: Flow,
-  rival: Chain,
-  place: HookContext,
-  context: WalkContext,
-): Flow[] | undefined {
-  const result = runBaseChain(rival, doubted({ ...flow, state: before.state }, orderDoubt(place)), place, context);
-  settle(result, place, context);
-  return result.translated.length + result.dropped.length > 0 ? result.translated : undefined;
-}
-
-/** Two NAT chains at one priority run in an unknown order. Packets that both would decide get both results, in doubt. */
-function withRivals(
-  result: ChainResult,
-  before: Flow,
-  rivals: readonly Chain[],
-  place: HookContext,
-  context: WalkContext,
-): ChainResult {
-  const alternatives: Flow[] = [];
-  const challenge = (decided: Flow): Flow => {
-    const others = rivals.map((rival) => contested(decided, before, rival, place, context));
-    for (const other of others.flatMap((flows) => flows ?? [])) alternatives.push(other);
-    return others.some(Boolean) ? doubted(decided, orderDoubt(place)) : decided;
-  };
-  const translated = result.translated.map(challenge);
-  const dropped = result.dropped.map(({ flow, by }) => ({ flow: challenge(flow), by }));
-  return { ...result, translated: [...translated, ...alternatives], dropped };
-}
-
-function runNat(chains: readonly Chain[], flow: Flow, place: HookContext, context: WalkContext): Flow[] {
+function runNat(rounds: readonly NatRound[], flow: Flow, place: HookContext, context: WalkContext): Flow[] {
   const done = place.hook === "prerouting" || place.hook === "output" ? STATUS["dnat-done"] : STATUS["snat-done"];
   // A connection is translated once each way, so a looped-back packet skips the second set of chains.
   if (flow.state.tracking !== "tracked" || flow.state.status & done || !context.translates) return [flow];
   const passing: Flow[] = [];
   const finish = (part: Flow): number => passing.push(changed(part, { status: part.state.status | done }));
   let undecided: readonly Flow[] = [flow];
-  for (let position = 0; position < chains.length; position++) {
-    const chain = chains[position] as Chain;
-    const rivals = chains.filter((later, index) => index > position && mayPrecede(later, chain));
+  for (const chains of rounds) {
     const accepted: Flow[] = [];
     for (const part of undecided) {
-      const alone = runBaseChain(chain, part, place, context);
-      const result = rivals.length === 0 ? alone : withRivals(alone, part, rivals, place, context);
+      const result =
+        chains.length === 1 ? runBaseChain(chains[0], part, place, context) : runTiedNat(chains, part, place, context);
       settle(result, place, context);
       result.translated.forEach(finish);
       for (const piece of result.accepted) accepted.push(piece);
@@ -95,16 +58,12 @@ function runStage(stage: Stage, flow: Flow, place: HookContext, context: WalkCon
       context.spend(1);
       return context.translates ? stage.run(flow, place, context.exitsAt(place)) : [flow];
     case "nat": {
-      if (!stage.mayBeIdle) return runNat(stage.chains, flow, place, context);
+      if (!stage.mayBeIdle) return runNat(stage.rounds, flow, place, context);
       const either = doubted(flow, "whether conntrack is on, without which NAT chains see no packet");
-      return [either, ...runNat(stage.chains, either, place, context)];
+      return [either, ...runNat(stage.rounds, either, place, context)];
     }
-    case "unordered": {
-      const either = doubted(flow, orderDoubt(place));
-      return merged(
-        [stage.stages, stage.stages.toReversed()].flatMap((order) => runStages(order, [either], place, context)),
-      );
-    }
+    case "unordered":
+      return inEveryOrder(stage.queues, [flow], place, context, (one, part) => runStage(one, part, place, context));
     case "filter": {
       const result = runBaseChain(stage.chain, flow, place, context);
       settle(result, place, context);

@@ -15,22 +15,24 @@ function sameVariables(a: State["variables"], b: State["variables"]): boolean {
   return [...a].every(([name, { value }]) => sameValue(value, b.get(name)?.value));
 }
 
-function sameState(a: State, b: State): boolean {
+/** Whether no rule can tell the two apart. */
+export function sameEffects(a: State, b: State): boolean {
   return (
-    a === b ||
-    (a.translatedBy === b.translatedBy &&
-      sameMark(a.mark, b.mark) &&
-      sameMark(a.connectionMark, b.connectionMark) &&
-      sameVariables(a.variables, b.variables) &&
-      a.trackedAs === b.trackedAs &&
-      a.tracking === b.tracking &&
-      a.status === b.status &&
-      a.toAddress === b.toAddress &&
-      a.toPort === b.toPort &&
-      a.fromAddress === b.fromAddress &&
-      (a.doubt === undefined) === (b.doubt === undefined) &&
-      a.trace === b.trace)
+    a.translatedBy === b.translatedBy &&
+    sameMark(a.mark, b.mark) &&
+    sameMark(a.connectionMark, b.connectionMark) &&
+    sameVariables(a.variables, b.variables) &&
+    a.trackedAs === b.trackedAs &&
+    a.tracking === b.tracking &&
+    a.status === b.status &&
+    a.toAddress === b.toAddress &&
+    a.toPort === b.toPort &&
+    a.fromAddress === b.fromAddress
   );
+}
+
+function sameState(a: State, b: State): boolean {
+  return a === b || (sameEffects(a, b) && (a.doubt === undefined) === (b.doubt === undefined) && a.trace === b.trace);
 }
 
 /** Each flow is compared with at most this many groups, so that merging stays linear when nothing can be merged. */

@@ -1,38 +1,47 @@
 // The order in which a hook's base chains, conntrack and NAT see a packet.
+import { groupBy } from "../../lib/group.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { Chain, HookName, Table } from "../../lib/ruleset/model.ts";
-import { dropsOrMarks, needConntrack, stateUse } from "./chain-use.ts";
+import { affects, dropsOrMarks, needConntrack, stateUse } from "./chain-use.ts";
 import type { PlaneStage, PlaneStages } from "./plane-stages.ts";
+
+/** One NAT chain, or those that share a priority across tables. */
+export type NatRound = readonly [Chain, ...Chain[]];
 
 export type Stage =
   | { readonly kind: "filter"; readonly chain: Chain }
   | { readonly kind: "conntrack" }
   | { readonly kind: "plane"; readonly run: PlaneStage }
   /** NAT chains see no packet until something turns conntrack on, and that may be something other than a rule. */
-  | { readonly kind: "nat"; readonly chains: readonly Chain[]; readonly mayBeIdle: boolean }
-  /** They share a priority, and no listing shows which was registered last and so runs first. */
-  | { readonly kind: "unordered"; readonly stages: readonly Stage[] };
+  | { readonly kind: "nat"; readonly rounds: readonly NatRound[]; readonly mayBeIdle: boolean }
+  /** They share a priority. Only the order within each queue, which is one table's, is known. */
+  | { readonly kind: "unordered"; readonly queues: readonly (readonly Stage[])[] };
 
 const CONNTRACK_PRIORITY = -200;
 const DNAT_PRIORITY = -100;
 const SNAT_PRIORITY = 100;
 
-function orderMatters(stages: readonly Stage[]): boolean {
-  const chains = stages.flatMap((stage) => (stage.kind === "filter" ? [stage.chain] : []));
-  if (chains.length < stages.length) return true;
-  if (chains.every((chain) => chain.table === chains[0]?.table)) return false;
-  const uses = chains.map(stateUse);
-  return uses.some((writer) =>
-    uses.some((reader) => reader !== writer && [...writer.writes].some((name) => reader.reads.has(name))),
-  );
+/** Stages of one priority. Tables that can tell each other nothing may run in any order, so they run in the listed one. */
+function untied(stages: readonly Stage[]): readonly Stage[] {
+  const queues = [...groupBy(stages, (stage) => (stage.kind === "filter" ? stage.chain.table : stage)).values()];
+  if (queues.length === 1) return stages;
+  if (stages.some(({ kind }) => kind !== "filter")) return [{ kind: "unordered", queues }];
+  const uses = queues.map((queue) => stateUse(queue.flatMap((stage) => (stage.kind === "filter" ? stage.chain : []))));
+  const isTied = uses.map((one) => uses.some((other) => other !== one && (affects(one, other) || affects(other, one))));
+  const [free, tied] = [queues.filter((_, index) => !isTied[index]), queues.filter((_, index) => isTied[index])];
+  return tied.length === 0 ? stages : [...free.flat(), { kind: "unordered", queues: tied }];
 }
 
 function inOrder(prioritised: readonly (readonly [number, Stage])[]): Stage[] {
-  const priorities = [...new Set(prioritised.map(([priority]) => priority))].sort((a, b) => a - b);
-  return priorities.flatMap((priority): Stage[] => {
-    const stages = prioritised.filter(([other]) => other === priority).map(([, stage]) => stage);
-    return stages.length > 1 && orderMatters(stages) ? [{ kind: "unordered", stages }] : stages;
-  });
+  const sorted = prioritised.toSorted(([a], [b]) => a - b);
+  return [...groupBy(sorted, ([priority]) => priority).values()].flatMap((tied) => untied(tied.map(([, one]) => one)));
+}
+
+function natRounds(chains: readonly Chain[]): NatRound[] {
+  const sorted = chains.toSorted((a, b) => priorityOf(a) - priorityOf(b));
+  return [...groupBy(sorted, priorityOf).values()].flatMap((tied): NatRound[] =>
+    tied.every(({ table }) => table === tied[0].table) ? tied.map((chain) => [chain]) : [tied],
+  );
 }
 
 /** The base chains, each table's last first: of two in one table at one priority, the later runs first. */
@@ -84,10 +93,10 @@ export function ipStages(
   for (const added of planes.flatMap((plane) => plane.hooked ?? []))
     if (added.hook === hook) stages.push([added.priority, { kind: "plane", run: added.stage }]);
   // All of a hook's NAT chains run together at one priority; their own only orders them.
-  const natChains = chains.filter((chain) => chain.hook?.translates).sort((a, b) => priorityOf(a) - priorityOf(b));
+  const natChains = chains.filter((chain) => chain.hook?.translates);
   if (nat !== "none" && hook !== "forward") {
     const mayBeIdle = nat === "perhaps idle" && natChains.some(dropsOrMarks);
-    stages.push([comesFirst ? DNAT_PRIORITY : SNAT_PRIORITY, { kind: "nat", chains: natChains, mayBeIdle }]);
+    stages.push([comesFirst ? DNAT_PRIORITY : SNAT_PRIORITY, { kind: "nat", rounds: natRounds(natChains), mayBeIdle }]);
   }
   return inOrder(stages);
 }
@@ -106,9 +115,4 @@ export function bridgeStages(hooked: readonly Chain[]): Stage[] {
   return (["prerouting", "input"] as const).flatMap((hook) =>
     inOrder(filterStages(baseChains(hooked, ["bridge"], hook))),
   );
-}
-
-/** Whether NAT chain `later` might really run before `chain`. */
-export function mayPrecede(later: Chain, chain: Chain): boolean {
-  return later.table !== chain.table && priorityOf(later) === priorityOf(chain);
 }

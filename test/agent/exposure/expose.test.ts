@@ -114,6 +114,23 @@ describe("what is not understood", () => {
     assert.equal(against("-m tcp --dport 81 -j REDIRECT --to-ports 9"), "open");
   });
 
+  it("is that order too for a port that one marks and the other forwards by its mark, and for no other", () => {
+    const marks = nat("-j MARK --set-xmark 0x1/0x1");
+    const forwards = nat("-m tcp --dport 80 -m mark --mark 0x1 -j DNAT --to-destination 10.244.0.2:8080");
+    for (const [iptables, legacy] of [
+      [marks, forwards],
+      [forwards, marks],
+    ]) {
+      assert.deepEqual(
+        portsOf({ listeners: [22], iptables, legacy }).map((port) => [port.port, fromOutside(port)]),
+        [
+          [22, { verdict: "open" }],
+          [80, { verdict: "unknown", reason: "It depends on the order of prerouting chains that share a priority." }],
+        ],
+      );
+    }
+  });
+
   it("is everything, when the cases multiply without end", () => {
     const toss = (bit) =>
       `-A INPUT -m statistic --mode random --probability 0.5 -j MARK --set-xmark 0x${(2 ** bit).toString(16)}/0x0`;

@@ -193,7 +193,13 @@ export const ruleScripts = fc
     bases: fc.array(baseChain, { minLength: 1, maxLength: 6, size: "max" }),
     routesLocalnet: fc.boolean(),
     peerForwards: fc.constantFrom(1, 1, 1, 0),
+    // By chance alone, few chains would share a priority.
+    tied: fc.noBias(fc.constantFrom(0, 0, 0, 0, 0, 0, 2, 3)),
   })
+  .map(({ bases, tied, ...settings }) => ({
+    bases: bases.map((base, index) => (index < tied ? { ...base, place: bases[0].place, shift: 0 } : base)),
+    ...settings,
+  }))
   .map(({ bases, routesLocalnet, peerForwards }) =>
     [
       `sysctl -qw net.ipv4.conf.all.route_localnet=${Number(routesLocalnet)} net.ipv4.conf.eth1.forwarding=${peerForwards}`,

@@ -1,8 +1,7 @@
 // Rule sets that a first reading of the manuals gets wrong, each held against real packets.
 import assert from "node:assert/strict";
-import { createRig } from "./rig.ts";
+import { createRig, nft } from "./rig.ts";
 
-const nft = (text) => `nft -f - <<'END'\n${text}\nEND`;
 const DROP_8001 = "chain c { type filter hook input priority 0; tcp dport 8001 drop; }";
 const natTo = (table, priority, port) =>
   nft(

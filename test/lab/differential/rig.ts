@@ -61,6 +61,8 @@ const PROBES_AT_ONCE = 8;
 /** A busy machine may be slow to answer. */
 const WAITS = [0.2, 0.5, 1, 1, 2, 2, 4, 4];
 
+export const nft = (text) => `nft -f - <<'END'\n${text}\nEND`;
+
 export async function createRig() {
   const testbed = await createTestbed();
   const { node, outside, pod } = testbed;
