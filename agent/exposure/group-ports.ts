@@ -16,7 +16,7 @@ export interface Entry {
   readonly ports: Range;
   readonly kind: PortKind;
   owner: Owner;
-  /** The translated packets that it claims, delivered or not. */
+  /** The translated packets that it claims, delivered or not. Entries that claim the same ones share the list. */
   readonly outcomes: readonly PortOutcome[];
   /** Its own sockets, or those that a proxy holds for it. */
   readonly listeners: ListenerGroup[];
@@ -84,19 +84,27 @@ function doubtCuts(items: readonly Item[]): Item[] {
   );
 }
 
+/** A bit mask cuts a few outcomes into thousands of entries. This gives lists with the same members as one array. */
+function createListSharer(): (outcomes: readonly PortOutcome[]) => readonly PortOutcome[] {
+  const ids = new Map<PortOutcome, number>();
+  const lists = new Map<string, readonly PortOutcome[]>();
+  return (outcomes) => entryOf(lists, outcomes.map((one) => entryOf(ids, one, () => ids.size)).join(), () => outcomes);
+}
+
 function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
   const onePort = soleMember(items[0]?.ports ?? []);
   const isOnePort = onePort !== undefined && items.every(({ ports }) => soleMember(ports) === onePort);
   const segments = isOnePort
     ? { bounds: only(onePort), items: [items] }
     : segmentsOf([...items, ...doubtCuts(items)], ({ ports }) => ports);
+  const shared = isOnePort ? undefined : createListSharer();
   const entries = segments.bounds.flatMap((ports, index): Entry | Entry[] => {
     const inside = segments.items[index] ?? [];
     const outcomes = inside.map(({ outcome }) => outcome).filter((outcome) => outcome !== undefined);
     const declaredIn = inside.map((item) => item.declaredIn).filter((family) => family !== undefined);
     return outcomes.length + declaredIn.length === 0
       ? []
-      : { protocol, ports, kind, owner, outcomes, listeners: [], declaredIn };
+      : { protocol, ports, kind, owner, outcomes: shared?.(outcomes) ?? outcomes, listeners: [], declaredIn };
   });
   return !isOnePort && isCrowded(entries) ? entries.map((entry) => ({ ...entry, isBrief: true })) : entries;
 }

@@ -40,11 +40,17 @@ function targetsOf({ outcomes, ports }: Entry): PortInsight["targets"] {
   return targets.map((target) => ({ address: formatAddress(target), port: target.port }));
 }
 
-/** Alike sockets of one process get ports that share every member but the number. */
+/** Whether a packet that is led to the node meets whichever socket is on the entry's own port. */
+function meetsOwnPort({ outcomes }: Entry): boolean {
+  return outcomes.some(({ fate, toPort }) => fate === "local" && toPort === undefined);
+}
+
+/** Alike sockets of one process, and alike pieces of one forward, get ports that share all but their numbers. */
 export function createPortMaker(setting: Setting): (entry: Entry) => ExposedPort {
   const { likeness, ephemeralPorts } = setting;
   const findPaths = createPathFinder(setting);
   const sockets = new Map<Owner, Map<string, ExposedPort>>();
+  const pieces = new Map<Entry["outcomes"], Map<string, ExposedPort>>();
 
   function portOf(entry: Entry): ExposedPort {
     const { protocol, kind, listeners } = entry;
@@ -83,7 +89,16 @@ export function createPortMaker(setting: Setting): (entry: Entry) => ExposedPort
     };
   }
 
+  function pieceOf(entry: Entry): ExposedPort {
+    const alike = entryOf(pieces, entry.outcomes, () => new Map());
+    const [port, lastPort] = entry.ports;
+    const model = entryOf(alike, `${likeness.ofEntry(entry)} ${lastPort > port}`, () => portOf(entry));
+    const insight = { ...model.insight, targets: targetsOf(entry) };
+    return { ...model, port: Number(port), ...(lastPort > port && { portEnd: Number(lastPort) }), insight };
+  }
+
   return (entry) => {
+    if (entry.kind === "forward" && entry.listeners.length === 0 && !meetsOwnPort(entry)) return pieceOf(entry);
     const listener = entry.kind === "socket" ? entry.listeners[0] : undefined;
     const key = listener && likeness.ofEntry(entry);
     if (listener === undefined || key === undefined) return portOf(entry);
