@@ -64,8 +64,6 @@ function asksConnection(part: Part): boolean {
   return part.kind === "field" && part.field.startsWith("connection");
 }
 
-const TRANSLATIONS: ReadonlySet<Action["kind"]> = new Set(["dnat", "dnatMap", "netmap", "redirect", "snat"]);
-
 const MARKS = Symbol("the packet's and the connection's marks");
 const TRACKING = Symbol("whether the connection is tracked");
 
@@ -93,7 +91,7 @@ export function stateUse(bases: readonly Chain[]): StateUse {
       else if (action.kind === "notrack") use.writes.add(TRACKING);
       if (action.kind === "set" && action.field === "connectionMark") use.reads.add(TRACKING);
       use.remembers ||= action.kind === "assign" && action.lasts;
-      use.rewrites ||= action.kind === "unknown" ? action.diverts || !!action.isUnread : TRANSLATIONS.has(action.kind);
+      use.rewrites ||= action.kind === "unknown" && (action.diverts || action.isUnread === true);
     }
     visitRule(rule, (part) => {
       if (part.kind === "variable") use.reads.add(part.name);
@@ -118,6 +116,8 @@ export function dropsOrMarks(base: Chain): boolean {
     base.hook?.policy === "drop" || reachableRules(base).some(({ clauses }) => clauses.flatMap(actionsOf).some(matters))
   );
 }
+
+const TRANSLATIONS: ReadonlySet<Action["kind"]> = new Set(["dnat", "dnatMap", "netmap", "redirect", "snat"]);
 
 function translates(rule: FilterRule, family: Family): boolean {
   if (!rule.clauses.some(({ action }) => TRANSLATIONS.has(action.kind))) return false;

@@ -5,8 +5,8 @@ import { type ChainResult, runBaseChain, type Walk } from "./chain.ts";
 import { type Cause, changed, doubted, type Flow, type HookContext } from "./flow.ts";
 import { merged } from "./merge.ts";
 import type { StageExits } from "./plane-stages.ts";
-import type { NatRound, Stage } from "./stages.ts";
-import { inEveryOrder, runTiedNat } from "./ties.ts";
+import type { Round, Stage } from "./stages.ts";
+import { inEveryOrder, runTied } from "./ties.ts";
 
 /** `diverted` packets met a statement that we do not understand, which may have sent them anywhere. */
 export type Fate = "local" | "forwarded" | "diverted" | "refused";
@@ -18,12 +18,16 @@ export interface WalkContext extends Walk {
   exitsAt(place: HookContext): StageExits;
 }
 
-function settle({ dropped, diverted }: ChainResult, place: HookContext, context: WalkContext): void {
-  for (const { flow, by } of dropped) context.end(flow, "refused", place.hook, by);
-  for (const { flow, by } of diverted) context.end(changed(flow, { translatedBy: by }), "diverted", place.hook, by);
+function runRound(chains: Round, flow: Flow, place: HookContext, context: WalkContext): ChainResult {
+  const result =
+    chains.length === 1 ? runBaseChain(chains[0], flow, place, context) : runTied(chains, flow, place, context);
+  for (const { flow: part, by } of result.dropped) context.end(part, "refused", place.hook, by);
+  for (const { flow: part, by } of result.diverted)
+    context.end(changed(part, { translatedBy: by }), "diverted", place.hook, by);
+  return result;
 }
 
-function runNat(rounds: readonly NatRound[], flow: Flow, place: HookContext, context: WalkContext): Flow[] {
+function runNat(rounds: readonly Round[], flow: Flow, place: HookContext, context: WalkContext): Flow[] {
   const done = place.hook === "prerouting" || place.hook === "output" ? STATUS["dnat-done"] : STATUS["snat-done"];
   // A connection is translated once each way, so a looped-back packet skips the second set of chains.
   if (flow.state.tracking !== "tracked" || flow.state.status & done || !context.translates) return [flow];
@@ -33,9 +37,7 @@ function runNat(rounds: readonly NatRound[], flow: Flow, place: HookContext, con
   for (const chains of rounds) {
     const accepted: Flow[] = [];
     for (const part of undecided) {
-      const result =
-        chains.length === 1 ? runBaseChain(chains[0], part, place, context) : runTiedNat(chains, part, place, context);
-      settle(result, place, context);
+      const result = runRound(chains, part, place, context);
       result.translated.forEach(finish);
       for (const piece of result.accepted) accepted.push(piece);
     }
@@ -65,8 +67,7 @@ function runStage(stage: Stage, flow: Flow, place: HookContext, context: WalkCon
     case "unordered":
       return inEveryOrder(stage.queues, [flow], place, context, (one, part) => runStage(one, part, place, context));
     case "filter": {
-      const result = runBaseChain(stage.chain, flow, place, context);
-      settle(result, place, context);
+      const result = runRound(stage.chains, flow, place, context);
       return merged(result.translated.length === 0 ? result.accepted : [...result.accepted, ...result.translated]);
     }
   }

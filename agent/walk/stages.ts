@@ -5,16 +5,16 @@ import type { Chain, HookName, Table } from "../../lib/ruleset/model.ts";
 import { affects, dropsOrMarks, needConntrack, stateUse } from "./chain-use.ts";
 import type { PlaneStage, PlaneStages } from "./plane-stages.ts";
 
-/** One NAT chain, or those that share a priority across tables. */
-export type NatRound = readonly [Chain, ...Chain[]];
+/** One base chain, or several that share a priority across tables. */
+export type Round = readonly [Chain, ...Chain[]];
 
 export type Stage =
-  | { readonly kind: "filter"; readonly chain: Chain }
+  | { readonly kind: "filter"; readonly chains: Round }
   | { readonly kind: "conntrack" }
   | { readonly kind: "plane"; readonly run: PlaneStage }
   /** NAT chains see no packet until something turns conntrack on, and that may be something other than a rule. */
-  | { readonly kind: "nat"; readonly rounds: readonly NatRound[]; readonly mayBeIdle: boolean }
-  /** They share a priority. Only the order within each queue, which is one table's, is known. */
+  | { readonly kind: "nat"; readonly rounds: readonly Round[]; readonly mayBeIdle: boolean }
+  /** Not all are chains, and they share a priority. Only the order within each queue, which is one table's, is known. */
   | { readonly kind: "unordered"; readonly queues: readonly (readonly Stage[])[] };
 
 const CONNTRACK_PRIORITY = -200;
@@ -23,13 +23,16 @@ const SNAT_PRIORITY = 100;
 
 /** Stages of one priority. Tables that can tell each other nothing may run in any order, so they run in the listed one. */
 function untied(stages: readonly Stage[]): readonly Stage[] {
-  const queues = [...groupBy(stages, (stage) => (stage.kind === "filter" ? stage.chain.table : stage)).values()];
+  const chainsOf = (queue: readonly Stage[]): Chain[] =>
+    queue.flatMap((one) => (one.kind === "filter" ? one.chains : []));
+  const queues = [...groupBy(stages, (stage) => (stage.kind === "filter" ? stage.chains[0].table : stage)).values()];
   if (queues.length === 1) return stages;
   if (stages.some(({ kind }) => kind !== "filter")) return [{ kind: "unordered", queues }];
-  const uses = queues.map((queue) => stateUse(queue.flatMap((stage) => (stage.kind === "filter" ? stage.chain : []))));
+  const uses = queues.map((queue) => stateUse(chainsOf(queue)));
   const isTied = uses.map((one) => uses.some((other) => other !== one && (affects(one, other) || affects(other, one))));
-  const [free, tied] = [queues.filter((_, index) => !isTied[index]), queues.filter((_, index) => isTied[index])];
-  return tied.length === 0 ? stages : [...free.flat(), { kind: "unordered", queues: tied }];
+  const [first, ...rest] = queues.filter((_, index) => isTied[index]).flatMap(chainsOf);
+  if (first === undefined) return stages;
+  return [...queues.filter((_, index) => !isTied[index]).flat(), { kind: "filter", chains: [first, ...rest] }];
 }
 
 function inOrder(prioritised: readonly (readonly [number, Stage])[]): Stage[] {
@@ -37,9 +40,9 @@ function inOrder(prioritised: readonly (readonly [number, Stage])[]): Stage[] {
   return [...groupBy(sorted, ([priority]) => priority).values()].flatMap((tied) => untied(tied.map(([, one]) => one)));
 }
 
-function natRounds(chains: readonly Chain[]): NatRound[] {
+function natRounds(chains: readonly Chain[]): Round[] {
   const sorted = chains.toSorted((a, b) => priorityOf(a) - priorityOf(b));
-  return [...groupBy(sorted, priorityOf).values()].flatMap((tied): NatRound[] =>
+  return [...groupBy(sorted, priorityOf).values()].flatMap((tied): Round[] =>
     tied.every(({ table }) => table === tied[0].table) ? tied.map((chain) => [chain]) : [tied],
   );
 }
@@ -60,7 +63,7 @@ function priorityOf(chain: Chain): number {
 function filterStages(chains: readonly Chain[]): [number, Stage][] {
   const acts = ({ hook, rules }: Chain): boolean =>
     hook?.policy === "drop" || rules.some(({ clauses }) => clauses.length > 0);
-  return chains.filter(acts).map((chain) => [priorityOf(chain), { kind: "filter", chain }]);
+  return chains.filter(acts).map((chain) => [priorityOf(chain), { kind: "filter", chains: [chain] }]);
 }
 
 export type IpHook = Exclude<HookName, "ingress" | "egress">;

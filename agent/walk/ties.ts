@@ -35,41 +35,44 @@ export function inEveryOrder<T>(
   return merged(points.flatMap((point) => point.flows));
 }
 
-/** Splits what a chain accepted by whether it left the packets in `state`. */
-function byEffect({ accepted }: ChainResult, state: State): { ignored: Flow[]; marked: Flow[] } {
-  const groups = groupBy(accepted, (part) => sameEffects(part.state, state));
-  return { ignored: groups.get(true) ?? [], marked: groups.get(false) ?? [] };
+/** Splits packets by whether a chain has left them in `state`. */
+function byEffect(flows: readonly Flow[], state: State): { same: Flow[]; marked: Flow[] } {
+  const groups = groupBy(flows, (part) => sameEffects(part.state, state));
+  return { same: groups.get(true) ?? [], marked: groups.get(false) ?? [] };
 }
 
-/** Runs NAT chains that share a priority. Only packets on which two of them may act are in doubt. */
-export function runTiedNat(chains: readonly Chain[], flow: Flow, place: HookContext, walk: Walk): ChainResult {
+/** Runs chains that share a priority as if they were one. Only packets on which two of them may act are in doubt. */
+export function runTied(chains: readonly Chain[], flow: Flow, place: HookContext, walk: Walk): ChainResult {
   const total: ChainResult = { accepted: [], translated: [], dropped: [], diverted: [] };
   const contested: Flow[] = [];
 
-  /** The parts of `piece` that `rival` leaves alone when it meets them in `state`. The others are contested. */
-  function ignoredBy(rival: Chain, piece: Flow, state: State): readonly Flow[] {
-    const result = runBaseChain(rival, { ...piece, state }, place, walk);
-    const { ignored, marked } = byEffect(result, state);
-    const ended = [...result.dropped, ...result.diverted].map((ending) => ending.flow);
-    const wanted = [...marked, ...result.translated, ...ended];
-    if (wanted.length === 0) return [piece];
-    for (const part of wanted) contested.push({ ...part, state: flow.state });
-    return ignored.map((part) => {
+  /** The parts of `piece` to which `rival` makes no difference when it meets them in `state`. The others are contested. */
+  function sparedBy(rival: Chain, piece: Flow, state: State, isPlainDrop: boolean): readonly Flow[] {
+    const { accepted, translated, dropped, diverted } = runBaseChain(rival, { ...piece, state }, place, walk);
+    const drops = dropped.map((ending) => ending.flow);
+    // Of two chains that only drop a packet, either may come first.
+    const { same, marked } = byEffect(isPlainDrop ? [...accepted, ...drops] : accepted, state);
+    const taken = [...marked, ...translated, ...diverted.map((ending) => ending.flow), ...(isPlainDrop ? [] : drops)];
+    if (taken.length === 0) return [piece];
+    for (const part of taken) contested.push({ ...part, state: flow.state });
+    return same.map((part) => {
       const kept = { ...part, state: piece.state };
       return part.state.doubt === undefined ? kept : doubted(kept, part.state.doubt);
     });
   }
 
-  const ignoredByAll = (rivals: readonly Chain[], piece: Flow, state: State): readonly Flow[] =>
-    rivals.reduce((left, rival) => left.flatMap((part) => ignoredBy(rival, part, state)), [piece]);
+  const sparedByAll = (rivals: readonly Chain[], piece: Flow, state: State, isPlainDrop = false): readonly Flow[] =>
+    rivals.reduce((left, rival) => left.flatMap((part) => sparedBy(rival, part, state, isPlainDrop)), [piece]);
 
-  /** Adds the packets that the chain has decided, less those that one of `rivals` might have met first. */
+  /** Adds the packets that a chain has decided, less those for which one of `rivals` might have decided otherwise. */
   function keepDecided(result: ChainResult, rivals: readonly Chain[]): void {
     for (const piece of result.translated)
-      for (const part of ignoredByAll(rivals, piece, flow.state)) total.translated.push(part);
-    for (const fate of ["dropped", "diverted"] as const)
-      for (const { flow: piece, by } of result[fate])
-        for (const part of ignoredByAll(rivals, piece, flow.state)) total[fate].push({ flow: part, by });
+      for (const part of sparedByAll(rivals, piece, flow.state)) total.translated.push(part);
+    for (const { flow: piece, by } of result.diverted)
+      for (const part of sparedByAll(rivals, piece, flow.state)) total.diverted.push({ flow: part, by });
+    for (const { flow: piece, by } of result.dropped)
+      for (const part of sparedByAll(rivals, piece, flow.state, sameEffects(piece.state, flow.state)))
+        total.dropped.push({ flow: part, by });
   }
 
   let untouched: readonly Flow[] = [flow];
@@ -78,11 +81,11 @@ export function runTiedNat(chains: readonly Chain[], flow: Flow, place: HookCont
     untouched = merged(untouched).flatMap((part) => {
       const result = runBaseChain(chain, part, place, walk);
       keepDecided(result, later);
-      const { ignored, marked } = byEffect(result, flow.state);
+      const { same, marked } = byEffect(result.accepted, flow.state);
       // The mark may be just what another chain waits for.
-      for (const piece of marked.flatMap((one) => ignoredByAll(later, one, flow.state)))
-        for (const kept of ignoredByAll(others, piece, piece.state)) total.accepted.push(kept);
-      return ignored;
+      for (const piece of marked.flatMap((one) => sparedByAll(later, one, flow.state)))
+        for (const kept of sparedByAll(others, piece, piece.state)) total.accepted.push(kept);
+      return same;
     });
   }
 

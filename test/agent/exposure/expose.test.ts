@@ -131,6 +131,17 @@ describe("what is not understood", () => {
     }
   });
 
+  it("leaves a bypass in sight where two back ends share marks that its packets never get", () => {
+    const [port] = portsOf({
+      iptables: {
+        ...nat("-m tcp --dport 80 -j DNAT --to-destination 10.244.0.2:8080"),
+        filter: ["-P INPUT DROP", "-A INPUT -m mark --mark 0x1 -j ACCEPT"],
+      },
+      legacy: { filter: ["-A INPUT -i tun0 -j MARK --set-xmark 0x1/0x1", "-A INPUT -p tcp -m tcp --dport 80 -j DROP"] },
+    });
+    assert.ok(port.insight.pastFirewall.includes("198.51.100.10"));
+  });
+
   it("is everything, when the cases multiply without end", () => {
     const toss = (bit) =>
       `-A INPUT -m statistic --mode random --probability 0.5 -j MARK --set-xmark 0x${(2 ** bit).toString(16)}/0x0`;
