@@ -124,7 +124,7 @@ function ruleText(one, tableFamily, base, nextChain) {
 }
 
 function protocolText({ protocol, names }, isNft, rest) {
-  if (!isNft) return names === "no protocol" && !/port|tcp|:800/.test(rest) ? "" : `-p ${protocol}`;
+  if (!isNft) return names === "no protocol" && !/port|tcp|string|:800/.test(rest) ? "" : `-p ${protocol}`;
   const [own] = rest.split(/(?:jump|goto) \{/);
   if (names === "no protocol" && !/dnat |redirect|proto-dst/.test(own)) return "";
   const needsOne = names === "its protocol" || /tcp|udp|proto-dst/.test(own);
