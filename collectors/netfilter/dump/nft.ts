@@ -27,7 +27,7 @@ function listPiece(run: RunTool, table: TableOutline, kind: string, name: string
   return list(run, `${kind} ${table.family} ${safe(table.name)} ${safe(name)}`);
 }
 
-function objectsOf(document: string): { [kind: string]: Json | undefined }[] {
+export function objectsOf(document: string): { [kind: string]: Json | undefined }[] {
   const parsed = JSON.parse(document) as Json;
   return asList(isObject(parsed) ? parsed.nftables : []).filter(isObject);
 }

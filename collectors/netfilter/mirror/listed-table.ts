@@ -1,5 +1,7 @@
 // An nftables table as nft lists it, but for large sets and those that change by themselves, which come over netlink.
 
+import { ruleIn } from "../decode/expressions.ts";
+import { outlineOfRule, type RuleOutline, withHiddenMatches } from "../decode/hidden-matches.ts";
 import { describeSet, type SetDescription } from "../decode/nft-elements.ts";
 import { attemptDecoding } from "../decode/values.ts";
 import { dumpNftChains, dumpNftTable } from "../dump/nft.ts";
@@ -42,13 +44,20 @@ export function followListedTable(source: TableSource, sets: SetMirror): Nftable
     return all.filter(({ isAnonymous }) => !isAnonymous);
   }
 
+  function rulesOf(chain: string): RuleOutline[] {
+    const rules: RuleOutline[] = [];
+    kernel.rules(table, chain, (attributes) => rules.push(outlineOfRule(ruleIn(attributes))));
+    return rules;
+  }
+
   async function list(only: readonly string[] | undefined): Promise<Listed> {
     const named = namedSets();
     const counts = new Map(named.map((set) => [set, attemptDecoding(() => sets.get(set).elements.count)]));
     const isDecodable = (set: SetDescription): boolean => counts.get(set) !== undefined;
     const terse = named.every(isDecodable) && [...counts.values()].some((count = 0) => count >= LARGE_SET);
     const isInPieces = only !== undefined && only.length <= MOST_SINGLE_CHAINS && chains.isCrowded();
-    const documents = await (isInPieces ? dumpNftChains(run, table, only) : dumpNftTable(run, table, { terse, only }));
+    const printed = await (isInPieces ? dumpNftChains(run, table, only) : dumpNftTable(run, table, { terse, only }));
+    const documents = printed.map((document) => withHiddenMatches(document, rulesOf));
     const updates = documents.flatMap((document) => [...document.matchAll(SET_UPDATE)]);
     const changedByPackets = new Set(updates.map(([, inJson, inText = ""]) => inJson ?? inText));
     const isLive = ({ name, hasTimeouts }: SetDescription): boolean =>

@@ -189,6 +189,8 @@ export const NFT_MATCHES = {
     "ct original {ip} daddr {!} {destination}",
     "ct original proto-dst {!} {port}",
     "ct direction original",
+    "ct l3proto {!} ipv{v}",
+    "ct protocol {!} {l4}",
     'ct helper {!} "ftp"',
     "ct original packets {compare} {bit}",
   ],
