@@ -1,6 +1,6 @@
 // What a NAT statement does to the packets.
 
-import { only, type Ranges, size } from "../../lib/ip/ranges.ts";
+import { NOTHING, only, type Ranges, size } from "../../lib/ip/ranges.ts";
 import { constant } from "../../lib/ruleset/build.ts";
 import type { Destination, Expression } from "../../lib/ruleset/model.ts";
 import { STATUS } from "../../lib/ruleset/values.ts";
@@ -17,6 +17,7 @@ export interface Translator {
 }
 
 const MOST_ADDRESSES = 8n;
+const SAME_SOURCE = "whether source NAT that keeps the address changes the port";
 
 /** Following every address of a wide range would cost too much, so only its first and last are followed. */
 function sample(choices: Ranges): Ranges {
@@ -91,8 +92,19 @@ function masqueradeAddress({ routing, output }: HookContext): bigint | undefined
 }
 
 export function translateSource(flow: Flow, address: Expression | undefined, translator: Translator): void {
-  const finish = (part: Flow, fromAddress: bigint | undefined): void =>
+  const move = (part: Flow, fromAddress: bigint | undefined): void =>
     translator.done(changed(part, { fromAddress, status: part.state.status | STATUS.snat }));
+  function finish(part: Flow, fromAddress: bigint | undefined): void {
+    const [kept, moved]: [Flow[], Flow[]] = [[], []];
+    const offered = fromAddress === undefined ? NOTHING : only(fromAddress);
+    splitByValue(part, fieldValue("source", part, translator.place), offered, kept, moved);
+    for (const piece of moved) move(piece, fromAddress);
+    // With its address kept, a connection counts as translated only if its port changes, and we do not follow that.
+    for (const piece of kept.map((one) => doubted(one, SAME_SOURCE))) {
+      translator.done(piece);
+      move(piece, fromAddress);
+    }
+  }
   if (address === undefined) {
     finish(flow, masqueradeAddress(translator.place));
     return;

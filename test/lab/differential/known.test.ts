@@ -38,7 +38,12 @@ const SETTLED = {
   "a mark can choose another routing table": `ip rule add fwmark 0x40 blackhole\niptables-nft -t mangle -A PREROUTING -s 203.0.113.5 -j MARK --set-mark 0x40\niptables-nft -t nat -A PREROUTING -p tcp --dport 8007 -j DNAT --to 10.244.0.2`,
 };
 
+const masqueradeToSelf = (options) =>
+  `ip6tables-nft -t nat -A POSTROUTING -p tcp -j MASQUERADE ${options}; ip6tables-nft -A INPUT -p tcp --dport 8001 -m conntrack --ctstate SNAT -j DROP`;
+
 const UNSETTLED = {
+  "source NAT that changes nothing is no translation": masqueradeToSelf(""),
+  "source NAT that changes only the port is one": masqueradeToSelf("--random-fully"),
   "a NAT chain sees nothing while conntrack is off": nft(
     "table inet t { chain c { type nat hook output priority -100; policy drop; }; }",
   ),
