@@ -69,9 +69,12 @@ export async function createRig() {
   const everyProtocol = (binds) => PROTOCOLS.flatMap((protocol) => binds.map((bind) => ({ protocol, ...bind })));
   await node.sh("ipset restore; ip link set eth1 group 7", IPSETS);
   await outside.sh("ip address add 203.0.113.5/32 dev eth0; ip address add 2001:db8:9::5/128 dev eth0");
-  await pod.sh("ip address add 10.244.0.3/24 dev eth0; ip address add fd00:244::3/64 dev eth0 preferred_lft 0");
   const podMac = (await pod.sh("cat /sys/class/net/eth0/address")).trim();
-  await node.sh(`for address in 10.244.0.3 fd00:244::3; do ip neighbour add $address lladdr ${podMac} dev cni0; done`);
+  for (const host of [3, 4]) {
+    const [v4, v6] = [`10.244.0.${host}`, `fd00:244::${host}`];
+    await pod.sh(`ip address add ${v4}/24 dev eth0; ip address add ${v6}/64 dev eth0 preferred_lft 0`);
+    await node.sh(`for address in ${v4} ${v6}; do ip neighbour add $address lladdr ${podMac} dev cni0; done`);
+  }
   await node.listen(everyProtocol(BINDS));
   // A rule that changes only the port of a foreign address sends the packet on by the default route.
   await outside.sh(FOREIGN.map((address) => `ip address add ${address} dev eth0`).join("; "));

@@ -26,7 +26,8 @@ const BY_FAMILY = {
     6: ["fd00:244::2", "fd00:244::2", "fd00:77::10", "::1"],
   },
   pod: { 4: ["10.244.0.2"], 6: ["fd00:244::2"] },
-  pods: { 4: ["10.244.0.2-10.244.0.3"], 6: ["fd00:244::2-fd00:244::3"] },
+  // A hash of the client's address picks one, so a retry cannot reach the other. No rule may tell the two apart.
+  pods: { 4: ["10.244.0.3-10.244.0.4"], 6: ["fd00:244::3-fd00:244::4"] },
   ip: { 4: ["ip"], 6: ["ip6"] },
   v: { 4: ["4"], 6: ["6"] },
   icmp: { 4: ["icmp"], 6: ["icmpv6"] },
