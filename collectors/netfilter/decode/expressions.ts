@@ -6,7 +6,9 @@ const RULE = { HANDLE: 3, EXPRESSIONS: 4, USERDATA: 7 } as const;
 
 export const IMMEDIATE = { DREG: 1, DATA: 2 } as const;
 export const META = { DREG: 1, KEY: 2, SREG: 3 } as const;
-export const PAYLOAD = { DREG: 1, BASE: 2, OFFSET: 3, LENGTH: 4 } as const;
+export const CT = { DREG: 1, KEY: 2, DIRECTION: 3, SREG: 4 } as const;
+export const EXTHDR = { SREG: 7 } as const;
+export const PAYLOAD = { DREG: 1, BASE: 2, OFFSET: 3, LENGTH: 4, SREG: 5 } as const;
 export const BITWISE = { SREG: 1, DREG: 2, MASK: 4, XOR: 5 } as const;
 export const CMP = { SREG: 1, OP: 2, DATA: 3 } as const;
 export const RANGE = { SREG: 1, OP: 2, FROM: 3, TO: 4 } as const;

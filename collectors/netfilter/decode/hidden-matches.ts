@@ -1,10 +1,11 @@
 // nft leaves out of its listing the matches that it takes for ones that it added itself, also where nothing else in the
 // rule says as much: `meta nfproto ipv6 tcp dport 22 reject with tcp reset` is printed without its family. The kernel's
 // own expressions still have them.
+import { memoized } from "../../../lib/memoize.ts";
 import { asList, isObject, type Json, type JsonObject } from "../../../lib/ruleset/nft/json.ts";
 import { withTextRead } from "../../../lib/ruleset/nft/text.ts";
 import { objectsOf } from "../dump/nft.ts";
-import { CMP, jumpOf, type KernelExpression, type KernelRule, META, PAYLOAD } from "./expressions.ts";
+import { CMP, CT, EXTHDR, jumpOf, type KernelExpression, type KernelRule, META, PAYLOAD } from "./expressions.ts";
 import { type DataType, TYPES } from "./nft-constants.ts";
 import { attemptDecoding } from "./values.ts";
 
@@ -35,7 +36,12 @@ const SAYS_FAMILY: ReadonlyMap<Json, RegExp> = new Map([
 ]);
 
 /** The attribute that makes each of these store a value, and not load one. */
-const SOURCE_REGISTERS: Readonly<Record<string, number>> = { meta: META.SREG, ct: 4, payload: 5, exthdr: 7 };
+const SOURCE_REGISTERS: Readonly<Record<string, number>> = {
+  meta: META.SREG,
+  ct: CT.SREG,
+  payload: PAYLOAD.SREG,
+  exthdr: EXTHDR.SREG,
+};
 const STORING_STATEMENTS = ["mangle", "set", "map", "meter", "notrack"];
 
 interface Hideable {
@@ -140,14 +146,11 @@ function restored(rule: Json, outline: RuleOutline | undefined, family: Json | u
 /** A document of `nft -j`, with the matches that nft has left out. */
 export function withHiddenMatches(document: string, rulesOf: RulesOf): string {
   const objects = objectsOf(document);
-  const byHandle = new Map<Json | undefined, RuleOutline>();
-  const chainsRead = new Set<string>();
+  const byHandle = memoized((chain: string) => new Map(rulesOf(chain).map((one) => [one.handle, one])));
   const nftables = objects.map((object) => {
     const { rule } = object;
     if (!isObject(rule) || typeof rule.chain !== "string") return object;
-    if (!chainsRead.has(rule.chain)) for (const one of rulesOf(rule.chain)) byHandle.set(one.handle, one);
-    chainsRead.add(rule.chain);
-    const whole = restored(rule, byHandle.get(rule.handle), rule.family, rulesOf);
+    const whole = restored(rule, byHandle(rule.chain).get(Number(rule.handle)), rule.family, rulesOf);
     return whole === rule ? object : { rule: whole };
   });
   return nftables.some((object, index) => object !== objects[index]) ? JSON.stringify({ nftables }) : document;

@@ -1,7 +1,7 @@
 // What the expressions that only load a value put in a register, in the words of `nft -j`.
 import type { Json } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
-import { HEADERS, META, numberIn, PAYLOAD } from "./expressions.ts";
+import { CT, HEADERS, META, numberIn, PAYLOAD } from "./expressions.ts";
 import { type DataType, TYPES } from "./nft-constants.ts";
 import { flagNames, required, Undecodable } from "./values.ts";
 
@@ -35,7 +35,6 @@ const META_KEYS: Readonly<Record<number, Key>> = {
 };
 const META_INDEXES: Readonly<Record<number, string>> = { 4: "iif", 5: "oif" };
 
-const CT = { DREG: 1, KEY: 2, DIRECTION: 3 } as const;
 const CT_KEYS: Readonly<Record<number, readonly [...Key, family?: string]>> = {
   0: ["state", TYPES.state],
   2: ["status", TYPES.status],

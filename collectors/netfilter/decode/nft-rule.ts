@@ -5,6 +5,7 @@ import type { InPlace } from "../../netlink/in-place.ts";
 import {
   BITWISE,
   CMP,
+  CT,
   constantIn,
   EXTENSION,
   IMMEDIATE,
@@ -42,7 +43,6 @@ const LOOKUP = { SET: 1, SREG: 2, DREG: 3, FLAGS: 5 } as const;
 const DYNSET = { SET: 1, OP: 3, KEY: 4, DATA: 5, FLAGS: 9 } as const;
 const NAT = { TYPE: 1, FAMILY: 2, ADDRESS: 3, LAST_ADDRESS: 4, PORT: 5, LAST_PORT: 6, FLAGS: 7 } as const;
 const NAT_NETMAP = 0x40;
-const CT_SREG = 4;
 /** The named objects that decide nothing, by their type. */
 const HARMLESS_OBJECTS: Readonly<Record<number, string>> = { 1: "counter", 3: "ct helper" };
 const OPERATORS = ["==", "!=", "<", "<=", ">", ">="];
@@ -90,7 +90,7 @@ class Statements {
       case "meta":
         return this.#loadOrStore(data, META.SREG, metaOperand(data, this.#table.interfaceName));
       case "ct":
-        return this.#loadOrStore(data, CT_SREG, connectionOperand(data));
+        return this.#loadOrStore(data, CT.SREG, connectionOperand(data));
       case "payload":
         return this.#put(wordOf(data, 1), payloadOperand(data, this.#headers));
       case "fib":
