@@ -1,5 +1,5 @@
-import assert from "node:assert/strict";
-import { createRig, nft } from "./rig.ts";
+import { nft } from "./rig.ts";
+import { useRig } from "./suite.ts";
 
 const table = (family, head, rules) =>
   nft(`table ${family} t { chain c { type filter hook ${head}; th sport 8000-8010 accept; ${rules}; }; }`);
@@ -28,16 +28,7 @@ const RULES = {
 };
 
 describe("a match that nft leaves out of its listing", () => {
-  let rig;
-  before(async () => {
-    rig = await createRig();
-  });
-  after(() => rig.close());
+  const rig = useRig();
 
-  for (const [name, script] of Object.entries(RULES)) {
-    it(`counts: ${name}`, async () => {
-      const { refusal, wrong, unknown } = await rig.compare(script);
-      assert.deepEqual({ refusal, wrong, unknown }, { refusal: undefined, wrong: [], unknown: 0 });
-    });
-  }
+  for (const [name, script] of Object.entries(RULES)) rig.itAgrees(`counts: ${name}`, script, { hasUnknown: false });
 });

@@ -1,6 +1,7 @@
 // Rule sets that a first reading of the manuals gets wrong, each held against real packets.
 import assert from "node:assert/strict";
-import { createRig, nft } from "./rig.ts";
+import { nft } from "./rig.ts";
+import { useRig } from "./suite.ts";
 
 const DROP_8001 = "chain c { type filter hook input priority 0; tcp dport 8001 drop; }";
 const natTo = (table, priority, port) =>
@@ -57,11 +58,7 @@ const MATCHES_ON_SOCKET = {
 };
 
 describe("rule sets that are easy to misread", () => {
-  let rig;
-  before(async () => {
-    rig = await createRig();
-  });
-  after(() => rig.close());
+  const rig = useRig();
 
   for (const [name, script] of Object.entries(MATCHES_ON_SOCKET)) {
     it(`a match on a ${name} socket finds the listener, though the same client connected before`, async () => {
@@ -76,11 +73,6 @@ describe("rule sets that are easy to misread", () => {
     [UNSETTLED, true],
     [SETTLED, false],
   ]) {
-    for (const [name, script] of Object.entries(cases)) {
-      it(name, async () => {
-        const { refusal, wrong, unknown } = await rig.compare(script);
-        assert.deepEqual({ refusal, wrong, hasUnknown: unknown > 0 }, { refusal: undefined, wrong: [], hasUnknown });
-      });
-    }
+    for (const [name, script] of Object.entries(cases)) rig.itAgrees(name, script, { hasUnknown });
   }
 });

@@ -1,10 +1,10 @@
 // What statements do, and what the first packet and the node's state settle, each held against real packets.
-import assert from "node:assert/strict";
-import { createRig } from "./rig.ts";
+import { nft } from "./rig.ts";
+import { useRig } from "./suite.ts";
 
 const chain = (hook, priority, rules, type = "filter") =>
   `chain ${hook}${type} { type ${type} hook ${hook} priority ${priority}\nth sport 8000-8010 accept\n${rules}\n}`;
-const table = (...parts) => `nft -f - <<'END'\ntable inet t {\n${parts.join("\n")}\n}\nEND`;
+const table = (...parts) => nft(`table inet t {\n${parts.join("\n")}\n}`);
 const input = (rules, objects = "") => table(objects, chain("input", 0, rules));
 /** For both families. The replies to the node's own probes pass. */
 const iptables = (...rules) =>
@@ -155,21 +155,13 @@ const UNSETTLED = {
 };
 
 describe("statements and matches", () => {
-  let rig;
-  before(async () => {
-    rig = await createRig();
-  });
-  after(() => rig.close());
+  const rig = useRig();
 
   for (const [cases, hasUnknown] of [
     [SETTLED, false],
     [UNSETTLED, true],
   ]) {
-    for (const [name, script] of Object.entries(cases)) {
-      it(`${name} is ${hasUnknown ? "unknown" : "settled"}`, async () => {
-        const { refusal, wrong, unknown } = await rig.compare(script);
-        assert.deepEqual({ refusal, wrong, hasUnknown: unknown > 0 }, { refusal: undefined, wrong: [], hasUnknown });
-      });
-    }
+    for (const [name, script] of Object.entries(cases))
+      rig.itAgrees(`${name} is ${hasUnknown ? "unknown" : "settled"}`, script, { hasUnknown });
   }
 });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { createRig, nft } from "./rig.ts";
+import { nft } from "./rig.ts";
+import { useRig } from "./suite.ts";
 
 const base = (type, hook, priority) => (rules) =>
   `type ${type} hook ${hook} priority ${priority}; th sport 8000-8010 accept; ${rules};`;
@@ -47,11 +48,7 @@ function ordersOf(items) {
 }
 
 describe("chains that share a priority", () => {
-  let rig;
-  before(async () => {
-    rig = await createRig();
-  });
-  after(() => rig.close());
+  const rig = useRig();
 
   for (const [name, [chains, others = ""]] of Object.entries(TIES)) {
     it(`get no wrong verdict, whichever runs first, where ${name}`, async () => {
