@@ -106,11 +106,6 @@ function programsOf({ owner }: ExposedPort): string[] {
   return [owner.process ?? "", basename(owner.exe ?? "")];
 }
 
-/** A program that only ever serves UDP has chosen its port, even one in the range from which the kernel gives them out. */
-export function isUdpServer(port: ExposedPort): boolean {
-  return programsOf(port).some((name) => BY_PROGRAM.get(name)?.overUdp);
-}
-
 /** Why a port that nothing allows is a finding, to end a sentence. */
 export function objectionTo(port: ExposedPort): string {
   const service = sensitiveService(port);
