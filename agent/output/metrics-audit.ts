@@ -9,8 +9,8 @@ import { byConcern, portsWithFindings } from "./port-findings.ts";
 const LONGEST_LABEL = 200;
 
 /** The metrics of ports and findings. No label holds a pid or a pod's name, so a restart makes no new series. */
-export function auditMetrics(report: Report, maxSeries: number): Metric[] {
-  const { ports, findings } = report;
+export function auditDetails(report: Report, maxSeries: number): Metric[] {
+  const { findings } = report;
   const findingSeries = firstDistinct(byUrgency(findings), findingLabels, maxSeries);
   const listedPorts = byConcern(portsWithFindings(report)).flatMap(({ port }) => (port.ephemeral ? [] : port));
   const keptFindings = findingSeries.kept;
@@ -26,6 +26,23 @@ export function auditMetrics(report: Report, maxSeries: number): Metric[] {
       help: "An open port and its owner.",
       samples: [...keptPorts, ...firstDistinct(nodePorts.slice(0, room), portLabels, room).kept],
     },
+    { name: "finding_info", help: "A finding. Its id is the same on every node and scan.", samples: keptFindings },
+    scalar(
+      "series_omitted",
+      "Port and finding series left out because of --metrics.max-series.",
+      findingSeries.omitted + portSeries.omitted,
+    ),
+    scalar(
+      "nodeport_series_omitted",
+      "Expected NodePorts for which --metrics.max-series left no room.",
+      Math.max(0, nodePorts.length - room),
+    ),
+  ];
+}
+
+/** Every label here has one of a few fixed values, so none tells of a port or an owner. */
+export function auditTotals({ ports, findings }: Report): Metric[] {
+  return [
     {
       name: "ports",
       help: "The number of open ports, whatever the cap on series.",
@@ -37,18 +54,7 @@ export function auditMetrics(report: Report, maxSeries: number): Metric[] {
         expected,
       })),
     },
-    { name: "finding_info", help: "A finding. Its id is the same on every node and scan.", samples: keptFindings },
     { name: "findings", help: "The number of findings, whatever the cap on series.", samples: findingTotals(findings) },
-    scalar(
-      "series_omitted",
-      "Port and finding series left out because of --metrics.max-series.",
-      findingSeries.omitted + portSeries.omitted,
-    ),
-    scalar(
-      "nodeport_series_omitted",
-      "Expected NodePorts for which --metrics.max-series left no room.",
-      Math.max(0, nodePorts.length - room),
-    ),
   ];
 }
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { createMetricsRenderer, renderMetrics } from "../../../agent/output/metrics.ts";
+import { createMetricsRenderer, createTotalsRenderer, renderMetrics } from "../../../agent/output/metrics.ts";
 import { readReport } from "../../../agent/report/schema.ts";
 import { RULE_NAMES } from "../../../agent/rules/index.ts";
 import { PROJECT } from "../../support/processes.ts";
@@ -16,7 +16,7 @@ describe("metrics", () => {
     const released = readFileSync(`${PROJECT}test/fixtures/reports/version-1.prom`, "utf8");
     // Series and labels may be added, and none may go.
     const lines = page.replace(/,approval_source=.*\}/g, "}").split("\n");
-    const samples = (all) => all.filter((line) => line !== "" && released.includes(line));
+    const samples = (all) => all.filter((line) => line !== "" && released.includes(line)).sort();
     assert.deepEqual(samples(lines), samples(released.split("\n")));
     assert.match(
       page,
@@ -33,6 +33,22 @@ describe("metrics", () => {
       "portscope_last_successful_scan_timestamp_seconds 1769850000",
     ]);
     assert.match(page, /^(#.*\n|\n|\w+(\{.*\})? \d+\n)+$/);
+  });
+
+  it("gives a stranger the full page's totals and health, and nothing else", async () => {
+    const report = await readReport(`${PROJECT}test/fixtures/reports/version-1.json`);
+    const [full, totals] = await Promise.all([metricsOf(report), createTotalsRenderer()(report)]);
+    const labels = new Set(totals.match(/\w+(?==")/g));
+    assert.deepEqual(
+      labels,
+      new Set("protocol kind wildcard exposure expected rule severity certain collector status".split(" ")),
+    );
+    for (const name of ["ports", "findings", "audit_complete", "last_successful_scan_timestamp_seconds"]) {
+      assert.notDeepEqual(seriesOf(totals, name), []);
+      assert.deepEqual(seriesOf(totals, name), seriesOf(full, name));
+    }
+    assert.match(totals, /^portscope_details_withheld 1$/m);
+    assert.match(full, /^portscope_details_withheld 0$/m);
   });
 
   it("has a zero for each rule without a finding", async () => {
