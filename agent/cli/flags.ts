@@ -46,6 +46,7 @@ export const FLAGS = {
     },
     "web.listen-address": { kind: "value", summary: "Where to serve; empty for nowhere", fallback: "127.0.0.1:10710" },
     "web.config.file": { kind: "value", summary: "TLS and passwords, in the exporter-toolkit format" },
+    "web.bearer-token-file": { kind: "value", summary: "Serve only totals and health to a client without this token" },
     "web.enable-reports": { kind: "switch", summary: "Also serve the full report, as HTML and JSON" },
   }),
   ...flagsIn("Other systems", {
@@ -89,6 +90,7 @@ export const SERVER_FLAGS: readonly FlagName[] = [
   "interval",
   "web.listen-address",
   "web.config.file",
+  "web.bearer-token-file",
   "web.enable-reports",
   "metrics.max-series",
 ];

@@ -43,6 +43,7 @@ export function resolveSettings({ value, optional, text, isOn, list }: FlagValue
     sweepIntervalMs: value("sweep-interval", intervalOrNever),
     listenAddress: optional("web.listen-address", listenAddress),
     webConfigFile: text("web.config.file"),
+    webTokenFile: text("web.bearer-token-file"),
     brief: optional("brief", onOrOff),
     enableReports: isOn("web.enable-reports"),
     alertmanagerUrls: [...new Set(list("alertmanager.url", httpUrl))],

@@ -57,7 +57,7 @@ export async function runAgent(settings: AgentSettings, log: Logger, { stopping,
     if (listenAddress) {
       const { startWebServer } = await import("../server/server.ts");
       const site = { status: scanner.status, pages, enableReports: settings.enableReports };
-      server = await startWebServer(listenAddress, settings.webConfigFile, site, log);
+      server = await startWebServer(listenAddress, settings, site, log);
     }
     // A scan that is under way is not waited for: closing the scanner ends its rule tools.
     if (!stopping.aborted) await Promise.race([once(stopping, "abort"), scanUntilStopped()]);

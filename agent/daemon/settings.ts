@@ -16,6 +16,7 @@ export interface AgentSettings extends PageOptions {
   /** Left out when nothing is to listen. */
   readonly listenAddress?: ListenAddress | undefined;
   readonly webConfigFile?: string | undefined;
+  readonly webTokenFile?: string | undefined;
   readonly enableReports: boolean;
   readonly alertmanagerUrls: readonly string[];
   readonly alertmanagerTokenFile?: string | undefined;

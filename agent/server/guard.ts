@@ -2,6 +2,7 @@ import type { X509Certificate } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { isIP } from "node:net";
 import type { TLSSocket } from "node:tls";
+import type { TokenCheck } from "./bearer-token.ts";
 import type { ClientRules, WebConfig } from "./config.ts";
 import { createPasswordCheck } from "./passwords.ts";
 
@@ -11,14 +12,21 @@ export interface Refusal {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** Gives nothing for a request that may go on. */
-export type Guard = (request: IncomingMessage) => Promise<Refusal | undefined>;
+/** How much a request that is let in may see. */
+export type Access = "everything" | "totals";
+
+export type Guard = (request: IncomingMessage) => Promise<Refusal | Access>;
 
 const TOO_MANY: Refusal = { status: 429, message: "Too many requests.", headers: { "Retry-After": "1" } };
 const LOG_IN: Refusal = {
   status: 401,
   message: "A valid user name and password are needed.",
   headers: { "WWW-Authenticate": 'Basic realm="portscope", charset="UTF-8"' },
+};
+const WRONG_TOKEN: Refusal = {
+  status: 401,
+  message: "The bearer token is wrong.",
+  headers: { "WWW-Authenticate": 'Bearer realm="portscope", error="invalid_token"' },
 };
 
 function hasName(certificate: X509Certificate, name: string): boolean {
@@ -53,15 +61,21 @@ function createTokenBucket({ intervalMs, burst }: NonNullable<WebConfig["rateLim
   };
 }
 
-export function createGuard({ tls, users, rateLimit }: WebConfig): Guard {
+/** The bearer token opens the details. It stands in for a password, which takes the same header, and for nothing else. */
+export function createGuard({ tls, users, rateLimit }: WebConfig, checkToken: TokenCheck | undefined): Guard {
   const checkPassword = createPasswordCheck(users);
-  const takeToken = rateLimit && createTokenBucket(rateLimit);
+  // One each, and counted last, so that a stranger cannot use up the scraper's allowance.
+  const allowances = rateLimit && { everything: createTokenBucket(rateLimit), totals: createTokenBucket(rateLimit) };
   return async ({ socket, headers }) => {
     const problem = tls?.clients.requested ? certificateProblem(socket as TLSSocket, tls.clients) : undefined;
     if (problem) return { status: 403, message: problem };
-    const login = users.size > 0 ? await checkPassword(headers.authorization, socket.remoteAddress ?? "") : "accepted";
-    if (login !== "accepted") return login === "busy" ? TOO_MANY : LOG_IN;
-    // Last, so that a stranger cannot use up the scraper's allowance.
-    return takeToken?.() === false ? TOO_MANY : undefined;
+    const token = checkToken?.(headers.authorization);
+    if (token === "wrong") return WRONG_TOKEN;
+    if (token !== "right" && users.size > 0) {
+      const login = await checkPassword(headers.authorization, socket.remoteAddress ?? "");
+      if (login !== "accepted") return login === "busy" ? TOO_MANY : LOG_IN;
+    }
+    const access = token === "none" ? "totals" : "everything";
+    return allowances?.[access]() === false ? TOO_MANY : access;
   };
 }

@@ -14,8 +14,11 @@ export interface PageOptions {
   readonly failOn: Severity | "never";
 }
 
+/** `totals` is the metrics for a client that may not see the details. */
+type PageFormat = OutputFormat | "totals";
+
 export interface PageCache {
-  of(report: Report, format: OutputFormat): Promise<Page>;
+  of(report: Report, format: PageFormat): Promise<Page>;
 }
 
 /** A stale report is copied for each request, to mark it incomplete, so the members are compared one by one. */
@@ -38,14 +41,16 @@ function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
  * Renders each format at most once for each scan, however many clients ask. Metrics and JSON are asked for after every
  * scan, so the parts of them that grow with the node are rendered only once for each audit.
  */
-export function createPageCache({ maxSeries, failOn }: PageOptions): PageCache {
-  const latest = new Map<OutputFormat, { readonly report: Report; readonly page: Promise<Page> }>();
+export function createPageCache(options: PageOptions): PageCache {
+  const { maxSeries, failOn } = options;
+  const latest = new Map<PageFormat, { readonly report: Report; readonly page: Promise<Page> }>();
   // Every audit makes a new list of ports, and the reports that repeat it share that list.
   const jsonBodies = new WeakMap<Report["ports"], Buffer | "too large">();
   const compactBodies = new WeakMap<Report["ports"], Buffer>();
   let renderMetrics: ((report: Report) => Promise<string>) | undefined;
+  let renderTotals: typeof renderMetrics;
 
-  async function renderPage(report: Report, format: OutputFormat): Promise<Page> {
+  async function renderPage(report: Report, format: PageFormat): Promise<Page> {
     if (format === "json") {
       const body = entryOf(jsonBodies, report.ports, () => keptIfSmall(bodyOf(report)));
       if (body !== "too large") return [Buffer.from(headOf(report)), body];
@@ -56,14 +61,18 @@ export function createPageCache({ maxSeries, failOn }: PageOptions): PageCache {
       return [Buffer.from(compactHeadOf(report)), body];
     }
     if (format === "prometheus") {
-      renderMetrics ??= (await import("../output/metrics.ts")).createMetricsRenderer({ maxSeries });
+      renderMetrics ??= (await import("../output/metrics.ts")).createMetricsRenderer(options);
       return [Buffer.from(await renderMetrics(report))];
+    }
+    if (format === "totals") {
+      renderTotals ??= (await import("../output/metrics.ts")).createTotalsRenderer();
+      return [Buffer.from(await renderTotals(report))];
     }
     return [Buffer.from(await render(report, format, { colour: false, maxSeries, failOn }))];
   }
 
   return {
-    of(report: Report, format: OutputFormat): Promise<Page> {
+    of(report: Report, format: PageFormat): Promise<Page> {
       const kept = latest.get(format);
       if (kept && isSameScan(kept.report, report)) return kept.page;
       const page = renderPage(report, format);

@@ -1,6 +1,5 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { compare } from "bcryptjs";
 
 const MAX_WAITING = 8;
 const MAX_REFUSALS_REMEMBERED = 256;
@@ -23,6 +22,7 @@ export function createPasswordCheck(
   let turn: Promise<unknown> = Promise.resolve();
 
   async function verify(user: string, password: string, digest: string): Promise<Login> {
+    const { compare } = await import("bcryptjs");
     // An unknown name takes as long as a known one, so that timing does not tell which exist.
     const [decoy = ""] = users.values();
     if ((await compare(password, users.get(user) ?? decoy)) && users.has(user)) {

@@ -3,7 +3,7 @@ import express, { type Express, type NextFunction, type Request, type Response }
 import { messageOf } from "../../lib/errors.ts";
 import type { Logger } from "../../lib/log.ts";
 import { VERSION } from "../../lib/version.ts";
-import type { Guard } from "./guard.ts";
+import type { Access, Guard } from "./guard.ts";
 import type { Page, PageCache } from "./page-cache.ts";
 import type { Status } from "./status.ts";
 
@@ -13,6 +13,8 @@ export interface Site {
   readonly pages: PageCache;
   readonly enableReports: boolean;
 }
+
+type Admitted = Response<unknown, { access?: Access }>;
 
 const CONTENT_TYPES = {
   prometheus: "text/plain; version=0.0.4; charset=utf-8",
@@ -55,7 +57,7 @@ function send(response: Response, format: keyof typeof CONTENT_TYPES, page: Page
 
 export function createRoutes(
   site: Site,
-  protection: { readonly guard?: Guard; readonly headers?: Readonly<Record<string, string | undefined>> },
+  protection: { readonly guard: Guard; readonly headers?: Readonly<Record<string, string | undefined>> },
   log: Logger,
 ): Express {
   const headers = { "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", ...protection.headers };
@@ -80,16 +82,24 @@ export function createRoutes(
     say(response, report ? 200 : 503, report ? "ok" : problem);
   });
 
-  app.use(async (request, response, next) => {
-    const refusal = await protection.guard?.(request);
-    if (refusal) say(response.set(refusal.headers ?? {}), refusal.status, refusal.message);
-    else next();
+  app.use(async (request, response: Admitted, next) => {
+    const answer = await protection.guard(request);
+    if (typeof answer !== "string") return say(response.set(answer.headers ?? {}), answer.status, answer.message);
+    response.locals.access = answer;
+    next();
   });
-  app.get("/metrics", async (_request, response) => {
+  app.get("/metrics", async (_request, response: Admitted) => {
     const { report, problem } = await site.status();
+    const page = response.locals.access === "everything" ? "prometheus" : "totals";
     // With no report, a failed scrape is the truth: a page of zeros would read as a clean node.
-    if (report) send(response, "prometheus", await site.pages.of(report, "prometheus"));
+    if (report) send(response, "prometheus", await site.pages.of(report, page));
     else say(response, 503, problem);
+  });
+
+  // Before every other route, so that none can be left open by oversight.
+  app.use((_request, response: Admitted, next) => {
+    if (response.locals.access === "everything") next();
+    else say(response.set("WWW-Authenticate", 'Bearer realm="portscope"'), 401, "This needs the bearer token.");
   });
   if (site.enableReports) app.get("/", reportAs("html")).get("/api/v1/report", reportAs("json"));
   else {

@@ -1,9 +1,12 @@
+import type { RequestListener } from "node:http";
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../lib/errors.ts";
 import type { ListenAddress } from "../../lib/input/values.ts";
 import type { Logger } from "../../lib/log.ts";
 import { inTurn, watchFiles } from "../../lib/watch-files.ts";
+import { createTokenCheck } from "./bearer-token.ts";
 import type { WebConfig } from "./config.ts";
+import { createGuard } from "./guard.ts";
 import { listen } from "./listener.ts";
 import { createRoutes, type Site } from "./routes.ts";
 
@@ -13,11 +16,20 @@ export interface WebServer {
   close(): void;
 }
 
-async function startProtected(address: ListenAddress, path: string, site: Site, log: Logger): Promise<WebServer> {
-  const [{ loadWebConfig, protectionLost, weaknessOf }, { createGuard }] = await Promise.all([
-    import("./config.ts"),
-    import("./guard.ts"),
-  ]);
+export interface ProtectionFiles {
+  readonly webConfigFile?: string | undefined;
+  readonly webTokenFile?: string | undefined;
+}
+
+const NO_WEB_CONFIG: WebConfig = { users: new Map(), headers: {} };
+
+async function followWebConfig(
+  address: ListenAddress,
+  path: string,
+  routesUnder: (config: WebConfig) => RequestListener,
+  log: Logger,
+): Promise<WebServer> {
+  const { loadWebConfig, protectionLost, weaknessOf } = await import("./config.ts");
   const watched = new Map<string, () => void>();
   let current: { readonly config: WebConfig; readonly stop: () => void } | undefined;
   let isClosed = false;
@@ -35,8 +47,7 @@ async function startProtected(address: ListenAddress, path: string, site: Site, 
     if (weakness) log.warn(`${path} ${weakness}.`);
     // A new listener, so that no connection or TLS session outlives the rules that let it in.
     current?.stop();
-    const routes = createRoutes(site, { guard: createGuard(config), headers: config.headers }, log);
-    current = { config, stop: await listen(address, routes, config.tls, log) };
+    current = { config, stop: await listen(address, routesUnder(config), config.tls, log) };
     if (isClosed) current.stop();
     return true;
   }
@@ -63,10 +74,13 @@ async function startProtected(address: ListenAddress, path: string, site: Site, 
 
 export async function startWebServer(
   address: ListenAddress,
-  configFile: string | undefined,
+  { webConfigFile, webTokenFile }: ProtectionFiles,
   site: Site,
   log: Logger,
 ): Promise<WebServer> {
-  if (configFile !== undefined) return startProtected(address, configFile, site, log);
-  return { reload: async () => {}, close: await listen(address, createRoutes(site, {}, log), undefined, log) };
+  const checkToken = webTokenFile === undefined ? undefined : createTokenCheck(webTokenFile, log);
+  const routesUnder = (config: WebConfig): RequestListener =>
+    createRoutes(site, { guard: createGuard(config, checkToken), headers: config.headers }, log);
+  if (webConfigFile !== undefined) return followWebConfig(address, webConfigFile, routesUnder, log);
+  return { reload: async () => {}, close: await listen(address, routesUnder(NO_WEB_CONFIG), undefined, log) };
 }

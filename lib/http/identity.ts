@@ -1,7 +1,7 @@
 // How portscope proves who it is to Prometheus, Thanos or Alertmanager. The files rotate, so each request reads them.
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { codeOf, InputError, messageOf } from "../errors.ts";
+import { readRegularFile } from "../files.ts";
 import { decodeText } from "../input/text.ts";
 import type { RequestOptions } from "./request.ts";
 
@@ -15,7 +15,7 @@ export interface IdentityFiles {
 function readSecret(path: string, what: string, isSound: (text: string) => unknown): string {
   let text: string;
   try {
-    text = decodeText(readFileSync(path)).trim();
+    text = decodeText(readRegularFile(path, 1)).trim();
   } catch (error) {
     throw new InputError(`Cannot read the ${what} ${path}: ${codeOf(error) ?? messageOf(error)}.`);
   }
@@ -37,8 +37,12 @@ function clientCertificate({ certFile, keyFile }: IdentityFiles): RequestOptions
   throw new InputError(`${keyFile} is not the key of the certificate ${certFile}.`);
 }
 
+export function readBearerToken(path: string): string {
+  return readSecret(path, "bearer token (one word)", (text) => /^[!-~]+$/.test(text));
+}
+
 export function identityOf(files: IdentityFiles): RequestOptions {
   const { bearerTokenFile: path } = files;
-  const token = path && readSecret(path, "bearer token (one word)", (text) => /^[!-~]+$/.test(text));
+  const token = path && readBearerToken(path);
   return { ...clientCertificate(files), ...(token && { headers: { authorization: `Bearer ${token}` } }) };
 }

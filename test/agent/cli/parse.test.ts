@@ -24,6 +24,7 @@ const PUBLIC_FLAGS = [
   ["", "interval", "PORTSCOPE_INTERVAL", "1m30s", (s) => s.intervalMs, 90_000],
   ["", "web.listen-address", "PORTSCOPE_WEB_LISTEN_ADDRESS", ":1", (s) => s.listenAddress, { host: "", port: 1 }],
   ["", "web.config.file", "PORTSCOPE_WEB_CONFIG_FILE", "w.yaml", (s) => s.webConfigFile, "w.yaml"],
+  ["", "web.bearer-token-file", "PORTSCOPE_WEB_BEARER_TOKEN_FILE", "t", (s) => s.webTokenFile, "t"],
   ["", "web.enable-reports", "PORTSCOPE_WEB_ENABLE_REPORTS", "true", (s) => s.enableReports, true],
   ["", "metrics.max-series", "PORTSCOPE_METRICS_MAX_SERIES", "0", (s) => s.maxSeries, 0],
   ["", "path.procfs", "PORTSCOPE_PATH_PROCFS", "/h/proc", (s) => s.collect.paths.procfs, "/h/proc"],
