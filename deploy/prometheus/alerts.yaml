@@ -8,7 +8,7 @@ groups:
       - alert: PortscopeWildcardBind
         expr: |
           count by (id, rule, protocol, port) (
-            group by (id, rule, protocol, port, node, instance) (
+            group by (id, rule, protocol, port, cluster, node, instance) (
               portscope_finding_info{rule="wildcard-bind", severity="critical", certain="true"}
             )
           )
@@ -30,7 +30,7 @@ groups:
       - alert: PortscopeWildcardBind
         expr: |
           count by (id, rule, protocol, port) (
-            group by (id, rule, protocol, port, node, instance) (
+            group by (id, rule, protocol, port, cluster, node, instance) (
               portscope_finding_info{rule="wildcard-bind", severity=~"warning|critical"}
             )
           )
@@ -53,7 +53,7 @@ groups:
       - alert: PortscopeNodePortScope
         expr: |
           count by (id, rule, protocol, port) (
-            group by (id, rule, protocol, port, node, instance) (
+            group by (id, rule, protocol, port, cluster, node, instance) (
               portscope_finding_info{rule=~"nodeport-(out-of-scope|unscoped|family-unscoped)", severity="critical", certain="true"}
             )
           )
@@ -75,7 +75,7 @@ groups:
       - alert: PortscopeNodePortScope
         expr: |
           count by (id, rule, protocol, port) (
-            group by (id, rule, protocol, port, node, instance) (
+            group by (id, rule, protocol, port, cluster, node, instance) (
               portscope_finding_info{rule=~"nodeport-(out-of-scope|unscoped|family-unscoped)", severity=~"warning|critical"}
             )
           )
@@ -98,7 +98,7 @@ groups:
       - alert: PortscopeFinding
         expr: |
           count by (id, rule, protocol, port) (
-            group by (id, rule, protocol, port, node, instance) (
+            group by (id, rule, protocol, port, cluster, node, instance) (
               portscope_finding_info{rule!~"wildcard-bind|nodeport-(out-of-scope|unscoped|family-unscoped)", severity="critical", certain="true"}
             )
           )
@@ -120,7 +120,7 @@ groups:
       - alert: PortscopeFinding
         expr: |
           count by (id, rule, protocol, port) (
-            group by (id, rule, protocol, port, node, instance) (
+            group by (id, rule, protocol, port, cluster, node, instance) (
               portscope_finding_info{rule!~"wildcard-bind|nodeport-(out-of-scope|unscoped|family-unscoped)", severity=~"warning|critical"}
             )
           )
@@ -140,10 +140,65 @@ groups:
           nodes: "{{ $value }}"
           runbook: docs/runbook.md#portscopefinding
 
+      # The totals, less one for each finding that has a series, and so an alert above.
+      - alert: PortscopeFindingsHidden
+        expr: |
+          sum by (cluster, node, instance, rule) (
+            max by (cluster, node, instance, rule, severity, certain) (
+              portscope_findings{severity="critical", certain="true"}
+            )
+            or
+            -group by (cluster, node, instance, rule, id) (
+              portscope_finding_info{severity="critical", certain="true"}
+            )
+          ) > 0
+        for: 5m
+        keep_firing_for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node has findings of which Prometheus gets only the number.
+          description: >-
+            {{ or $labels.node $labels.instance }} has {{ $value }} finding{{ if ne $value 1.0 }}s{{ end }} of {{ $labels.rule }} with no series.
+            {{ if printf "portscope_details_withheld{cluster=%q,node=%q,instance=%q} == 1" $labels.cluster $labels.node $labels.instance | query -}}
+            Ports, owners and ids are withheld, because the scrape sends no bearer token.
+            {{- else -}}
+            Ports, owners and ids are omitted beyond --metrics.max-series, or dropped by relabelling.
+            {{- end }}
+            `portscope --audit` on the node lists them.
+          runbook: docs/runbook.md#portscopefindingshidden
+
+      - alert: PortscopeFindingsHidden
+        expr: |
+          sum by (cluster, node, instance, rule) (
+            max by (cluster, node, instance, rule, severity, certain) (
+              portscope_findings{severity="warning"} or portscope_findings{severity="critical", certain="false"}
+            )
+            or
+            -group by (cluster, node, instance, rule, id) (
+              portscope_finding_info{severity="warning"} or portscope_finding_info{severity="critical", certain="false"}
+            )
+          ) > 0
+        for: 10m
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has findings of which Prometheus gets only the number.
+          description: >-
+            {{ or $labels.node $labels.instance }} has {{ $value }} finding{{ if ne $value 1.0 }}s{{ end }} of {{ $labels.rule }} with no series.
+            {{ if printf "portscope_details_withheld{cluster=%q,node=%q,instance=%q} == 1" $labels.cluster $labels.node $labels.instance | query -}}
+            Ports, owners and ids are withheld, because the scrape sends no bearer token.
+            {{- else -}}
+            Ports, owners and ids are omitted beyond --metrics.max-series, or dropped by relabelling.
+            {{- end }}
+            `portscope --audit` on the node lists them.
+          runbook: docs/runbook.md#portscopefindingshidden
+
   - name: portscope-coverage
     rules:
       - alert: PortscopeAuditIncomplete
-        expr: min by (node, instance) (portscope_audit_complete) == 0
+        expr: min by (cluster, node, instance) (portscope_audit_complete) == 0
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -157,10 +212,10 @@ groups:
 
       - alert: PortscopeScansStale
         expr: |
-          min by (node, instance) (time() - portscope_last_successful_scan_timestamp_seconds) > 600
+          min by (cluster, node, instance) (time() - portscope_last_successful_scan_timestamp_seconds) > 600
           unless
-          min by (node, instance) (time() - portscope_last_successful_scan_timestamp_seconds)
-            < 3 * max by (node, instance) (portscope_scan_interval_seconds)
+          min by (cluster, node, instance) (time() - portscope_last_successful_scan_timestamp_seconds)
+            < 3 * max by (cluster, node, instance) (portscope_scan_interval_seconds)
         for: 2m
         labels:
           severity: warning
@@ -172,7 +227,7 @@ groups:
           runbook: docs/runbook.md#portscopescansstale
 
       - alert: PortscopePolicyReloadFailed
-        expr: min by (node, instance) (portscope_policy_last_reload_successful) == 0
+        expr: min by (cluster, node, instance) (portscope_policy_last_reload_successful) == 0
         for: 5m
         keep_firing_for: 5m
         labels:
@@ -186,10 +241,10 @@ groups:
 
       - alert: PortscopePolicyDrift
         expr: |
-          group by (node, instance, hash) (portscope_policy_info)
+          group by (cluster, node, instance, hash) (portscope_policy_info)
           and on (hash)
-          2 * count by (hash) (group by (node, instance, hash) (portscope_policy_info))
-            <= scalar(count(group by (node, instance, hash) (portscope_policy_info)))
+          2 * count by (hash) (group by (cluster, node, instance, hash) (portscope_policy_info))
+            <= scalar(count(group by (cluster, node, instance, hash) (portscope_policy_info)))
         for: 15m
         labels:
           severity: warning
@@ -201,7 +256,7 @@ groups:
           runbook: docs/runbook.md#portscopepolicydrift
 
       - alert: PortscopeSeriesOmitted
-        expr: max by (node, instance) (portscope_series_omitted) > 0
+        expr: max by (cluster, node, instance) (portscope_series_omitted) > 0
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -210,13 +265,13 @@ groups:
           summary: A node has more ports and findings than portscope may export.
           description: >-
             {{ or $labels.node $labels.instance }} leaves out {{ $value }} series.
-            A finding that is left out raises no alert.
+            A finding that is left out alerts as PortscopeFindingsHidden, without its port or owner.
           runbook: docs/runbook.md#portscopeseriesomitted
 
       - alert: PortscopeAgentDown
         expr: |
-          group by (node, instance) (up{job=~".*portscope.*"})
-          unless on (node, instance) portscope_audit_complete
+          group by (cluster, node, instance) (up{job=~".*portscope.*"})
+          unless on (cluster, node, instance) portscope_audit_complete
         for: 10m
         labels:
           severity: warning
@@ -227,18 +282,36 @@ groups:
             Alerts for that node will resolve although nothing is mended.
           runbook: docs/runbook.md#portscopeagentdown
 
+      # Machines of one name, less the agents of that name. Counting tells clusters apart even with no `cluster` label.
+      # Where only one side has that label, the count over all clusters decides.
+      # A scrape that sets `node` itself moves kube-state-metrics' own to `exported_node`.
       - alert: PortscopeNodeWithoutAgent
         expr: |
-          group by (node) (kube_node_info)
-          unless on (node) portscope_audit_complete
-          unless on (node) up{job=~".*portscope.*"}
+          sum by (cluster, node) (
+            group by (cluster, node, system_uuid, internal_ip) (
+              label_replace(kube_node_info, "node", "$1", "exported_node", "(.+)")
+            )
+            or -group without () (up{job=~".*portscope.*"} or portscope_audit_complete)
+          ) > 0
+          unless on (node) (
+            sum by (node) (
+              group by (cluster, node, system_uuid, internal_ip) (
+                label_replace(kube_node_info, "node", "$1", "exported_node", "(.+)")
+              )
+              or -group without () (up{job=~".*portscope.*"} or portscope_audit_complete)
+            ) <= 0
+            and on (node) (
+              label_replace(kube_node_info{cluster=""}, "node", "$1", "exported_node", "(.+)")
+              or up{job=~".*portscope.*", cluster=""} or portscope_audit_complete{cluster=""}
+            )
+          )
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: A node has no portscope agent.
           description: >-
-            {{ $labels.node }} is in the cluster, but no portscope target has its name as `node` label.
+            {{ $labels.node }} is in {{ or $labels.cluster "a cluster" }}, but no portscope target there has its name as `node` label.
           runbook: docs/runbook.md#portscopenodewithoutagent
 
       - alert: PortscopeAbsent

@@ -19,12 +19,17 @@ function series(name, node, values = "1x60", labels = {}) {
   return { series: name + selector({ job: "portscope", pod: `agent-${node}`, ...where(node), ...labels }), values };
 }
 const healthy = (node, values = "1x60") => [series("up", node), series("portscope_audit_complete", node, values)];
-const inCluster = (node) => ({
-  series: `kube_node_info{node="${node}",job="kube-state-metrics",instance="ksm"}`,
+const agentIn = (labels, node, values = "1x60") =>
+  ["up", "portscope_audit_complete"].map((name) => series(name, node, values, labels));
+const inCluster = (node, labels = {}) => ({
+  series: `kube_node_info${selector({ node, job: "kube-state-metrics", instance: "ksm", ...labels })}`,
   values: "1x60",
 });
 const finding = (about, node, severity, values = "1x60", labels = {}) =>
   series("portscope_finding_info", node, values, { ...about, severity, certain: "true", ...labels });
+const total = (severity, values, labels = {}) =>
+  series("portscope_findings", "a", values, { rule: "wildcard-bind", severity, certain: "true", ...labels });
+const withheld = (values, labels = {}) => series("portscope_details_withheld", "a", values, labels);
 
 const WILDCARD = { id: "wildcard-bind/tcp/6379/redis.service", rule: "wildcard-bind", protocol: "tcp", port: "6379" };
 const NODEPORT = {
@@ -35,6 +40,13 @@ const NODEPORT = {
 };
 const OTHER = { id: "selinux-not-enforcing", rule: "selinux-not-enforcing" };
 const alert = (name, labels = {}, severity = "warning") => ({ alertname: `Portscope${name}`, severity, ...labels });
+const hidden = (severity) => alert("FindingsHidden", { ...HERE, rule: "wildcard-bind" }, severity);
+const hiddenAnnotations = (description) => ({
+  summary: "A node has findings of which Prometheus gets only the number.",
+  description: `${description} \`portscope --audit\` on the node lists them.`,
+  runbook: "docs/runbook.md#portscopefindingshidden",
+});
+const [EAST, WEST] = [{ cluster: "east" }, { cluster: "west" }];
 
 // Each case gives every alert that fires at the minutes named, so it also shows that no other does.
 const CASES = [
@@ -99,6 +111,48 @@ const CASES = [
     },
   },
   {
+    name: "a page from the totals when the scrape has no token, which says so",
+    input: [...healthy("a"), withheld("1x60"), total("critical", "1x60")],
+    firing: { 5: [hidden("critical")] },
+    annotations: hiddenAnnotations(
+      "a has 1 finding of wildcard-bind with no series. Ports, owners and ids are withheld, because the scrape sends no bearer token.",
+    ),
+  },
+  {
+    name: "a page for what the cap hides, which says so",
+    input: [...healthy("a"), withheld("0x60"), total("critical", "2x60")],
+    firing: { 5: [hidden("critical")] },
+    annotations: hiddenAnnotations(
+      "a has 2 findings of wildcard-bind with no series. Ports, owners and ids are omitted beyond --metrics.max-series, or dropped by relabelling.",
+    ),
+  },
+  ...[total("warning", "1x20 0x40"), total("critical", "1x20 stale", { certain: "false" })].map((count) => ({
+    name: `a warning alone, until it is gone, from ${count.series}`,
+    input: [...healthy("a"), withheld("1x60"), count, total("info", "9x60")],
+    firing: { 9: [], 10: [hidden("warning")], 32: [] },
+  })),
+  {
+    name: "no second page for a finding that has a series, even if another job scrapes without a token",
+    input: [
+      ...healthy("a"),
+      total("critical", "1x60"),
+      finding(WILDCARD, "a", "critical"),
+      total("critical", "1x60", { job: "no-token" }),
+      withheld("1x60", { job: "no-token" }),
+    ],
+    firing: { 30: [alert("WildcardBind", WILDCARD, "critical")] },
+  },
+  {
+    name: "both pages when one finding has a series and another has none",
+    input: [...healthy("a"), total("critical", "2x60"), finding(WILDCARD, "a", "critical")],
+    firing: { 30: [alert("WildcardBind", WILDCARD, "critical"), hidden("critical")] },
+  },
+  {
+    name: "a page from the totals before that of a finding which lost its series resolves",
+    input: [...healthy("a"), total("critical", "1x60"), finding(WILDCARD, "a", "critical", "1x10 stale")],
+    firing: { 16: [alert("WildcardBind", WILDCARD, "critical"), hidden("critical")], 30: [hidden("critical")] },
+  },
+  {
     name: "AuditIncomplete",
     input: healthy("a", "0x20 1x40"),
     firing: { 9: [], 10: [alert("AuditIncomplete", HERE)], 30: [] },
@@ -159,6 +213,48 @@ const CASES = [
     name: "NodeWithoutAgent",
     input: [...healthy("a"), inCluster("a"), inCluster("b")],
     firing: { 9: [], 10: [alert("NodeWithoutAgent", { node: "b" })] },
+  },
+  {
+    name: "NodeWithoutAgent when `node` is that of kube-state-metrics' own pod",
+    input: [...healthy("a"), ...["a", "b"].map((name) => inCluster("a", { exported_node: name }))],
+    firing: { 10: [alert("NodeWithoutAgent", { node: "b" })] },
+  },
+  {
+    name: "NodeWithoutAgent for the cluster that lacks one, when others have an agent of that name",
+    input: [...agentIn(EAST, "a"), ...agentIn({ cluster: "north" }, "a"), inCluster("a", EAST), inCluster("a", WEST)],
+    firing: { 10: [alert("NodeWithoutAgent", { ...WEST, node: "a" })] },
+  },
+  {
+    name: "NodeWithoutAgent when clusters are told apart by another label",
+    input: [
+      ...["a", "b"].flatMap((node) => ["1", "2"].map((site) => inCluster(node, { site, system_uuid: node + site }))),
+      ...["a", "b"].flatMap((node) => agentIn({ site: "1" }, node)),
+      ...agentIn({ site: "2" }, "a"),
+    ],
+    firing: { 10: [alert("NodeWithoutAgent", { node: "b" })] },
+  },
+  {
+    name: "nothing when only one side has a `cluster` label, or kube-state-metrics has two replicas",
+    input: [
+      ...healthy("a"),
+      ...agentIn(EAST, "b"),
+      ...["ksm-1", "ksm-2"].flatMap((instance) => [
+        inCluster("a", { ...EAST, instance }),
+        inCluster("b", { instance }),
+      ]),
+    ],
+    firing: { 30: [] },
+  },
+  {
+    name: "AgentDown and ScansStale beside a healthy node of the same name and address in another cluster",
+    input: [
+      ...["a", "b"].flatMap((node) => agentIn(EAST, node)),
+      series("up", "a", "0x60", WEST),
+      ...agentIn(WEST, "b"),
+      series("portscope_last_successful_scan_timestamp_seconds", "b", "0+60x60", EAST),
+      series("portscope_last_successful_scan_timestamp_seconds", "b", "0x60", WEST),
+    ],
+    firing: { 20: [alert("AgentDown", { ...WEST, ...HERE }), alert("ScansStale", { ...WEST, ...where("b") })] },
   },
   { name: "Absent when nothing reports at all", input: [], firing: { 9: [], 10: [alert("Absent")] } },
 ];
