@@ -13,6 +13,7 @@ import type { TaskRunner } from "./task-runner.ts";
 const KEPT_MS = 15 * 60_000;
 const MOST_KEPT = 150;
 const MOST_OF_ONE_OWNER = 30;
+const ROOM_FOR_NEW_OWNERS = 30;
 const MOST_LINES = 30;
 
 export interface TransientWatch {
@@ -22,22 +23,32 @@ export interface TransientWatch {
   close(): void;
 }
 
-/** The newest of each port and owner, within the limits. An owner with many must not push out the others. */
+/**
+ * The newest sighting of each port and owner, within the limits. An alert may rest on one that is kept, so it stays
+ * until it expires, and the last of the room is for owners that have none yet.
+ */
 export function keepTransient(
   kept: readonly TransientPort[],
   fresh: readonly TransientPort[],
   now: number,
 ): readonly TransientPort[] {
-  const newestFirst = [...fresh, ...kept].filter(({ lastSeen }) => now - lastSeen < KEPT_MS);
-  if (fresh.length === 0 && newestFirst.length === kept.length) return kept;
-  const slotsByOwner = new Map<string | undefined, Set<string>>();
-  const isKept = (port: TransientPort): boolean => {
-    const slots = slotsByOwner.get(subjectOf(port.owner)) ?? new Set();
-    const slot = `${port.protocol} ${port.hasRandomNumber || port.port} ${port.exposure}`;
-    slotsByOwner.set(subjectOf(port.owner), slots);
-    return !slots.has(slot) && slots.add(slot).size <= MOST_OF_ONE_OWNER;
-  };
-  return newestFirst.filter(isKept).slice(0, MOST_KEPT);
+  const isLive = ({ lastSeen }: TransientPort): boolean => now - lastSeen < KEPT_MS;
+  if (fresh.length === 0 && kept.every(isLive)) return kept;
+  const slots = new Map<string, TransientPort>();
+  const countByOwner = new Map<string | undefined, number>();
+  for (const port of [...kept, ...fresh].filter(isLive)) {
+    const owner = subjectOf(port.owner);
+    const slot = `${port.protocol} ${port.hasRandomNumber || port.port} ${port.exposure} ${owner}`;
+    const earlier = slots.get(slot);
+    if (earlier === undefined) {
+      const count = countByOwner.get(owner) ?? 0;
+      const room = count === 0 ? MOST_KEPT : MOST_KEPT - ROOM_FOR_NEW_OWNERS;
+      if (slots.size >= room || count >= MOST_OF_ONE_OWNER) continue;
+      countByOwner.set(owner, count + 1);
+    }
+    if (earlier === undefined || earlier.lastSeen < port.lastSeen) slots.set(slot, port);
+  }
+  return [...slots.values()];
 }
 
 function logTransient(log: Logger, ports: readonly TransientPort[], count: number, described: number): void {

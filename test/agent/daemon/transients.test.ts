@@ -26,4 +26,15 @@ describe("the transient ports that are kept", () => {
     const countOf = (exe) => kept.filter(({ owner }) => owner.exe === exe).length;
     assert.deepEqual(["/bin/nc", "/bin/noisy", "/bin/ftpd"].map(countOf), [1, 30, 1]);
   });
+
+  it("drops none that it keeps for a flood from many owners, and still has room for a new owner", () => {
+    let kept = keepTransient([], [seen(4444, "/bin/nc", 0)], 0);
+    for (let port = 1; port <= 500; port++) {
+      const before = kept;
+      kept = keepTransient(kept, [seen(port, `/bin/noisy-${port % 10}`, port)], port);
+      assert.deepEqual(kept.slice(0, before.length), before);
+    }
+    kept = keepTransient(kept, [seen(5555, "/bin/socat", 501)], 501);
+    assert.deepEqual([kept[0].port, kept.at(-1).port, kept.length], [4444, 5555, 121]);
+  });
 });
