@@ -1,19 +1,18 @@
 import { groupBy } from "../../lib/group.ts";
 import { shorten } from "../../lib/text.ts";
-import { worstFirst } from "../report/describe.ts";
 import type { Approval, Finding, Owner, Port, Report } from "../report/model.ts";
 import { RULES } from "../rules/index.ts";
+import { findingsWithSeries } from "./finding-series.ts";
 import { type Labels, type Metric, type Sample, scalar } from "./metric-page.ts";
 import { byConcern, portsWithFindings } from "./port-findings.ts";
 
 const LONGEST_LABEL = 200;
 
 /** The metrics of ports and findings. No label holds a pid or a pod's name, so a restart makes no new series. */
-export function auditDetails(report: Report, maxSeries: number): Metric[] {
+export function auditDetails(report: Report, maxSeries: number, exported: ReadonlySet<string>): Metric[] {
   const { findings } = report;
-  const findingSeries = firstDistinct(byUrgency(findings), findingLabels, maxSeries);
+  const keptFindings = findingsWithSeries(findings, exported, maxSeries).map((one): Sample => [findingLabels(one), 1]);
   const listedPorts = byConcern(portsWithFindings(report)).flatMap(({ port }) => (port.ephemeral ? [] : port));
-  const keptFindings = findingSeries.kept;
   const otherPorts = listedPorts.filter((port) => !isAllowedNodePort(port));
   const portSeries = firstDistinct(otherPorts, portLabels, maxSeries - keptFindings.length);
   const keptPorts = portSeries.kept;
@@ -30,7 +29,7 @@ export function auditDetails(report: Report, maxSeries: number): Metric[] {
     scalar(
       "series_omitted",
       "Port and finding series left out because of --metrics.max-series.",
-      findingSeries.omitted + portSeries.omitted,
+      findings.length - keptFindings.length + portSeries.omitted,
     ),
     scalar(
       "nodeport_series_omitted",
@@ -83,14 +82,6 @@ function firstDistinct<T>(
     if (isNew && kept.length < most) kept.push([labels, 1]);
   }
   return { kept, omitted: seen.size - kept.length };
-}
-
-/** Worst first. Rules of one severity take turns, so that a flood from one cannot push another's out. */
-function byUrgency(findings: readonly Finding[]): Finding[] {
-  const turns = [...groupBy(findings, ({ rule, severity, certain }) => `${rule} ${severity} ${certain}`).values()]
-    .flatMap((group) => group.map((finding, turn) => ({ finding, turn })))
-    .sort((a, b) => a.turn - b.turn);
-  return worstFirst(turns.map(({ finding }) => finding));
 }
 
 // Prometheus' Kubernetes discovery claims `namespace` and `service` for the agent's own.

@@ -1,29 +1,36 @@
 import type { Report } from "../report/model.ts";
+import { type PagePlaces, recallLastPage } from "./last-page.ts";
 import { type Metric, metricPage, scalar } from "./metric-page.ts";
 import { auditDetails, auditTotals } from "./metrics-audit.ts";
 import { containerMetrics, sweepMetrics } from "./metrics-listeners.ts";
 
-interface MetricsOptions {
+interface MetricsOptions extends PagePlaces {
   readonly maxSeries: number;
 }
 
 type Renderer = (report: Report) => Promise<string>;
 
 /** Most scans change nothing and hand over the very same arrays, so the part that grows with the node is kept. */
-function createRenderer(ofAudit: (report: Report) => Metric[], ofScan: (report: Report) => Metric[]): Renderer {
+function createRenderer(ofAudit: Renderer, ofScan: (report: Report) => Metric[]): Renderer {
   let kept: (Pick<Report, "ports" | "findings"> & { readonly text: Promise<string> }) | undefined;
   return async (report) => {
     const { ports, findings } = report;
     if (kept?.ports !== ports || kept.findings !== findings) {
-      kept = { ports, findings, text: metricPage(ofAudit(report)) };
+      kept = { ports, findings, text: ofAudit(report) };
     }
     return `${await kept.text}\n${await metricPage(ofScan(report))}`;
   };
 }
 
-export function createMetricsRenderer({ maxSeries }: MetricsOptions): Renderer {
+export function createMetricsRenderer(options: MetricsOptions): Renderer {
+  const lastPage = recallLastPage(options);
   return createRenderer(
-    (report) => [...auditDetails(report, maxSeries), ...auditTotals(report)],
+    async (report) => {
+      const details = auditDetails(report, options.maxSeries, lastPage.findingIds());
+      const page = await metricPage([...details, ...auditTotals(report)]);
+      await lastPage.replace(page);
+      return page;
+    },
     (report) => [
       ...healthMetrics(report),
       ...settingMetrics(report),
@@ -36,7 +43,10 @@ export function createMetricsRenderer({ maxSeries }: MetricsOptions): Renderer {
 
 /** The page for a stranger: totals and health alone. */
 export function createTotalsRenderer(): Renderer {
-  return createRenderer(auditTotals, (report) => [...healthMetrics(report), detailsWithheld(true)]);
+  return createRenderer(
+    (report) => metricPage(auditTotals(report)),
+    (report) => [...healthMetrics(report), detailsWithheld(true)],
+  );
 }
 
 export function renderMetrics(report: Report, options: MetricsOptions): Promise<string> {

@@ -1,8 +1,9 @@
 import type { Report, Severity } from "../report/model.ts";
 import { findingListOf } from "./finding-list.ts";
+import type { PagePlaces } from "./last-page.ts";
 import type { TableOptions } from "./table.ts";
 
-export interface RenderOptions extends TableOptions {
+export interface RenderOptions extends TableOptions, PagePlaces {
   readonly colour: boolean;
   readonly maxSeries: number;
   /** The mildest finding that is a JUnit failure: `warning` unless given. */

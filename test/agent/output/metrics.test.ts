@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createMetricsRenderer, createTotalsRenderer, renderMetrics } from "../../../agent/output/metrics.ts";
 import { readReport } from "../../../agent/report/schema.ts";
 import { RULE_NAMES } from "../../../agent/rules/index.ts";
 import { PROJECT } from "../../support/processes.ts";
 import { aFinding, aPort, aReport, crowdedReport } from "../../support/reports.ts";
+import { scratch } from "../../support/scratch.ts";
 
 const metricsOf = (report, maxSeries = 200) => renderMetrics(report, { maxSeries });
 const seriesOf = (page, name) => page.match(new RegExp(`^portscope_${name}[{ ].*`, "gm")) ?? [];
@@ -126,5 +127,53 @@ describe("metrics", () => {
     assert.deepEqual(portsOf(later, "port_info"), [22]);
     assert.match(later, / 1769850010$/m);
     assert.deepEqual(portsOf(await metricsOf({ ...report, ports: [aPort(23)] }), "port_info"), [23]);
+  });
+});
+
+describe("the cap on series", () => {
+  const on = (port, severity, process = "app") =>
+    aFinding(aPort(port, { owner: { process } }), { id: `wildcard-bind/tcp/${port}/"a\\b\u001b`, severity });
+  const flood = (severity, process = "app") => Array.from({ length: 250 }, (_, n) => on(2000 + n, severity, process));
+  const OLD = on(9000, "warning");
+  const hasOld = (page) => portsOf(page, "finding_info").includes(9000);
+  const BEFORE = aReport({ findings: [OLD] });
+  const FLOODED = aReport({ findings: [...flood("critical"), OLD] });
+
+  for (const severity of ["warning", "critical"]) {
+    it(`takes no series from an older finding for 250 new ${severity} ones, and gives them its room when it goes`, async () => {
+      const render = createMetricsRenderer({ maxSeries: 200 });
+      await render(BEFORE);
+      const page = await render(aReport({ findings: [...flood(severity), OLD] }));
+      assert.ok(hasOld(page));
+      assert.equal(seriesOf(page, "finding_info").length, 200);
+      assert.match(page, /^portscope_series_omitted 51$/m);
+      const later = await render(aReport({ findings: flood(severity).reverse() }));
+      const taken = portsOf(later, "finding_info").filter((port) => !portsOf(page, "finding_info").includes(port));
+      assert.deepEqual(taken, [2249]);
+    });
+  }
+
+  it("has info findings, which raise no alert, make room", async () => {
+    const render = createMetricsRenderer({ maxSeries: 200 });
+    await render(aReport({ findings: flood("info") }));
+    assert.ok(hasOld(await render(aReport({ findings: [OLD, ...flood("info")] }))));
+  });
+
+  it("leaves room for another owner, even with no memory", async () => {
+    assert.ok(hasOld(await metricsOf(aReport({ findings: [...flood("warning", "other"), OLD] }))));
+  });
+
+  it("remembers over a restart, by the state directory or the textfile", async () => {
+    assert.ok(!hasOld(await metricsOf(FLOODED)));
+    const state = { maxSeries: 200, stateDirectory: scratch() };
+    await renderMetrics(BEFORE, state);
+    assert.ok(hasOld(await renderMetrics(FLOODED, state)));
+    const textfile = { maxSeries: 200, output: "prometheus", outputFile: `${scratch()}/portscope.prom` };
+    writeFileSync(textfile.outputFile, await renderMetrics(BEFORE, textfile));
+    assert.ok(hasOld(await renderMetrics(FLOODED, textfile)));
+  });
+
+  it("gives the page although the state directory cannot be used", async () => {
+    assert.ok(hasOld(await renderMetrics(BEFORE, { maxSeries: 200, stateDirectory: `${scratch()}/missing` })));
   });
 });
