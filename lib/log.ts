@@ -1,5 +1,6 @@
 import type { Writable } from "node:stream";
 import pino from "pino";
+import { withoutCredentials } from "./credentials.ts";
 import { printableJson } from "./json.ts";
 import type { LogOptions } from "./log-options.ts";
 import { printable } from "./text.ts";
@@ -23,6 +24,7 @@ export function createLogger({ logLevel, logFormat }: LogOptions, stream: Writab
       level: logLevel,
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
+      serializers: { msg: withoutCredentials },
       formatters: { level: (level) => ({ level }) },
     },
     // Nor may lines pile up in memory behind a reader that has stalled.

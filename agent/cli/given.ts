@@ -1,3 +1,4 @@
+import { wordWithoutCredentials } from "../../lib/credentials.ts";
 import { InputError } from "../../lib/errors.ts";
 import { onOrOff, type ValueType } from "../../lib/input/values.ts";
 import { type Flag, variableOf } from "./flags.ts";
@@ -13,8 +14,8 @@ export interface Given {
 export function readValue<T>({ text, source }: Given, type: ValueType<T>): T {
   const value = type.read(text);
   if (value !== undefined) return value;
-  const withoutPassword = text.replace(/^([^/]*\/\/)?.*@/s, "$1***@");
-  throw new InputError(`${source} must be ${type.expected}, not ${JSON.stringify(withoutPassword)}.`);
+  const found = type.isSecret ? "" : `, not ${JSON.stringify(wordWithoutCredentials(text))}`;
+  throw new InputError(`${source} must be ${type.expected}${found}.`);
 }
 
 /** Only variables that stand for a flag are looked at: Kubernetes injects others, such as PORTSCOPE_SERVICE_HOST. */
@@ -52,7 +53,7 @@ export function flagValues(given: (name: string) => Given): FlagValues<string> {
     list(name, type) {
       const { text, source } = given(name);
       if (text === "") return undefined;
-      const items = text.split(",").flatMap((item) => item.trim() || []);
+      const items = text.split(type.separator ?? ",").flatMap((item) => item.trim() || []);
       if (items.length === 0) throw new InputError(`${source} needs a value.`);
       return items.map((item) => readValue({ text: item, source }, type));
     },

@@ -17,6 +17,9 @@ function readSecret(path: string, what: string, isSound: (text: string) => unkno
   try {
     text = decodeText(readRegularFile(path, 1)).trim();
   } catch (error) {
+    const mayBeTheSecret = /^(ENOENT|ENAMETOOLONG)$/.test(codeOf(error) ?? "") && !/^\.*\//.test(path);
+    if (mayBeTheSecret)
+      throw new InputError(`Cannot read the ${what}: there is no such file. Give its path, not its text.`);
     throw new InputError(`Cannot read the ${what} ${path}: ${codeOf(error) ?? messageOf(error)}.`);
   }
   try {

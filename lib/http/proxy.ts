@@ -1,4 +1,5 @@
 import { InputError } from "../errors.ts";
+import { httpUrl } from "../input/values.ts";
 import { parseAddress } from "../ip/address.ts";
 import { addressSet, includesAddress, parseCidr } from "../ip/cidr.ts";
 import { LOOPBACK } from "../ip/well-known.ts";
@@ -27,14 +28,12 @@ export function basicAuthorization(url: URL): string | undefined {
 /** The error names the setting but never quotes it, since it may hold a password. */
 export function parseProxy(text: string, setting: string): URL {
   const withScheme = text.includes("://") ? text.trim() : `http://${text.trim()}`;
-  const url = URL.canParse(withScheme) ? new URL(withScheme) : undefined;
-  // With an unescaped / ? or # in the password, its start would pass for the host and port.
-  if (url === undefined || !/^https?:$/.test(url.protocol) || `${url.pathname}${url.search}${url.hash}`.includes("@")) {
+  if (httpUrl.read(withScheme) === undefined) {
     throw new InputError(
       `${setting} is not an http:// or https:// URL. Percent-encode any special character in its password.`,
     );
   }
-  return url;
+  return new URL(withScheme);
 }
 
 function isLoopback(host: string): boolean {

@@ -39,7 +39,8 @@ export function* mistakesIn(issues: readonly Issue[], schema: z.ZodType, hideVal
 function describe(issue: Issue, hideValues: boolean): string {
   const { input } = issue;
   const isScalar = input !== undefined && typeof input !== "object";
-  const value = hideValues && isScalar ? "this value" : shown(input);
+  // A file that is one word, and not keys and values, may be a token that was given to the wrong flag.
+  const value = (hideValues || issue.path.length === 0) && isScalar ? "this value" : shown(input);
   if (issue.code === "invalid_type" || issue.code === "invalid_value") {
     if (input === undefined) return "is missing";
     if (input === null) return "has no value";

@@ -3,6 +3,10 @@ import { parseAddress } from "../ip/address.ts";
 /** `read` gives undefined for text that is not what `expected` describes. */
 export interface ValueType<T> {
   readonly expected: string;
+  /** The text may hold a credential, so no message quotes it. */
+  readonly isSecret?: true;
+  /** What parts the items of a list, if not every comma. */
+  readonly separator?: RegExp;
   read(text: string): T | undefined;
 }
 
@@ -46,8 +50,18 @@ export function oneOf<Choice extends string>(choices: readonly Choice[]): ValueT
 }
 
 export const httpUrl: ValueType<string> = {
-  expected: "a URL that starts with http:// or https://",
-  read: (text) => (/^https?:\/\//i.test(text.trim()) && URL.canParse(text) ? text.trim() : undefined),
+  expected:
+    "a URL that starts with http:// or https://, with any / ? # or \\ in its password, and any later @, percent-encoded",
+  isSecret: true,
+  // A password or a token may hold a comma.
+  separator: /,(?=[\s,]*(?:https?:\/\/|$))/i,
+  read(text) {
+    if (!/^https?:\/\//i.test(text.trim()) || !URL.canParse(text)) return undefined;
+    const { host, pathname, search, hash } = new URL(text);
+    // With a bare / ? or # in the password, its start would pass for the host and port, which messages name.
+    const isMisread = `${pathname}${search}${hash}`.includes("@") || `${host}${pathname}`.includes(",");
+    return isMisread ? undefined : text.trim();
+  },
 };
 
 const HOST_NAME = /^(?![\d.]+$)[\w.-]{1,253}$/;

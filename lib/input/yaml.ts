@@ -17,9 +17,13 @@ interface Measured {
   readonly depth: number;
 }
 
-/** YAML 1.2, and so JSON too, with merge keys. With `scalarsAsText`, no scalar becomes a number or a boolean. */
-export function parseYaml(text: string, scalarsAsText: boolean): Parsed {
-  const root = withoutStackTraces(() => composeRoot(text));
+/**
+ * YAML 1.2, and so JSON too, with merge keys. With `scalarsAsText`, no scalar becomes a number or a boolean.
+ * With `hideValues`, no error quotes the text.
+ */
+export function parseYaml(text: string, scalarsAsText: boolean, hideValues = false): Parsed {
+  const root = withoutStackTraces(() => composeRoot(text, hideValues));
+  const show = hideValues ? () => "on this line" : shown;
   const anchors = new Map<string, Measured | undefined>();
   const targets = new Map<unknown, unknown>();
   const anchoredNodes = new Map<string, ParsedNode>();
@@ -32,7 +36,7 @@ export function parseYaml(text: string, scalarsAsText: boolean): Parsed {
       if (target !== undefined) return target;
       const cause = anchors.has(node.source) ? "is inside its own anchor" : "has no anchor before it";
       throw new ParseError(
-        `the alias ${shown(`*${node.source}`)} ${cause}. Quote text that starts with *`,
+        `the alias ${show(`*${node.source}`)} ${cause}. Quote text that starts with *`,
         node.range[0],
       );
     }
@@ -61,7 +65,7 @@ export function parseYaml(text: string, scalarsAsText: boolean): Parsed {
       }
       return value;
     };
-    const value = isMap(node) ? mapping(node.items, add) : isSeq(node) ? node.items.map(add) : null;
+    const value = isMap(node) ? mapping(node.items, add, show) : isSeq(node) ? node.items.map(add) : null;
     return { value, ...total };
   }
 
@@ -94,6 +98,7 @@ function scalar({ value, source }: Scalar.Parsed, asText: boolean): Measured {
 function mapping(
   pairs: readonly { key: ParsedNode; value: ParsedNode | null }[],
   convert: (node: ParsedNode | null) => unknown,
+  show: (key: unknown) => string,
 ): Record<string, unknown> {
   const own = new Map<string, unknown>();
   const merged: [string, unknown][][] = [];
@@ -110,7 +115,7 @@ function mapping(
         merged.push(Object.entries(part));
       }
     } else if (own.has(String(key))) {
-      throw new ParseError(`the key ${shown(key)} is given twice. Is a "- " missing before a new entry?`, offset);
+      throw new ParseError(`the key ${show(key)} is given twice. Is a "- " missing before a new entry?`, offset);
     } else own.set(String(key), value);
   }
   // Of merged keys the earliest wins.
@@ -128,12 +133,15 @@ function withoutStackTraces<T>(work: () => T): T {
   }
 }
 
-function composeRoot(text: string): ParsedNode {
+function composeRoot(text: string, hideValues: boolean): ParsedNode {
   let root: ParsedNode | undefined;
   const composer = new Composer({ uniqueKeys: false, merge: false, schema: "core", resolveKnownTags: false });
-  for (const document of composer.compose(tokensOf(text))) {
+  for (const document of composer.compose(tokensOf(text, hideValues))) {
     const [fault] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
-    if (fault !== undefined) throw yamlSyntaxError(text, fault.message, fault.pos[0]);
+    if (fault !== undefined) {
+      const cause = hideValues ? fault.code.toLowerCase().replaceAll("_", " ") : fault.message;
+      throw yamlSyntaxError(text, cause, fault.pos[0]);
+    }
     const { contents } = document;
     if (contents === null || (isScalar(contents) && contents.value === null)) continue;
     if (root !== undefined)
@@ -144,13 +152,14 @@ function composeRoot(text: string): ParsedNode {
   return root;
 }
 
-function* tokensOf(text: string): Generator<CST.Token> {
+function* tokensOf(text: string, hideValues: boolean): Generator<CST.Token> {
   const parser = new Parser();
   let count = 0;
   for (const lexeme of new Lexer().lex(text)) {
     if (++count > MAX_TOKENS) throw new ParseError(`it holds more than ${MAX_TOKENS.toLocaleString("en")} YAML tokens`);
     for (const token of parser.next(lexeme)) {
-      if (token.type === "error") throw yamlSyntaxError(text, token.message, token.offset);
+      if (token.type === "error")
+        throw yamlSyntaxError(text, hideValues ? "unexpected token" : token.message, token.offset);
       yield token;
     }
     // Beside the open collections, the stack holds the document and the current scalar.

@@ -33,7 +33,8 @@ function findingAlert({ id, rule, severity, certain, protocol, port, message, fi
     // Only what is certain may page.
     severity: certain ? severity : "warning",
     ...(protocol !== undefined && { protocol }),
-    ...(port !== undefined && { port: String(port) }),
+    // The owner's restart changes an ephemeral port, and a new label would make a new alert.
+    ...(port !== undefined && id.split("/")[2] !== "ephemeral" && { port: String(port) }),
   };
   return alert(alertNameOf(rule), labels, message, fix);
 }
@@ -60,5 +61,7 @@ export function alertsOf(report: Report, problem: string | undefined): Alert[] {
 export function withRunbookLink(alert: Alert, runbookUrl: string | undefined): Alert {
   if (runbookUrl === undefined) return alert;
   const link = new URL(`#${alert.labels.alertname?.toLowerCase()}`, runbookUrl);
+  // The link goes to everyone who is notified.
+  link.username = link.password = "";
   return { ...alert, annotations: { ...alert.annotations, runbook_url: link.href } };
 }

@@ -172,7 +172,7 @@ describe("the command line", () => {
     ["--metrics.max-series -1", "--metrics.max-series must be a whole number"],
     ["--web.enable-reports=maybe", "--web.enable-reports must be true or false"],
     ["--web.listen-address 10710", "must be an address and a port"],
-    ["--alertmanager.url me:secret@a:9093", 'https://, not "***@a:9093".'],
+    ["--alertmanager.url me:secret@a:9093", "--alertmanager.url must be a URL that starts with http://"],
     ["explain", "PORT is missing. Usage: portscope explain PORT"],
     ["diff a", "NEW is missing."],
     ["snapshot node.json", "Unexpected argument node.json."],

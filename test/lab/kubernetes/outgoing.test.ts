@@ -23,6 +23,8 @@ async function answer(incoming, response) {
   if (incoming.url === "/huge") return void response.end(Buffer.alloc(65 * 2 ** 20));
   if (incoming.url === "/moved") return void response.writeHead(302, { location: "/" }).end();
   const body = Buffer.concat(await incoming.toArray());
+  if (incoming.url.startsWith("/refused")) response.statusCode = 403;
+  if (incoming.url.startsWith("/json")) return void response.end(JSON.stringify(incoming.headers));
   response.end(`${incoming.method} ${incoming.url} ${incoming.headers.authorization ?? ""}${body}`);
 }
 
@@ -61,9 +63,18 @@ describe("outgoing requests", () => {
   });
 
   it("sends a body and the URL's credentials, and follows no redirect", async () => {
-    const { status, body } = await request(`${plain.replace("//", "//a:b@")}/x?y=1`, { method: "POST", body: " é" });
-    assert.deepEqual([status, body], [200, "POST /x?y=1 Basic YTpi é"]);
+    const known = plain.replace("//", "//a:b@");
+    assert.equal(JSON.parse((await request(`${known}/json`)).body).authorization, "Basic YTpi");
+    const { status, body } = await request(`${known}/x?y=1`, { method: "POST", body: " é" });
+    assert.deepEqual([status, body], [200, "POST /x?y=1 Basic *** é"]);
     assert.equal((await request(`${plain}/moved`)).status, 302);
+  });
+
+  it("takes the credentials out of a refusal that repeats the request", async () => {
+    const { body } = await request(`${plain}/refused?key=in%20query`, {
+      headers: { authorization: "Bearer in-header" },
+    });
+    assert.equal(body, "GET /refused?key=*** Bearer ***");
   });
 
   it("names an untrusted issuer and the flag, whatever the environment says", async () => {
