@@ -1,4 +1,5 @@
 import { InputError, messageOf } from "../lib/errors.ts";
+import { guardOutput } from "../lib/output-guard.ts";
 import { VERSION } from "../lib/version.ts";
 import { EXIT } from "./cli/exit-code.ts";
 import { exitWhenHeapIsFull } from "./cli/out-of-heap.ts";
@@ -21,6 +22,7 @@ async function main(): Promise<number> {
   const invocation = parseCommandLine(args, process.env);
   if (invocation.action === "run") {
     for (const warning of invocation.warnings) complain(warning);
+    guardOutput(invocation.settings.outputFile ?? "-", invocation.inputs);
     await exitWhenHeapIsFull();
     return invocation.command.run(invocation);
   }

@@ -1,7 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
+import { checkInput } from "./output-guard.ts";
 
 /** For a path that someone else chose: a pipe or a device, which may never end, is refused, and so is a huge file. */
 export function readRegularFile(path: string, maxMebibytes: number): Buffer {
+  checkInput(path);
   const stats = statSync(path);
   if (!stats.isFile() || stats.size > maxMebibytes * 2 ** 20) {
     throw new Error(`${path} is not a file of at most ${maxMebibytes} MiB`);

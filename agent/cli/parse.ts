@@ -1,4 +1,5 @@
 import { Parser } from "yargs/helpers";
+import { wordWithoutCredentials } from "../../lib/credentials.ts";
 import { InputError } from "../../lib/errors.ts";
 import { nearest } from "../../lib/input/nearest.ts";
 import { onOrOff } from "../../lib/input/values.ts";
@@ -6,14 +7,19 @@ import { type Call, type Command, flagsOf, usageOf } from "./command.ts";
 import { AGENT } from "./commands/agent.ts";
 import { AUDIT } from "./commands/audit.ts";
 import { ALL_FLAGS, NAMED_COMMANDS } from "./commands/index.ts";
-import { type Environment, flagValues, fromEnvironment, type Given, readValue } from "./given.ts";
+import { type Environment, type FlagValues, flagValues, fromEnvironment, type Given, readValue } from "./given.ts";
 import { resolveSettings } from "./resolve.ts";
 
 export type Invocation =
   | { readonly action: "help"; readonly command?: Command | undefined }
   | { readonly action: "version" }
   | { readonly action: "complete"; readonly words: readonly string[] }
-  | (Call & { readonly action: "run"; readonly command: Command; readonly warnings: readonly string[] });
+  | (Call & {
+      readonly action: "run";
+      readonly command: Command;
+      readonly inputs: readonly string[];
+      readonly warnings: readonly string[];
+    });
 
 // yargs' parser splits the arguments, and yargs proper, which is slow to load, only lays out help and completion. Its
 // validation stays unused: it cannot name the variable that a bad value came from, or suggest the flag that was meant.
@@ -25,6 +31,7 @@ export const PARSER_CONFIGURATION = {
 };
 
 const REQUESTS = ["--help", "-h", "--version"];
+const INPUT_FLAG = /^(policy|snapshot|kubeconfig|(?!output-).*[.-]file)$/;
 const FLAG_NAMES = [...ALL_FLAGS.keys()];
 const kindOf = (name: string) => ALL_FLAGS.get(name)?.kind ?? "value";
 const SWITCHES = FLAG_NAMES.filter((name) => kindOf(name) === "switch");
@@ -32,7 +39,7 @@ const SWITCHES = FLAG_NAMES.filter((name) => kindOf(name) === "switch");
 function unknown(what: string, word: string, known: readonly string[]): InputError {
   const suggestion = nearest(word, known);
   const hint = suggestion === undefined ? "See portscope --help." : `Did you mean ${suggestion}?`;
-  return new InputError(`Unknown ${what} ${word}. ${hint}`);
+  return new InputError(`Unknown ${what} ${wordWithoutCredentials(word)}. ${hint}`);
 }
 
 /** Refuses an unknown flag, and a switch's value that yargs would take for false, as it takes all but "true". */
@@ -43,11 +50,46 @@ function checkFlag(argument: string): string {
   const isNegated = negations.includes(flag);
   const name = flag.slice(isNegated ? "--no-".length : "--".length);
   if (!flag.startsWith("--") || !ALL_FLAGS.has(name)) {
-    throw unknown("flag", flag, [...FLAG_NAMES.map((known) => `--${known}`), ...negations, "--help", "--version"]);
+    // Its value may follow after a space or a colon, where one string was given for two.
+    throw unknown("flag", flag.replace(/[\s:].*/s, " …"), [
+      ...FLAG_NAMES.map((known) => `--${known}`),
+      ...negations,
+      "--help",
+      "--version",
+    ]);
   }
   if (kindOf(name) !== "switch") return argument;
   const isOn = rest.length === 0 || readValue({ text: rest.join("="), source: flag }, onOrOff);
   return rest.length === 0 ? argument : `--${name}=${isOn !== isNegated}`;
+}
+
+/** The shell splits a bare URL at a space in its password. Each piece would be quoted as a flag, a command or a file. */
+function checkUrlsAreWhole(args: readonly string[]): void {
+  let followsUrl = false;
+  for (const argument of args) {
+    const isUrl = argument.includes("://");
+    if (ALL_FLAGS.has(/^--([^=]+)/.exec(argument)?.[1] ?? "")) followsUrl = false;
+    if (followsUrl && !isUrl && argument.includes("@")) {
+      throw new InputError("A URL seems to be split at a space in its password. Quote it, or write the space as %20.");
+    }
+    followsUrl ||= isUrl;
+  }
+}
+
+/** As in `--prometheus.header Authorization:Bearer TOKEN`, where the token would be taken for a file. */
+function checkHeadersAreWhole(args: readonly string[]): void {
+  for (const [index, argument] of args.entries()) {
+    const flag = /^--[\w.]+\.header(?==|$)/.exec(argument)?.[0];
+    const next = flag && args[index + (argument === flag ? 2 : 1)];
+    if (next && !next.startsWith("--") && next !== "-h" && !NAMED_COMMANDS.some(({ word }) => word === next)) {
+      throw new InputError(`${flag} seems to be split at a space. Put its value in quotes.`);
+    }
+  }
+}
+
+/** The files that a command's flags name for it to read. */
+function inputsOf(flags: readonly string[], values: FlagValues<string>): string[] {
+  return flags.filter((name) => INPUT_FLAG.test(name)).flatMap((name) => values.text(name) ?? []);
 }
 
 function splitArguments(args: readonly string[]): { words: string[]; flags: Map<string, Given>; policies: number } {
@@ -79,7 +121,8 @@ function checkUsage(command: Command, operands: readonly string[], flags: Readon
   const missing = command.operands.filter((name) => !name.startsWith("["))[operands.length]?.replace("...", "");
   const extra = command.operands.at(-1)?.endsWith("...") ? undefined : operands[command.operands.length];
   if (missing === undefined && extra === undefined) return;
-  const problem = missing === undefined ? `Unexpected argument ${extra}` : `${missing} is missing`;
+  const problem =
+    missing === undefined ? `Unexpected argument ${wordWithoutCredentials(extra ?? "")}` : `${missing} is missing`;
   throw new InputError(`${problem}. Usage: ${usageOf(command)}, as in: portscope ${command.example}`);
 }
 
@@ -91,6 +134,8 @@ function checkFormat({ word, formats }: Command, format: string): void {
 
 export function parseCommandLine(args: readonly string[], environment: Environment): Invocation {
   if (args[0] === "--get-yargs-completions") return { action: "complete", words: args.slice(1) };
+  checkUrlsAreWhole(args);
+  checkHeadersAreWhole(args);
   const end = args.includes("--") ? args.indexOf("--") : args.length;
   const options = args.slice(0, end);
   const { words, flags, policies } = splitArguments(options);
@@ -124,5 +169,5 @@ export function parseCommandLine(args: readonly string[], environment: Environme
   });
   const settings = resolveSettings(values);
   checkFormat(command, settings.output);
-  return { action: "run", command, operands, settings, flags: values, warnings };
+  return { action: "run", command, operands, settings, flags: values, inputs: inputsOf(taken, values), warnings };
 }

@@ -62,7 +62,7 @@ function conclusion({ ports, findings, complete }: Report, paint: Paint): string
 function nextStep({ policy, findings }: Report): string[] {
   if (policy === undefined) return [];
   if (policy.hash.startsWith(BUILT_IN_POLICY.hash)) {
-    return ["Next: there is no policy yet. `portscope learn > policy.yaml` drafts one from what is open."];
+    return ["Next: name your policy with --policy. If you have none, `portscope learn` prints a draft."];
   }
   const [worst] = worstFirst(findings);
   return worst === undefined || worst.severity === "info"

@@ -1,9 +1,26 @@
-import { closeSync, fchmodSync, openSync, renameSync, rmSync, statSync, writeFileSync, writeSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import {
+  closeSync,
+  fchmodSync,
+  fstatSync,
+  fsyncSync,
+  openSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { open, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { withoutCredentials } from "../../lib/credentials.ts";
 import { codeOf, InputError, messageOf } from "../../lib/errors.ts";
+import { checkOutput } from "../../lib/output-guard.ts";
 import { printable } from "../../lib/text.ts";
+import { type Access, giveToSudoUser, makePrivate, PRIVATE_FILE } from "./access.ts";
 import { draftOf, removeLeftDrafts } from "./drafts.ts";
+
+type Parts = Iterable<string | Buffer>;
 
 const STANDARD_OUTPUT = 1;
 const DESCRIPTOR_PATH = /^\/(dev\/(stderr$|fd\/)|proc\/)/;
@@ -22,7 +39,7 @@ function cannotWrite(target: string, error: unknown): InputError {
 
 export function complain(message: string): void {
   // console ignores a closed stream, and there is nowhere else to say it.
-  console.error("portscope: %s", message.split("\n").map(printable).join("\n"));
+  console.error("portscope: %s", withoutCredentials(message).split("\n").map(printable).join("\n"));
 }
 
 /** Resolves when every byte has left the process, or the reader has gone, as `head` does. */
@@ -39,15 +56,20 @@ export async function writeStandardOutput(content: string | Buffer): Promise<voi
   }
 }
 
-function replaceFile(path: string, parts: Iterable<string | Buffer>, mode: number | undefined): void {
+function replaceFile(path: string, parts: Parts, access: Access, oldMode: number | undefined): void {
+  const isPrivate = access === "private" || (access === "private-if-new" && oldMode === undefined);
+  const mode = isPrivate ? PRIVATE_FILE : oldMode && oldMode & 0o777;
   const draft = draftOf(path, process.pid);
   removeLeftDrafts(path);
   rmSync(draft, { force: true });
-  const descriptor = openSync(draft, "wx");
+  // It has its mode from the start: whoever opened it before a later change could read all of it.
+  const descriptor = openSync(draft, "wx", mode);
   try {
     try {
-      if (mode !== undefined) fchmodSync(descriptor, mode & 0o777);
+      if (mode !== undefined) fchmodSync(descriptor, mode);
       for (const part of parts) writeFileSync(descriptor, part);
+      if ((fstatSync(descriptor).mode & 0o077) === 0 && access !== "shared") giveToSudoUser(descriptor, dirname(path));
+      if (access === "private") fsyncSync(descriptor);
     } finally {
       closeSync(descriptor);
     }
@@ -58,16 +80,34 @@ function replaceFile(path: string, parts: Iterable<string | Buffer>, mode: numbe
   }
 }
 
+async function writeInPlace(path: string, parts: Parts, access: Access): Promise<void> {
+  const file = await open(path, "w");
+  try {
+    if (access === "private") makePrivate(file.fd);
+    await writeFile(file, parts);
+  } finally {
+    await file.close();
+  }
+}
+
 /** A reader sees the old content or the new, never half. A device or a pipe is written to, not replaced. */
-export async function writeOutputFile(path: string, parts: Iterable<string | Buffer>): Promise<void> {
+export async function writeOutputFile(path: string, parts: Parts, access: Access = "shared"): Promise<void> {
+  checkOutput();
   if (path === "-" || path === "/dev/stdout") {
+    try {
+      if (access === "private") makePrivate(STANDARD_OUTPUT);
+    } catch {
+      throw new InputError(
+        "Standard output is a file that others may read, and its mode cannot be changed. Use --output-file.",
+      );
+    }
     for (const part of parts) await writeStandardOutput(part);
     return;
   }
   try {
     const existing = statSync(path, { throwIfNoEntry: false });
-    if (existing?.isFile() === false || DESCRIPTOR_PATH.test(path)) await writeFile(path, parts);
-    else replaceFile(path, parts, existing?.mode);
+    if (existing?.isFile() === false || DESCRIPTOR_PATH.test(path)) await writeInPlace(path, parts, access);
+    else replaceFile(path, parts, access, existing?.mode);
   } catch (error) {
     throw cannotWrite(path, error);
   }

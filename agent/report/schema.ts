@@ -212,11 +212,13 @@ export const storedReportSchema: z.ZodType<Report> = versionSchema.transform((do
   parsedBy(document.schemaVersion === COMPACT_SCHEMA_VERSION ? compact : plain, document, context),
 );
 
+/** For the file that an agent writes, which it reads back as it starts. */
 export async function readReport(path: string): Promise<Report> {
   return readDocument(path, storedReportSchema, {
     what: "report",
     maxBytes: MAX_REPORT_BYTES,
     format: "json",
     condenses: true,
+    isOwnOutput: true,
   });
 }

@@ -7,6 +7,8 @@ import { readRegularFile } from "../../lib/files.ts";
 import type { ExchangeOptions } from "../../lib/http/exchange.ts";
 import { parseProxy } from "../../lib/http/proxy.ts";
 import { secureContextFor } from "../../lib/http/trust.ts";
+import { httpUrl } from "../../lib/input/values.ts";
+import { checkInput } from "../../lib/output-guard.ts";
 import { look, unlessAbsent } from "../node/files.ts";
 import { createPlugin, type PluginCredential } from "./credential-plugin.ts";
 import { type Mapping, mappingOf, parseMapping, textOf } from "./yaml.ts";
@@ -65,7 +67,7 @@ function loadFile(path: string): Loaded {
   config.makePathsAbsolute(dirname(resolve(path)));
   const cluster = config.getCurrentCluster();
   if (!cluster) throw new Error("its current-context names no cluster");
-  if (!URL.canParse(cluster.server) || !/^https?:\/\//.test(cluster.server)) {
+  if (httpUrl.read(cluster.server) === undefined || !/^https?:/.test(cluster.server)) {
     throw new Error("its server is not an https:// URL");
   }
   if (cluster.skipTLSVerify && cluster.server.startsWith("https:")) {
@@ -74,11 +76,14 @@ function loadFile(path: string): Loaded {
     );
   }
   const tokenFile = textOf(named(document.users, config.getCurrentUser()?.name, "user")?.tokenFile);
+  const { certFile, keyFile } = config.getCurrentUser() ?? {};
+  const tokenPath = tokenFile && resolve(dirname(path), tokenFile);
+  for (const file of [cluster.caFile, certFile, keyFile, tokenPath]) if (file) checkInput(file);
   return {
     config,
     server: cluster.server,
     proxy: cluster.proxyUrl ? parseProxy(cluster.proxyUrl, `proxy-url in ${path}`) : undefined,
-    tokenFile: tokenFile && resolve(dirname(path), tokenFile),
+    tokenFile: tokenPath,
     plugin: takePlugin(config, document, path),
   };
 }

@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { open, stat } from "node:fs/promises";
 import type * as z from "zod";
 import { codeOf, InputError, messageOf } from "../errors.ts";
+import { checkInput } from "../output-guard.ts";
 import { escapeInvisible } from "../text.ts";
 import { formatPath, mistakesIn } from "./issues.ts";
 import { EmptyDocument, type Parsed, ParseError } from "./parsed.ts";
@@ -32,9 +33,11 @@ export interface DocumentOptions {
   readonly hideValues?: boolean;
   /** An empty file reaches the schema as null. */
   readonly mayBeEmpty?: boolean;
+  /** It is read because it is about to be replaced, so it may be the output file. */
+  readonly isOwnOutput?: boolean;
 }
 
-type Limits = Pick<DocumentOptions, "what" | "maxBytes">;
+type Limits = Pick<DocumentOptions, "what" | "maxBytes" | "isOwnOutput">;
 
 export interface LocatedDocument<T> {
   readonly value: T;
@@ -67,11 +70,20 @@ export async function readLocatedDocument<T>(
       break;
     }
     const place = [path, lineOf(mistake.path)].filter(Boolean).join(":");
-    lines.push(`${place}: ${formatPath(mistake.path) || `the ${options.what}`}: ${mistake.text}`);
+    const keys = options.hideValues ? withoutStrayText(mistake.path, parsed.value) : mistake.path;
+    lines.push(`${place}: ${formatPath(keys) || `the ${options.what}`}: ${mistake.text}`);
   }
   throw new InputError(
     [`${path} is not a valid ${options.what}:`, ...lines].map((line) => escapeInvisible(line)).join("\n"),
   );
+}
+
+/** A slip of punctuation turns a password into a key: one that has no value, or that is no plain name. */
+function withoutStrayText([key, ...rest]: readonly PropertyKey[], parent: unknown): PropertyKey[] {
+  if (key === undefined) return [];
+  const value: unknown = Reflect.get(Object(parent), key);
+  const isName = value !== null && /^[\w.@-]{1,40}$/.test(String(key));
+  return isName ? [key, ...withoutStrayText(rest, value)] : [];
 }
 
 /** A file in UTF-16 has a zero among its first bytes, and is read whole. */
@@ -99,10 +111,11 @@ function refusals(path: string, { what, maxBytes }: Limits): Refusals {
 
 async function parseFile(
   path: string,
-  { format, condenses = false, scalarsAsText = false, mayBeEmpty, ...limits }: DocumentOptions,
+  { format, condenses = false, scalarsAsText = false, mayBeEmpty, hideValues, ...limits }: DocumentOptions,
 ): Promise<{ parsed: Parsed; text?: string; lineAt: (offset: number) => number; isLarge: boolean }> {
   const { refusal, cannotRead, tooLarge } = refusals(path, limits);
   if (condenses && (await isLargeUtf8File(path).catch(cannotRead))) {
+    if (!limits.isOwnOutput) checkInput(path);
     const { parseCondensing } = await import("./condense.ts");
     const stream = createReadStream(path, { highWaterMark: MEBIBYTE });
     const result = await parseCondensing(stream, limits.maxBytes).catch(cannotRead);
@@ -115,7 +128,7 @@ async function parseFile(
       const parsed =
         format === "json"
           ? (await import("./json.ts")).parseJson(text)
-          : (await import("./yaml.ts")).parseYaml(text, scalarsAsText);
+          : (await import("./yaml.ts")).parseYaml(text, scalarsAsText, hideValues);
       return { parsed, text, lineAt: lineFinder(text), isLarge: text.length > LARGE_TEXT };
     } catch (error) {
       if (!mayBeEmpty || !(error instanceof EmptyDocument)) throw error;
@@ -132,6 +145,7 @@ export async function readAndParse<T>(
   read = readBytes,
 ): Promise<T> {
   const { refusal, cannotRead, tooLarge } = refusals(path, limits);
+  if (!limits.isOwnOutput) checkInput(path === "-" ? "/dev/stdin" : path);
   const bytes = await read(path, limits.maxBytes).catch(cannotRead);
   if (bytes === undefined) throw refusal(tooLarge);
   let text = "";

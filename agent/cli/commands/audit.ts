@@ -1,8 +1,11 @@
-import { renderPieces } from "../../output/render.ts";
+import { type OutputFormat, renderPieces } from "../../output/render.ts";
 import { defineCommand } from "../command.ts";
 import { exitCodeOf } from "../exit-code.ts";
 import { NODE_FLAGS, OUTPUT_FLAGS, POLICY_FLAGS } from "../flags.ts";
 import { auditNode, colourFor, emit } from "./common.ts";
+
+/** node_exporter reads the first, and `serve` the others, each with no privilege. */
+const READ_BY_OTHER_USERS: readonly OutputFormat[] = ["prometheus", "json", "json-compact"];
 
 export const AUDIT = defineCommand({
   operands: [],
@@ -20,7 +23,7 @@ export const AUDIT = defineCommand({
   ],
   async run({ settings }) {
     const { analyzer, facts, report } = await auditNode(settings);
-    const { output, maxSeries, failOn } = settings;
+    const { output, outputFile, maxSeries, failOn } = settings;
     const colour = output === "table" && colourFor(settings);
     const shutBy =
       output === "table"
@@ -28,7 +31,16 @@ export const AUDIT = defineCommand({
         : undefined;
     await emit(
       settings,
-      await renderPieces(report, output, { colour, maxSeries, failOn, brief: settings.brief, shutBy }),
+      await renderPieces(report, output, {
+        colour,
+        output,
+        outputFile,
+        maxSeries,
+        failOn,
+        brief: settings.brief,
+        shutBy,
+      }),
+      READ_BY_OTHER_USERS.includes(output) ? "shared" : "private-if-new",
     );
     return exitCodeOf(report, failOn);
   },

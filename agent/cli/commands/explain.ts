@@ -37,6 +37,7 @@ export const explain = defineCommand({
     await emit(
       settings,
       query ? explainPort(facts, node, report, query, paint) : explainFinding(facts, node, report, id, paint),
+      "private-if-new",
     );
     return exitCodeOf(report, "never");
   },

@@ -55,7 +55,11 @@ export const firewall = defineCommand({
       throw new InputError(["This firewall would lock out an open SSH session:", ...lockouts, advice].join("\n"));
     }
     const { rules, closes, keeps, remains } = plan;
-    await emit(settings, settings.output === "json" ? renderJson({ rules, closes, keeps, remains }) : rules);
+    await emit(
+      settings,
+      settings.output === "json" ? renderJson({ rules, closes, keeps, remains }) : rules,
+      "private-if-new",
+    );
     const narrowed = closes.filter((effect) => isSsh(effect) && effect.paths.some(({ indirect }) => !indirect));
     if (settings.snapshotFile !== undefined && !mayLockOut && narrowed.length > 0)
       complain(

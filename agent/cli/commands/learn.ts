@@ -1,4 +1,5 @@
-import { resolve } from "node:path";
+import { statSync } from "node:fs";
+import { attempt } from "../../../lib/attempt.ts";
 import { InputError } from "../../../lib/errors.ts";
 import type { Draft } from "../../learn/draft.ts";
 import { complain } from "../../output/write.ts";
@@ -37,6 +38,17 @@ async function fromFiles(
   return mergeDrafts(nodes, leftOut);
 }
 
+/** A policy is written by hand and cannot be made again, so only an empty file or an unreviewed draft is replaced. */
+async function refuseToReplaceWork({ outputFile: file = "-" }: Settings): Promise<void> {
+  const existing = /^(-$|\/dev\/(stdout$|fd\/))/.test(file) ? undefined : attempt(() => statSync(file));
+  if (!existing?.isFile() || existing.size === 0) return;
+  const { isUnreviewedDraft } = await import("../../learn/unreviewed.ts");
+  if (await isUnreviewedDraft(file)) return;
+  throw new InputError(
+    `${file} exists, and is not an unreviewed draft. It is left as it was: give another --output-file.`,
+  );
+}
+
 export const learn = defineCommand({
   word: "learn",
   operands: ["[SNAPSHOT|DIR]..."],
@@ -46,11 +58,7 @@ export const learn = defineCommand({
   async run({ settings, operands }) {
     const { draftText } = await import("../../learn/draft-text.ts");
     const { loadPolicy } = await import("../../audit/load-policy.ts");
-    if (settings.policy.file !== undefined && resolve(settings.policy.file) === resolve(settings.outputFile ?? "-")) {
-      throw new InputError(
-        "The draft holds only what --policy lacks, and would replace it. Give another --output-file.",
-      );
-    }
+    await refuseToReplaceWork(settings);
     const given = settings.policy.file === undefined ? undefined : await loadPolicy(settings.policy);
     const draft = await (operands.length > 0 ? fromFiles(settings, operands, given) : fromNode(settings, given));
     await emit(settings, draftText(draft));

@@ -14,7 +14,7 @@ export const snapshot = defineCommand({
     const { renderSnapshot } = await import("../../audit/snapshot.ts");
     const { coverageOf } = await import("../../report/coverage.ts");
     const { facts } = await readNode(settings);
-    await emit(settings, renderSnapshot(facts));
+    await emit(settings, renderSnapshot(facts), "private");
     const blind = coverageOf(facts).unread;
     for (const { name, status, detail } of blind) complain(`The ${name} collector is ${status}: ${detail}`);
     return blind.length === 0 ? EXIT.clean : EXIT.unsure;

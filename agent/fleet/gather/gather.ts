@@ -5,9 +5,11 @@ import { createApi, parseObject } from "../../../collectors/kubernetes/api.ts";
 import { loadCredentials } from "../../../collectors/kubernetes/credentials.ts";
 import { type ExecResult, execInPod } from "../../../collectors/kubernetes/exec.ts";
 import { InputError, messageOf } from "../../../lib/errors.ts";
+import { isSameFile } from "../../../lib/output-guard.ts";
 import { shorten } from "../../../lib/text.ts";
 import { loadSnapshotSchema } from "../../audit/snapshot.ts";
 import { MAX_STORED_BYTES, MISSING_SUFFIX } from "../../audit/stored.ts";
+import { PRIVATE_FOLDER } from "../../output/access.ts";
 import { writeOutputFile } from "../../output/write.ts";
 import { coverageOf } from "../../report/coverage.ts";
 import { AGENT_CONTAINER, findTargets, type Target } from "./targets.ts";
@@ -48,15 +50,19 @@ async function checkSnapshot(node: string, { code, stdout, stderr }: ExecResult)
   return coverageOf(facts).unread.map(({ name, status }) => `${name} ${status}`);
 }
 
+function filesOf(node: string): string[] {
+  return [`${node}.json`, node + MISSING_SUFFIX];
+}
+
 /**
  * Marks every node as missing until it has been read, so that a run which is cut short cannot pass for the whole
  * cluster, nor an older snapshot for today's. Gives the files that are of no target.
  */
 function prepareFolder(folder: string, targets: readonly Target[]): string[] {
   try {
-    mkdirSync(folder, { recursive: true });
+    mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
     for (const { node } of targets) writeFileSync(join(folder, node + MISSING_SUFFIX), "It has not been read yet.\n");
-    const own = new Set(targets.flatMap(({ node }) => [`${node}.json`, node + MISSING_SUFFIX]));
+    const own = new Set(targets.flatMap(({ node }) => filesOf(node)));
     return readdirSync(folder).filter((name) => !own.has(name) && !name.startsWith("."));
   } catch (error) {
     throw new InputError(`Cannot write to the folder ${folder}: ${messageOf(error)}.`);
@@ -67,6 +73,10 @@ export async function gatherSnapshots(options: GatherOptions): Promise<Gathered>
   const { folder, caFile, namespace, timeoutMs } = options;
   const credentials = await loadCredentials(options.kubeconfig, caFile);
   const { targets, nodesUnlisted } = await findTargets(createApi(credentials, caFile), namespace);
+  const outputs = targets.flatMap(({ node }) => filesOf(node).map((name) => join(folder, name)));
+  const clash = [options.kubeconfig, caFile].find((input) => input && outputs.some((path) => isSameFile(input, path)));
+  if (clash)
+    throw new InputError(`A node's file would replace ${clash}, which this command reads. Name another folder.`);
   const others = prepareFolder(folder, targets);
 
   async function read(target: Target): Promise<NodeOutcome> {
@@ -76,7 +86,7 @@ export async function gatherSnapshots(options: GatherOptions): Promise<Gathered>
       const exec = { namespace, pod: target.pod, container: AGENT_CONTAINER, command: COMMAND };
       const result = await execInPod(credentials, caFile, { ...exec, timeoutMs, maxBytes: MAX_STORED_BYTES });
       const unread = await checkSnapshot(node, result);
-      await writeOutputFile(join(folder, `${node}.json`), [result.stdout]);
+      await writeOutputFile(join(folder, `${node}.json`), [result.stdout], "private");
       return { node, state: unread.length === 0 ? "complete" : "incomplete", reason: unread.join(", ") };
     } catch (error) {
       return { node, state: "missing", reason: messageOf(error) };

@@ -1,6 +1,6 @@
 // How `gather` fails, against a real API server. test/vm has it succeed, through a real kubelet.
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { renderSnapshot } from "../../../agent/audit/snapshot.ts";
 import { eventually } from "../../support/eventually.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
@@ -71,6 +71,12 @@ describe("gather, where nodes cannot be read", () => {
     );
     assert.deepEqual([code, stdout], [3, `Wrote 0 of 2 nodes to ${folder}.\n`]);
     assert.deepEqual(readdirSync(folder).sort(), ["gone.json", "hung.json", "hung.missing", "pending.missing"]);
+  });
+
+  it("makes a folder that only its owner can enter", async () => {
+    const folder = `${scratch()}/nodes`;
+    await host.run(command(folder, cluster.adminKubeconfig, "--timeout=100ms"));
+    assert.equal(statSync(folder).mode & 0o777, 0o700);
   });
 
   it("names the permission that the user lacks", async () => {
