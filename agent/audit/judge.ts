@@ -14,7 +14,7 @@ import { createDropTrial } from "../rules/fixes/trial.ts";
 import { RULES } from "../rules/index.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { indexPorts } from "../rules/support/port-index.ts";
-import { withUdpRoles } from "../rules/support/udp-roles.ts";
+import { isKnownUdpServer, withUdpRoles } from "../rules/support/udp-roles.ts";
 
 /** Holds a node's exposed ports against a policy. */
 export function judge(facts: Facts, node: ExposedNode, policy: Policy, transient?: readonly TransientPort[]): Report {
@@ -42,10 +42,13 @@ export function ruleInput(
   policy: Policy,
   transient: readonly TransientPort[] = [],
 ): RuleInput {
-  const containers = exposeContainers(facts, node);
+  const containers = exposeContainers(facts, node, isKnownUdpServer);
   const withReceivers = createReceiverFinder(containers ?? []);
   const approvalsOf = createApprover(policy, facts);
-  const ports = withUdpRoles(node.ports).map((port) => ({ approvals: approvalsOf(port), ...withReceivers(port) }));
+  const ports = withUdpRoles(node, { facts, policy, approvalsOf }).map((port) => ({
+    approvals: approvalsOf(port),
+    ...withReceivers(port),
+  }));
   return {
     ...node,
     facts,

@@ -143,11 +143,14 @@ export function receivers(
   return listeners.filter((_, index) => ranks[index] === best);
 }
 
-/** Kernel sockets belong to root, so another user's socket is a process's even when we cannot see which. */
+/**
+ * Whether it may be a client's: see `withUdpRoles` for which are. The kernel's own sockets are servers. They belong to
+ * root or are set up as a tunnel's, so any other is a process's even when we cannot see which.
+ */
 export function isEphemeral(
-  { protocol, port, sockets: [{ holder, uid }] }: ListenerGroup,
+  { protocol, port, sockets: [{ holder, uid, tunnelLike }] }: ListenerGroup,
   range: readonly [number, number] | undefined,
 ): boolean {
-  const isProcess = holder?.pid !== undefined || (holder?.kernel === undefined && uid !== 0);
+  const isProcess = holder?.pid !== undefined || (holder?.kernel === undefined && uid !== 0 && tunnelLike !== true);
   return protocol === "udp" && isProcess && range !== undefined && port >= range[0] && port <= range[1];
 }

@@ -19,6 +19,7 @@ import { assumedNetwork } from "./assumed-network.ts";
 import { createAttributor } from "./attribute/attribute.ts";
 import { firewallOf } from "./attribute/firewall.ts";
 import { observeProxy } from "./attribute/proxy-scope.ts";
+import { namedUdpPorts } from "./named-ports.ts";
 import { obscureNatGaps } from "./obscure-nat.ts";
 import { type InterfaceOutcomes, outcomesByInterface, packetSetOf } from "./outcomes.ts";
 import { type Opening, sourcePortOpenings } from "./source-ports.ts";
@@ -34,6 +35,8 @@ export interface Reachability {
   readonly nodePorts: readonly DeclaredNodePort[];
   readonly proxy: ObservedProxy | undefined;
   readonly firewall: Firewall;
+  /** Those that the firewall names, alone or in a narrow range. */
+  readonly namedUdpPorts: Ranges;
   /** The data plane that serves Services here in place of kube-proxy, if it was read. */
   readonly servedBy: Plane["serves"];
   /** What the walk and the data planes could not see. */
@@ -127,13 +130,21 @@ export function computeReachability(facts: Facts, hints: WalkHints = walkHintsOf
       ...reachability,
       gaps: [...gaps, ...picked.gaps],
       byInterface,
+      namedUdpPorts: namedUdpPorts(ruleset, topology, byInterface),
       openings: picked.openings,
       retrace: retracer(topology, ruleset, stages, hints.sockets),
     };
   } catch (error) {
     if (!(error instanceof TooIntricate)) throw error;
     const byInterface = outcomesByInterface(kernelOf(topology.network, [], []), topology, attribute);
-    return { ...reachability, byInterface, openings: [], gaps: [...gaps, TOO_INTRICATE], retrace: () => [] };
+    return {
+      ...reachability,
+      byInterface,
+      namedUdpPorts: namedUdpPorts(ruleset, topology, byInterface),
+      openings: [],
+      gaps: [...gaps, TOO_INTRICATE],
+      retrace: () => [],
+    };
   }
 }
 

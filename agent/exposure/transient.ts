@@ -25,6 +25,8 @@ export function exposeTransient(
       .filter(({ listener }) => listener.protocol === port.protocol && listener.port === port.port)
       .map(({ lastSeen }) => lastSeen);
     if (port.kind !== "socket" || times.length === 0) return [];
-    return { ...port, lastSeen: Math.max(...times), hasRandomNumber: port.port >= low && port.port <= high };
+    // Of the UDP sockets, the sweeps keep only servers.
+    const hasRandomNumber = port.protocol !== "udp" && port.port >= low && port.port <= high;
+    return { ...port, lastSeen: Math.max(...times), hasRandomNumber };
   });
 }

@@ -1,9 +1,11 @@
 // The little of nft's language that the table needs. Each piece is made once, as text to print and as JSON to walk.
+
 import { type Family, formatAddress } from "../../lib/ip/address.ts";
 import { toCidrs } from "../../lib/ip/cidr.ts";
 import type { Range } from "../../lib/ip/ranges.ts";
 import type { Json } from "../../lib/ruleset/nft/json.ts";
 import { PAGE_WIDTH, printable } from "../../lib/text.ts";
+import { GENERATED_TABLE } from "../exposure/named-ports.ts";
 
 export interface Piece {
   readonly text: string;
@@ -34,7 +36,7 @@ export interface NftTable {
   readonly chains: readonly NftChain[];
 }
 
-export const TABLE = { family: "inet", name: "portscope_policy" } as const;
+export const TABLE = { family: "inet", name: GENERATED_TABLE } as const;
 export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
 const LONGEST_COMMENT_BYTES = 128;

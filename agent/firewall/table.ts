@@ -1,11 +1,11 @@
 // The table: which packets it judges, what it leaves alone, and what the policy lets in.
 import { FAMILIES, type Family } from "../../lib/ip/address.ts";
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
-import type { Range } from "../../lib/ip/ranges.ts";
+import { type Range, type Ranges, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import { admissionRules } from "./admission-rules.ts";
-import { admissionsOf } from "./admissions.ts";
+import { admissionsOf, numbersOf } from "./admissions.ts";
 import { backendAdmissions } from "./backends.ts";
 import { containerDevices } from "./containers.ts";
 import {
@@ -91,8 +91,18 @@ function dhcpRules(family: Family): NftRule[] {
   return [between([server], client), between([client, server], server)];
 }
 
-function leftAlone({ facts, reachability }: RuleInput): NftRule[] {
-  const clientPorts = (facts.sockets?.ephemeralPorts ?? [0, 0]).map(BigInt) as [bigint, bigint];
+/** The kernel's range of local ports, less those of the UDP servers in it. */
+function clientPortsOf({ facts, ports }: RuleInput): Ranges {
+  const [low, high] = facts.sockets?.ephemeralPorts ?? [0, 0];
+  const servers = ports.filter(
+    ({ protocol, kind, ephemeral }) => protocol === "udp" && kind === "socket" && !ephemeral,
+  );
+  return subtract(span(BigInt(low), BigInt(high)), rangesOf(servers.flatMap(numbersOf)));
+}
+
+function leftAlone(input: RuleInput): NftRule[] {
+  const { reachability } = input;
+  const clientPorts = clientPortsOf(input).map(portRange);
   return [
     rule("the node itself", arrivesOn("lo"), ACCEPT),
     rule("ICMP and other protocols", match(meta("l4proto"), "!=", oneOf(PROTOCOLS.map(word))), ACCEPT),
@@ -107,7 +117,9 @@ function leftAlone({ facts, reachability }: RuleInput): NftRule[] {
       match(addressField(4, "daddr"), "==", addressRange(4, LOOPBACK[4][0] as Range)),
       DROP,
     ),
-    rule(COMMENTS.untracked, IS_UNTRACKED, match(header("udp", "dport"), "==", portRange(clientPorts)), ACCEPT),
+    ...(clientPorts.length === 0
+      ? []
+      : [rule(COMMENTS.untracked, IS_UNTRACKED, match(header("udp", "dport"), "==", oneOf(clientPorts)), ACCEPT)]),
     ...FAMILIES.flatMap(dhcpRules),
   ];
 }

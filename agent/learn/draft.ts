@@ -126,7 +126,8 @@ function draftExceptions(nodePorts: readonly JudgedPort[], input: RuleInput): Se
 /** A loopback port that the kernel chose is no finding, and has another number tomorrow. */
 function needsEntry(port: JudgedPort, facts: Facts): boolean {
   const [low, high] = facts.sockets?.ephemeralPorts ?? [0, 0];
-  const isPassing = port.kind === "socket" && port.port >= low && port.port <= high;
+  const isPassing =
+    port.protocol === "udp" ? port.ephemeral : port.kind === "socket" && port.port >= low && port.port <= high;
   return port.kind !== "nodeport" && (port.wildcard || !isPassing || waysIn(port).length > 0);
 }
 

@@ -6,8 +6,9 @@ import { haveSameMembers } from "../../lib/shallow.ts";
 import { listed, printable } from "../../lib/text.ts";
 import { type Coverage, coverageOf } from "./coverage.ts";
 import { ownerName, portName } from "./describe.ts";
-import { lastingContainer, lastingUnit } from "./lasting-names.ts";
+import { comparableKeys, lastingOwnerKey } from "./lasting-names.ts";
 import type { Owner, Port, Report } from "./model.ts";
+import { reboundPorts } from "./restarts.ts";
 import { wideningTest } from "./widening.ts";
 
 /** The collectors that show no forward. Any other may, one that is added later too. */
@@ -26,7 +27,7 @@ export type PortChange = { readonly port: Port } & (
 );
 
 /**
- * What an operator would call a change. Pids, pod names, ephemeral ports and renumbered addresses are not, and
+ * What an operator would call a change. Pids, pod names, UDP clients' ports and renumbered addresses are not, and
  * neither is a port that is missing because the newer report could not look.
  */
 export function portChanges(before: Report, after: Report): PortChange[] {
@@ -95,12 +96,39 @@ function unlikeSlots(before: readonly Port[], after: readonly Port[]): [Map<stri
     if (order <= 0) i++;
     if (order >= 0) j++;
   }
+  const [old, current] = [before, after].map((ports) => ports.filter(({ port }) => unlike.has(port))) as [
+    Port[],
+    Port[],
+  ];
+  const isClient = clientTest(old, current);
   const slotsOf = (ports: readonly Port[]): Map<string, Port[]> =>
     groupBy(
-      ports.filter((port) => unlike.has(port.port) && !port.ephemeral),
+      ports.filter((port) => !isClient(port)),
       portName,
     );
-  return [slotsOf(before), slotsOf(after)];
+  return [slotsOf(old), slotsOf(current)];
+}
+
+/**
+ * Two reports tell more than each does: a socket is a server if it outlasts its owner's restart. It is also one if
+ * either report says so, or a new rule or entry that names its port would seem to open it.
+ */
+function clientTest(before: readonly Port[], after: readonly Port[]): (port: Port) => boolean {
+  const keys = new Map<Owner, string>();
+  const keyOf = ({ owner }: Port): string => entryOf(keys, owner, () => lastingOwnerKey(owner));
+  const udpSockets = (ports: readonly Port[]): Port[] =>
+    ports.filter(({ protocol, kind }) => protocol === "udp" && kind === "socket");
+  const pidsOf = (ports: readonly Port[]): Map<number, number> =>
+    new Map(ports.flatMap(({ port, owner: { pid } }) => (pid === undefined ? [] : [[port, pid]])));
+  const [old, current] = [udpSockets(before), udpSockets(after)];
+  const oldByOwner = groupBy(old, keyOf);
+  const servers = new Set([
+    ...[...old, ...current].filter(({ ephemeral }) => !ephemeral).map(({ port }) => port),
+    ...[...groupBy(current, keyOf)].flatMap(([key, ports]) =>
+      reboundPorts(pidsOf(oldByOwner.get(key) ?? []), pidsOf(ports)),
+    ),
+  ]);
+  return ({ port, ephemeral }) => ephemeral === true && !servers.has(port);
 }
 
 /** Matches entries of one port number: first those with the same owner, then any of the same kind. */
@@ -127,25 +155,6 @@ function blindnessTest(coverage: Coverage, other: Coverage): (port: Port) => boo
   return ({ kind, evidence }) => {
     if (kind === "socket") return weakened.includes("sockets");
     return evidence === "inferred" ? weakened.includes("kubernetes") : hidesForwards;
-  };
-}
-
-/** The parts of an owner that survive a restart. */
-function comparableKeys(owner: Owner): Partial<Record<keyof Owner, string>> {
-  // A socket unit, its service and that service's instances are one owner.
-  const unit = lastingUnit(owner)?.replace(/(@.*)?\.(socket|service)$/, "");
-  // Until the first connection starts its service, systemd holds the socket.
-  if (owner.pid === 1 && owner.process === "systemd") return { unit };
-  return {
-    kernel: owner.kernel ? "yes" : owner.process === undefined ? undefined : "no",
-    namespace: owner.namespace,
-    service: owner.service,
-    workload: owner.workload,
-    container: lastingContainer(owner),
-    unit,
-    exe: owner.exe?.replace(/ \(deleted\)$/, ""),
-    process: owner.process,
-    user: owner.user,
   };
 }
 

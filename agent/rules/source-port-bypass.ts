@@ -1,7 +1,7 @@
 import type { Family } from "../../lib/ip/address.ts";
 import { contains, isSubset, type Ranges, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
 import { listed } from "../../lib/text.ts";
-import { indexListeners, isEphemeral, type ListenerIndex, receivers } from "../exposure/listeners.ts";
+import { indexListeners, type ListenerIndex, receivers } from "../exposure/listeners.ts";
 import type { Opening, RulePlace } from "../exposure/source-ports.ts";
 import { portRuns } from "../report/describe.ts";
 import { describeSources } from "../report/networks.ts";
@@ -31,7 +31,8 @@ export const sourcePortBypass: Rule = {
     const { openings = [] } = input;
     if (openings.length === 0) return [];
     const listeners = indexListeners(input.facts);
-    const breaches = openings.flatMap((opening) => breachesOf(opening, listeners, input));
+    const clients = new Set(input.ports.filter(({ ephemeral }) => ephemeral).map(({ port }) => port));
+    const breaches = openings.flatMap((opening) => breachesOf(opening, listeners, clients));
     return breaches.length === 0 ? [] : [problemOf(breaches, input)];
   },
 };
@@ -41,17 +42,16 @@ function isDhcp({ ingress, protocol, sourcePorts }: Opening, port: number): bool
   return protocol === "udp" && contains(ports, BigInt(port)) && isSubset(sourcePorts, ports);
 }
 
-function breachesOf(opening: Opening, listeners: ListenerIndex, { facts }: RuleInput): Breach[] {
+function breachesOf(opening: Opening, listeners: ListenerIndex, clients: ReadonlySet<number>): Breach[] {
   const { ingress, protocol, ports, destination, toAddress, toPort } = opening;
   const targets = [...ingress.direct, ...ingress.indirect].filter(({ value }) => contains(destination, value));
   const [first, last] = [Number(ports[0]), Number(ports[1])];
   /** The addresses at which a socket on this port would take the packets. A client's own socket only awaits replies. */
   const servedAt = (port: number): string[] =>
-    targets
-      .filter(({ value }) =>
-        receivers(listeners.on(protocol, port), ingress.family, toAddress ?? value, ingress.device).some(
-          (listener) => !isEphemeral(listener, facts.sockets?.ephemeralPorts),
-        ),
+    (protocol === "udp" && clients.has(port) ? [] : targets)
+      .filter(
+        ({ value }) =>
+          receivers(listeners.on(protocol, port), ingress.family, toAddress ?? value, ingress.device).length > 0,
       )
       .map(({ address }) => address);
   const whole = (addresses: string[]): Breach[] => [{ opening, port: first, portEnd: last, addresses }];

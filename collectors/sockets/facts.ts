@@ -24,6 +24,8 @@ export const socketFactsSchema = z.object({
   listeners: z.array(listenerSchema),
   /** `ip_local_port_range` */
   ephemeralPorts: z.tuple([portSchema, portSchema]),
+  /** The UDP ports that came back after their owner's restart. Only a running agent adds these. */
+  reboundUdpPorts: z.array(portSchema).optional(),
 });
 
 export type Listener = z.infer<typeof listenerSchema>;

@@ -1,5 +1,6 @@
 // Follows the listeners that sweeps see and the last scan did not, until a scan sees them or they close.
 import type { Protocol } from "../../lib/ip/protocol.ts";
+import { isWellKnownUdpPort } from "../../lib/ip/udp-services.ts";
 import type { HeldListener } from "../containers/facts.ts";
 import type { Listener, SocketFacts } from "../sockets/facts.ts";
 
@@ -48,7 +49,8 @@ export function createSightings(first: SocketFacts, now = Date.now): Sightings {
 
   function isNews({ protocol, port, inode }: Listener): boolean {
     const [low, high] = lastScan.ephemeralPorts;
-    return !scannedInodes.has(inode) && !(protocol === "udp" && port >= low && port <= high);
+    const isClient = protocol === "udp" && port >= low && port <= high && !isWellKnownUdpPort(port);
+    return !scannedInodes.has(inode) && !isClient;
   }
 
   /** One program that opens thousands must not crowd out another that opens one. */

@@ -88,7 +88,7 @@ export function nodeFacts({ statuses = {}, devices = [], ...changes } = {}) {
 export const policyFile = (text) => join(scratch({ "policy.yaml": text }), "policy.yaml");
 
 /** The reachability of ports that a test made up. */
-export const NOT_WALKED = { byInterface: [], topology: { ingresses: [] } };
+export const NOT_WALKED = { byInterface: [], namedUdpPorts: [], topology: { ingresses: [] } };
 
 /** The report on `ports`. `policy` is YAML without its version line. */
 export async function judged(

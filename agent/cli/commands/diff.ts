@@ -1,18 +1,19 @@
+import type { PolicySettings } from "../../policy/load.ts";
 import type { Report } from "../../report/model.ts";
 import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
 import { OUTPUT_FLAGS } from "../flags.ts";
 import { colourFor, emit } from "./common.ts";
 
-/** Only ports are compared, so any policy will do for a snapshot. */
-async function reportIn(path: string): Promise<Report> {
+/** Only ports are compared. The policy tells which of a snapshot's UDP sockets it takes for servers. */
+async function reportIn(path: string, policy: PolicySettings): Promise<Report> {
   const { createStoredReader } = await import("../../audit/stored.ts");
   const { storedReportSchema } = await import("../../report/schema.ts");
   const stored = await (await createStoredReader("report or snapshot", () => storedReportSchema))(path);
   if ("report" in stored) return stored.report;
   const { audit } = await import("../../audit/audit.ts");
   const { loadPolicy } = await import("../../audit/load-policy.ts");
-  return audit(stored.facts, await loadPolicy({}));
+  return audit(stored.facts, await loadPolicy(policy));
 }
 
 export const diff = defineCommand({
@@ -20,15 +21,15 @@ export const diff = defineCommand({
   operands: ["OLD", "NEW"],
   summary: "Compare the ports of two reports or snapshots",
   example: "diff monday.json tuesday.json",
-  flags: OUTPUT_FLAGS,
+  flags: ["policy", ...OUTPUT_FLAGS],
   ownFlags: { narrowed: { kind: "switch", summary: "Also list what narrowed; the exit code stays" } },
   formats: ["table", "json", "csv"],
   async run({ settings, operands: [oldFile = "", newFile = ""], flags }) {
     const { isCertain, renderDiff } = await import("../../output/diff.ts");
     const { portChanges } = await import("../../report/changes.ts");
     const { narrowings } = await import("../../report/narrowing.ts");
-    const before = await reportIn(oldFile);
-    const after = await reportIn(newFile);
+    const before = await reportIn(oldFile, settings.policy);
+    const after = await reportIn(newFile, settings.policy);
     const changes = portChanges(before, after);
     const narrowed = narrowings(before, after);
     const shown = flags.isOn("narrowed")

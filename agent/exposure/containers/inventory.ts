@@ -11,6 +11,9 @@ import { indexListeners, isEphemeral, type ListenerGroup, ownerOfHolder, receive
 import type { ExposedNode } from "../types.ts";
 import { createRouter, type Router } from "./routed.ts";
 
+/** Whether a UDP socket in the client range is a server. `held` are the UDP ports of its container. */
+type ServerTest = (listener: ListenerGroup, held: readonly number[]) => boolean;
+
 function podNames(spec: PodSpec | undefined): Owner {
   return spec === undefined ? {} : { pod: spec.name, namespace: spec.namespace, workload: spec.workload };
 }
@@ -30,14 +33,23 @@ export function takersOf(listeners: readonly ContainerListener[], address: strin
   return named.length > 0 ? named : listeners.filter(({ binds }) => binds.some(covers));
 }
 
-function containerOf(namespace: NetworkNamespace, facts: Facts, spec: PodSpec | undefined, route: Router): Container {
+function containerOf(
+  namespace: NetworkNamespace,
+  facts: Facts,
+  spec: PodSpec | undefined,
+  route: Router,
+  isServer: ServerTest,
+): Container {
   const { addresses } = namespace;
   const inside = withListeners(facts, namespace.listeners);
   const index = indexListeners(inside);
+  const held = index.all.filter(({ protocol }) => protocol === "udp").map(({ port }) => port);
 
   function listenerOf(group: ListenerGroup): ContainerListener {
     const { protocol, port, sockets, owner } = group;
-    const ephemeral = isEphemeral(group, inside.sockets?.ephemeralPorts) || undefined;
+    const declared = spec?.ports.some((one) => one.protocol === protocol && one.port === port);
+    const ephemeral =
+      (isEphemeral(group, inside.sockets?.ephemeralPorts) && !declared && !isServer(group, held)) || undefined;
     const isTaken = (text: string): boolean => {
       const { family = 4, value = 0n } = parseAddress(text) ?? {};
       return receivers(index.on(protocol, port), family, value, "").includes(group);
@@ -48,7 +60,7 @@ function containerOf(namespace: NetworkNamespace, facts: Facts, spec: PodSpec | 
       port,
       binds: [...new Set(sockets.map(({ address }) => address))].sort(compareAddresses),
       owner: { ...owner, ...podNames(spec) },
-      declared: spec?.ports.some((one) => one.protocol === protocol && one.port === port),
+      declared,
       ephemeral,
       routed: routed.length > 0 ? routed : undefined,
     });
@@ -59,11 +71,11 @@ function containerOf(namespace: NetworkNamespace, facts: Facts, spec: PodSpec | 
 }
 
 /** Undefined if the containers were not read. */
-export function exposeContainers(facts: Facts, node: ExposedNode): Container[] | undefined {
+export function exposeContainers(facts: Facts, node: ExposedNode, isServer: ServerTest): Container[] | undefined {
   if (facts.containers === undefined) return undefined;
   const specs = new Map(facts.kubernetes?.podSpecs?.map((spec) => [spec.uid, spec]));
   const route = createRouter(facts, node);
   return facts.containers.namespaces
-    .map((namespace) => containerOf(namespace, facts, specs.get(namespace.holder.podUid ?? ""), route))
+    .map((namespace) => containerOf(namespace, facts, specs.get(namespace.holder.podUid ?? ""), route, isServer))
     .sort((a, b) => compareAddresses(a.addresses[0] ?? "::", b.addresses[0] ?? "::"));
 }

@@ -18,7 +18,12 @@ function node(name, labels, ports) {
   });
   return {
     facts,
-    exposed: { ports, firewall: "none", coverage: coverageOf(facts), reachability: { byInterface: [] } },
+    exposed: {
+      ports,
+      firewall: "none",
+      coverage: coverageOf(facts),
+      reachability: { byInterface: [], namedUdpPorts: [] },
+    },
   };
 }
 const learn = (nodes, given = undefined) =>
