@@ -81,14 +81,23 @@ function addressesOn(device: NetworkInterface, network: NetworkFacts): NodeAddre
   });
 }
 
+/** The addresses that belong to one link. A virtual one, as on `lo` or a dummy, is as much any external link's. */
+export function linkAddressesOf(network: NetworkFacts): NodeAddress[] {
+  return heldAddresses(network).filter(({ device }) => device !== undefined);
+}
+
+function heldAddresses(network: NetworkFacts): NodeAddress[] {
+  return network.interfaces
+    .filter(({ name }) => !SERVICE_DEVICES.has(name))
+    .flatMap((device) => addressesOn(device, network));
+}
+
 function routed(routes: readonly Route[], keep: (route: Route) => boolean): AddressSet {
   return addressSet(routes.filter(keep).map((route) => route.destination));
 }
 
 function addressesOf(network: NetworkFacts, binds: readonly string[], local: AddressSet): NodeAddress[] {
-  const held = network.interfaces
-    .filter(({ name }) => !SERVICE_DEVICES.has(name))
-    .flatMap((device) => addressesOn(device, network));
+  const held = heldAddresses(network);
   const known = new Set(held.map(({ address }) => address));
   const broadcasts = network.routes.filter((route) => route.type === "broadcast");
   const bound = binds

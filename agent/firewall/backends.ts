@@ -5,11 +5,13 @@ import type { Family } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
 import { NOTHING, only, type Ranges } from "../../lib/ip/ranges.ts";
 import { entryOf } from "../../lib/memoize.ts";
+import { interfacesIn } from "../policy/scope.ts";
 import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
 import { byFamily, inAny } from "./address-sets.ts";
 import type { Admission } from "./admissions.ts";
+import { isDevicePattern } from "./nft.ts";
 import { type Permit, type PermitFinder, permittedSources } from "./permits.ts";
 import { type Route, routeOf } from "./routes.ts";
 
@@ -28,9 +30,9 @@ function admissionsOn(route: Route, port: JudgedPort, permits: readonly Permit[]
   return reachability.retrace(ingress, protocol, way.address, port.port).flatMap(({ fate, flow: { state } }) => {
     const { trackedAs, fromAddress } = state;
     if (fate !== "local" || trackedAs === undefined) return [];
-    const admission = (source: string, senders: Ranges): Admission => ({
+    const admission = (source: string, senders: Ranges, device?: string): Admission => ({
       source,
-      device: undefined,
+      device,
       destinations: inFamily(way.family, only(trackedAs.toAddress ?? way.address)),
       senders: inFamily(way.family, senders),
       protocol,
@@ -39,7 +41,14 @@ function admissionsOn(route: Route, port: JudgedPort, permits: readonly Permit[]
     // The sender is no longer to be seen, and may be the node itself or one of its pods.
     if (fromAddress !== undefined) return isOwn(fromAddress) ? [] : admission(HANDED_BACK, only(fromAddress));
     if (ingress.zone !== "external" || isLoopbackPath(place)) return [];
-    return permits.map((permit) => admission(permit.source, permittedSources([permit], place, scopes)));
+    return permits.map((permit) => {
+      const isByInterface = interfacesIn(permit.scopes.flat()).length > 0 && isDevicePattern(way.device);
+      return admission(
+        permit.source,
+        permittedSources([permit], place, scopes),
+        isByInterface ? way.device : undefined,
+      );
+    });
   });
 }
 
@@ -57,8 +66,8 @@ export function backendAdmissions(input: RuleInput, permitsOf: PermitFinder): Ad
         ...port.indirect.map((reach) => routeFor(reach, true)),
       ].flatMap((route) => admissionsOn(route, port, permitsOf(port), input)),
     );
-  const alike = groupBy(all, ({ source, protocol, ports, destinations }) =>
-    [source, protocol, ports, destinations[4], destinations[6]].join(" "),
+  const alike = groupBy(all, ({ source, device, protocol, ports, destinations }) =>
+    [source, device, protocol, ports, destinations[4], destinations[6]].join(" "),
   );
   return [...alike.values()].map((group) => ({ ...group[0], senders: inAny(group.map(({ senders }) => senders)) }));
 }

@@ -3,7 +3,7 @@ import { type AddressSet, addressSet } from "../../lib/ip/cidr.ts";
 import { ANY_ADDRESS, LINK_LOCAL, MULTICAST } from "../../lib/ip/well-known.ts";
 import type { NodeAddress } from "../exposure/topology.ts";
 import { matchesGlob } from "../policy/glob.ts";
-import { INTERFACE_PREFIX, type Scope } from "../policy/scope.ts";
+import { addressTermsIn, interfacesIn, namesInterface, type Scope } from "../policy/scope.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import { inAny, inBoth, without } from "./address-sets.ts";
 import { isDevicePattern } from "./nft.ts";
@@ -28,18 +28,17 @@ function patternsFor(glob: string, { reachability }: RuleInput): string[] {
 }
 
 /**
- * Linux takes a packet for any of its addresses on any interface, so an interface's present addresses are let in from
- * everywhere. On the interface itself, all is let in but the other interfaces' addresses: that takes in what it gains.
+ * On each interface that the scope names, all is let in but the addresses of those that it does not: that takes in what
+ * they gain. An interface that no rule can name has its present addresses let in from everywhere, which the proof tells.
  */
-function interfaceDoors(glob: string, input: RuleInput): Door[] {
+function interfaceDoors(scope: Scope, input: RuleInput): Door[] {
   const { addresses } = input.reachability.topology;
+  const devices = interfacesIn(scope).flatMap((glob) => patternsFor(glob, input));
   const held = addresses.filter(({ device, zone }) => device !== undefined && zone !== "loopback");
-  const own = setOf(held.filter(({ device = "" }) => matchesGlob(glob, device)));
-  const destinations = without(ANY_ADDRESS, without(setOf(held), own));
-  return [
-    { device: undefined, destinations: own },
-    ...patternsFor(glob, input).map((device) => ({ device, destinations })),
-  ];
+  const own = held.filter(({ device = "" }) => namesInterface(scope, device));
+  const unnamed = own.filter(({ device = "" }) => !devices.some((pattern) => matchesGlob(pattern, device)));
+  const destinations = without(ANY_ADDRESS, without(setOf(held), setOf(own)));
+  return [{ device: undefined, destinations: setOf(unnamed) }, ...devices.map((device) => ({ device, destinations }))];
 }
 
 /** A Node's InternalIPs are fixed. Without Kubernetes, `primary` is whatever the default route's interface holds. */
@@ -61,7 +60,6 @@ function primaryDoors(scope: Scope, forwarded: AddressSet, input: RuleInput): Do
 
 function doorsOfTerm(term: string, forwarded: AddressSet, input: RuleInput): Door[] {
   if (term === "primary") return primaryDoors([term], forwarded, input);
-  if (term.startsWith(INTERFACE_PREFIX)) return interfaceDoors(term.slice(INTERFACE_PREFIX.length), input);
   return [{ device: undefined, destinations: input.scopes.networks([term]) }];
 }
 
@@ -83,6 +81,11 @@ function throughBoth(a: Door, b: Door): Door[] {
 /** The ways to what is in every one of `scopes`. `forwarded` are the addresses that the node serves and does not hold. */
 export function doorsOf(scopes: readonly Scope[], forwarded: AddressSet, input: RuleInput): Door[] {
   return scopes
-    .map((scope) => joined(scope.flatMap((term) => doorsOfTerm(term, forwarded, input))))
+    .map((scope) =>
+      joined([
+        ...addressTermsIn(scope).flatMap((term) => doorsOfTerm(term, forwarded, input)),
+        ...interfaceDoors(scope, input),
+      ]),
+    )
     .reduce((left, right) => joined(left.flatMap((a) => right.flatMap((b) => throughBoth(a, b)))), [ANYWHERE]);
 }

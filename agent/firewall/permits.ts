@@ -79,7 +79,7 @@ export function createPermitFinder(input: RuleInput): PermitFinder {
   };
 }
 
-/** `place` is an address with the interface that holds it. */
+/** `place` is an address with the interface that packets arrive by. */
 export function permitsAt(permits: readonly Permit[], place: Reach, resolver: ScopeResolver): Permit[] {
   return permits.filter(({ scopes }) => scopes.every((scope) => resolver.covers(scope, place)));
 }

@@ -17,7 +17,7 @@ export interface Path extends Pick<Reach, "address" | "interface" | "sources" | 
 export interface Route {
   readonly way: Way;
   readonly ingress: Ingress;
-  /** The address with the interface that holds it, which is what scopes are about. */
+  /** The address with the interface that packets arrive by, which is what scopes are about. */
   readonly place: Reach;
   /** Whom the port answered. */
   readonly served: Ranges;
@@ -28,14 +28,13 @@ export interface Route {
 export function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): Route {
   const { family = 4, value = 0n } = parseAddress(reach.address) ?? {};
   const ingress = ingresses.find((one) => one.family === family && one.device === reach.interface) as Ingress;
-  const holder = isIndirect ? ingress.indirect.find((address) => address.value === value)?.device : undefined;
   const whole: Path = { address: reach.address, interface: reach.interface, ...(isIndirect && { indirect: true }) };
   const served = sourcesOf(reach);
   const banned = subtract(sourcesButForBans(reach), served);
   return {
     way: { family, device: reach.interface, address: value },
     ingress,
-    place: { ...reach, interface: holder ?? reach.interface },
+    place: reach,
     served,
     pathFor(sources): Path | undefined {
       if (sources.length === 0) return undefined;

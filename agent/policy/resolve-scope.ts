@@ -1,12 +1,14 @@
 import type { Facts } from "../../collectors/facts.ts";
 import type { SelinuxMode } from "../../collectors/selinux/facts.ts";
+import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, familyOf } from "../../lib/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress, toCidrs } from "../../lib/ip/cidr.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, PRIVATE } from "../../lib/ip/well-known.ts";
+import { memoized } from "../../lib/memoize.ts";
+import { linkAddressesOf } from "../exposure/topology.ts";
 import { coverageOf } from "../report/coverage.ts";
 import type { Reach } from "../report/model.ts";
-import { matchesGlob } from "./glob.ts";
-import { INTERFACE_PREFIX, type Scope } from "./scope.ts";
+import { namesInterface, type Scope } from "./scope.ts";
 
 const MAIN_TABLE = 254;
 const WORD_SETS: ReadonlyMap<string, AddressSet> = new Map([
@@ -17,7 +19,7 @@ const WORD_SETS: ReadonlyMap<string, AddressSet> = new Map([
 
 /** What a scope's terms mean on one node. */
 export interface ScopeResolver {
-  /** Whether a scope holds the address that `reach` is about. */
+  /** Whether a scope holds the address that `reach` is about, for packets that arrive by its interface. */
   covers(scope: Scope, reach: Reach): boolean;
   /** A scope as networks: `primary` and `interface:NAME` stand for the subnets of their addresses. */
   networks(scope: Scope): AddressSet;
@@ -32,10 +34,18 @@ export function createScopeResolver(facts: Facts): ScopeResolver {
   const primary = facts.kubernetes?.node?.internalAddresses ?? defaultRouteAddresses(facts, held);
   const isGuessed = facts.kubernetes?.node === undefined && coverageOf(facts).isUnread("kubernetes");
 
-  const holds = (term: string, name: string, address: string): boolean =>
-    term === "primary"
-      ? primary.includes(address)
-      : term.startsWith(INTERFACE_PREFIX) && matchesGlob(term.slice(INTERFACE_PREFIX.length), name);
+  const holders = memoized(() =>
+    groupBy(facts.network === undefined ? [] : linkAddressesOf(facts.network), ({ address }) => address),
+  );
+
+  const isPrimary = (scope: Scope, address: string): boolean => scope.includes("primary") && primary.includes(address);
+  /** Linux takes a packet for any of its addresses on any interface, so the scope has to name both. */
+  const isByNamedInterface = (scope: Scope, address: string, arrival: string): boolean =>
+    namesInterface(scope, arrival) &&
+    (holders()
+      .get(address)
+      ?.some(({ device = "" }) => namesInterface(scope, device)) ??
+      true);
 
   // Thousands of ports ask the same few questions.
   const coverage = perScope((scope) => ({
@@ -48,13 +58,14 @@ export function createScopeResolver(facts: Facts): ScopeResolver {
       const { fixed, answers } = coverage(scope);
       const key = `${address} ${name}`;
       const answer =
-        answers.get(key) ?? (includesAddress(fixed, address) || scope.some((term) => holds(term, name, address)));
+        answers.get(key) ??
+        (includesAddress(fixed, address) || isPrimary(scope, address) || isByNamedInterface(scope, address, name));
       answers.set(key, answer);
       return answer;
     },
     networks: perScope((scope) => {
       const subnets = held
-        .filter(({ name, address }) => scope.some((term) => holds(term, name, address)))
+        .filter(({ name, address }) => isPrimary(scope, address) || namesInterface(scope, name))
         .map(({ address, prefixLength }) => `${address}/${prefixLength}`);
       return addressSet([...scope.flatMap(fixedCidrs), ...subnets]);
     }),

@@ -1,6 +1,7 @@
 import { didYouMean } from "../../lib/input/nearest.ts";
 import { formatAddress, parseAddress } from "../../lib/ip/address.ts";
 import { parseCidr } from "../../lib/ip/cidr.ts";
+import { matchesGlob } from "./glob.ts";
 
 /** Terms in canonical form: CIDRs, addresses, `interface:NAME` and the words of SCOPE_WORDS. */
 export type Scope = readonly string[];
@@ -11,6 +12,21 @@ export const SCOPE_SYNONYMS: ReadonlyMap<string, string> = new Map([
   ["all", "any"],
 ]);
 export const INTERFACE_PREFIX = "interface:";
+
+/** The names, or globs, of a scope's `interface:NAME` terms. */
+export function interfacesIn(scope: Scope): string[] {
+  return scope.flatMap((term) => (term.startsWith(INTERFACE_PREFIX) ? term.slice(INTERFACE_PREFIX.length) : []));
+}
+
+/** The terms that hold whichever interface a packet arrives by. */
+export function addressTermsIn(scope: Scope): Scope {
+  return scope.filter((term) => !term.startsWith(INTERFACE_PREFIX));
+}
+
+/** Whether one of a scope's `interface:NAME` terms matches `name`. */
+export function namesInterface(scope: Scope, name: string): boolean {
+  return interfacesIn(scope).some((glob) => matchesGlob(glob, name));
+}
 
 /** The canonical form of a term, or undefined if it is none. */
 export function parseScopeTerm(written: string): string | undefined {

@@ -1,7 +1,7 @@
-import type { AddressSet } from "../../lib/ip/cidr.ts";
 import type { ProxyMode } from "../planes/plane.ts";
+import type { Scope } from "../policy/scope.ts";
 import { PORT_KINDS, type PortKind, type Reach } from "../report/model.ts";
-import { closeForwards } from "./fixes/firewall.ts";
+import { closeForwards, openingsBeyond } from "./fixes/firewall.ts";
 import { closeRoutedBehind } from "./fixes/routed.ts";
 import { inPolicy, prefixed, steps } from "./fixes/steps.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
@@ -49,7 +49,7 @@ function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
   const atSource = (input.proxy && AT_SOURCE_ON_PLANE[input.proxy.mode]?.[kind]) ?? KINDS[kind].atSource;
   const atFirewall = closeForwards(
     `A forwarded packet never meets the input rules. Either ${atSource}, or drop it before its DNAT:`,
-    bypassing.map(({ port, reach }) => ({ port, addresses: addressesOf(reach), scope: approvedScope(port, input) })),
+    bypassing.flatMap(({ port, reach }) => openingsBeyond(port, reach, approvedScope(port, input), input)),
     input,
   );
   return {
@@ -75,9 +75,9 @@ function unapproved(port: JudgedPort, input: RuleInput): Reach[] {
   return isScoped ? beyondScope(port, input) : answeringExternally(port);
 }
 
-function approvedScope({ kind, approvals }: JudgedPort, { policy, scopes }: RuleInput): AddressSet | undefined {
+function approvedScope({ kind, approvals }: JudgedPort, { policy }: RuleInput): Scope | undefined {
   const grant = kind === "nodeport" ? (approvals.exception ?? policy.nodePortScope) : undefined;
-  return grant && scopes.networks(grant.scope);
+  return grant?.scope;
 }
 
 function inputRules({ firewall, reachability }: RuleInput): string {

@@ -6,15 +6,15 @@ import { yamlList, yamlText } from "../policy/yaml-text.ts";
 import type { NodePortSummary, Reach } from "../report/model.ts";
 import type { Step } from "../report/steps.ts";
 import { isCiliumNode } from "./fixes/cilium.ts";
-import { closeForwards } from "./fixes/firewall.ts";
-import { isNarrowingLastResort, scopeNodePorts } from "./fixes/kube-proxy.ts";
+import { closeForwards, openingsBeyond } from "./fixes/firewall.ts";
+import { isNarrowingLastResort, needsArrivalRule, scopeNodePorts } from "./fixes/kube-proxy.ts";
 import { command, type Fix, inPolicy, setting, steps } from "./fixes/steps.ts";
 import { plain, shellWord } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
 import { about, portAndOwner, subjectOf } from "./support/naming.ts";
 import { beyondScope, expectedScope, nodePortsOf, unscopedFamily } from "./support/nodeport-scope.ts";
 import { observedScope } from "./support/observed-scope.ts";
-import { addressesOf, answering, answersOn, anyIsKnown, isLoopbackPath } from "./support/reach.ts";
+import { addressesOf, answering, answersOn, anyIsKnown, isLoopbackPath, strayArrivals } from "./support/reach.ts";
 
 const ANNOTATION = "portscope/scope";
 
@@ -56,8 +56,8 @@ export const nodePortOutOfScope: Rule = {
       if (scope !== undefined && beyond.some(isOurs))
         return outOfScope(port, scope, beyond.filter(isOurs), nodeFix, input);
       const annotation = annotations.get(subjectOf(port.owner) ?? "");
-      const unreported = answering(port).filter((reach) => isOurs(reach) || !beyond.includes(reach));
-      return annotation === undefined ? [] : (againstAnnotation(port, annotation, unreported, input) ?? []);
+      const isUnreported = (reach: Reach): boolean => isOurs(reach) || !beyond.includes(reach);
+      return annotation === undefined ? [] : (againstAnnotation(port, annotation, isUnreported, input) ?? []);
     });
   },
 };
@@ -71,14 +71,20 @@ function outOfScope(
 ): Problem {
   const { exception, inDoubt } = port.approvals;
   const origin = exception ? plain(exception.source) : SCOPE_ORIGINS[input.nodePorts.expectedFrom ?? "policy"];
+  const needsRule = needsArrivalRule(scope, input) && !beyond.every(isLoopbackPath);
+  const narrowingHelps = !needsRule || beyond.some((path) => port.reach.includes(path));
   return {
     ...about(port),
     addresses: addressesOf(beyond),
     certain: anyIsKnown(beyond) && !inDoubt && input.scopes.isCertain(scope),
-    message: `NodePort ${portAndOwner(port)} ${answersOn(beyond)}, outside the scope that ${origin} gives (${plain(listed(scope, 4))}).`,
+    message: `NodePort ${portAndOwner(port)} ${answersOn(beyond, port)}, outside the scope that ${origin} gives (${plain(listed(scope, 4))}).`,
     fix: exception
       ? [closeOne(port, beyond, scope, input)]
-      : steps(nodeFix?.isLastResort && closeOne(port, beyond, scope, input), nodeFix?.fix, except(port, input)),
+      : steps(
+          (needsRule || nodeFix?.isLastResort) && closeOne(port, beyond, scope, input),
+          narrowingHelps && nodeFix?.fix,
+          except(port, input),
+        ),
   };
 }
 
@@ -86,14 +92,17 @@ function outOfScope(
 function againstAnnotation(
   port: JudgedPort,
   annotation: string,
-  reach: readonly Reach[],
+  isUnreported: (reach: Reach) => boolean,
   input: RuleInput,
 ): Problem | undefined {
   const scope = parseScopeText(annotation);
-  const beyond = reach.filter((entry) => scope === undefined || !input.scopes.covers(scope, entry));
+  const beyond = [
+    ...answering(port).filter((entry) => scope === undefined || !input.scopes.covers(scope, entry)),
+    ...strayArrivals(port, [scope ?? []], input.scopes),
+  ].filter(isUnreported);
   if (beyond.length === 0) return undefined;
   const common = { ...about(port), addresses: addressesOf(beyond), atMost: "warning" } as const;
-  const lead = `NodePort ${portAndOwner(port)} ${answersOn(beyond)}`;
+  const lead = `NodePort ${portAndOwner(port)} ${answersOn(beyond, port)}`;
   if (scope === undefined) {
     const { namespace = "", service = "" } = port.owner;
     return {
@@ -122,8 +131,8 @@ function againstAnnotation(
 }
 
 function closeOne(port: JudgedPort, beyond: readonly Reach[], scope: Scope, input: RuleInput): Step {
-  const addresses = addressesOf(beyond.filter((reach) => !isLoopbackPath(reach)));
-  if (addresses.length === 0)
+  const openings = openingsBeyond(port, beyond, scope, input);
+  if (openings.length === 0)
     return setting(
       input.reachability.servedBy
         ? "Add loopback to that scope."
@@ -137,8 +146,10 @@ function closeOne(port: JudgedPort, beyond: readonly Reach[], scope: Scope, inpu
   return closeForwards(
     input.reachability.servedBy
       ? "Close this port alone, before its DNAT:"
-      : "nodePortAddresses is one setting for every Service, so close this port alone, before its DNAT:",
-    [{ port, addresses, scope: input.scopes.networks(scope) }],
+      : needsArrivalRule(scope, input)
+        ? "kube-proxy serves an address on every interface, so only a firewall rule keeps this scope. Close this port before its DNAT:"
+        : "nodePortAddresses is one setting for every Service, so close this port alone, before its DNAT:",
+    openings,
     input,
   );
 }

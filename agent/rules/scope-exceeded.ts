@@ -10,13 +10,23 @@ import type { Reach } from "../report/model.ts";
 import { approve } from "./fixes/approve.ts";
 import { isCiliumNode } from "./fixes/cilium.ts";
 import { atOwner } from "./fixes/close.ts";
-import { admitOnly, closeForwards } from "./fixes/firewall.ts";
+import { admitOnly, closeForwards, openingsBeyond } from "./fixes/firewall.ts";
 import { closeRoutedBehind } from "./fixes/routed.ts";
 import { type Fix, inPolicy, steps } from "./fixes/steps.ts";
 import { plain } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
 import { about, portAndOwner } from "./support/naming.ts";
-import { addressesOf, answering, answersOn, anyIsKnown, isLoopbackPath, waysIn } from "./support/reach.ts";
+import {
+  addressesOf,
+  answering,
+  answersOn,
+  anyIsKnown,
+  isLoopbackPath,
+  strayArrivals,
+  waysIn,
+} from "./support/reach.ts";
+
+const EVERYWHERE = ["any"];
 
 export const scopeExceeded: Rule = {
   name: "scope-exceeded",
@@ -33,22 +43,27 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
     return undefined;
 
   const inScope = (reach: Reach): Allowance[] => entries.filter(({ scope }) => !scope || scopes.covers(scope, reach));
-  const strayAddresses = answering(port).filter((reach) => inScope(reach).length === 0);
+  const granted = entries.map(({ scope = EVERYWHERE }) => scope);
+  const strays = [
+    ...answering(port).filter((reach) => inScope(reach).length === 0),
+    ...strayArrivals(port, granted, scopes),
+  ];
   const strangers = waysIn(port)
+    .filter((path) => !strays.includes(path))
     .map((path) => {
-      // An indirect path arrives on another interface than the one that holds the address.
-      const holder = port.reach.find(({ address }) => address === path.address);
-      const direct = holder === undefined || port.reach.includes(path) ? path : holder;
-      return { path, sources: sourcesNotGranted(path, inScope(direct), scopes) };
+      // One entry may name the interface that an indirect path arrives by, and another the one that holds its address.
+      const holder = port.reach.find(({ address }) => address === path.address) ?? path;
+      const covering = inScope(path);
+      return { path, sources: sourcesNotGranted(path, covering.length > 0 ? covering : inScope(holder), scopes) };
     })
     .filter(({ sources }) => sources.length > 0);
-  const paths = [...strayAddresses, ...strangers.map(({ path }) => path)];
+  const paths = [...strays, ...strangers.map(({ path }) => path)];
   if (paths.length === 0) return undefined;
 
   const excesses = [];
-  if (strayAddresses.length > 0) {
+  if (strays.length > 0) {
     const scope = plain(listed([...new Set(entries.flatMap((entry) => entry.scope ?? []))], 4));
-    excesses.push(`${answersOn(strayAddresses)}, outside its scope (${scope})`);
+    excesses.push(`${answersOn(strays, port)}, outside its scope (${scope})`);
   }
   if (strangers.length > 0) {
     const who = strangers.some(({ path }) => path.verdict !== "restricted")
@@ -70,7 +85,7 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
     certain: anyIsKnown(paths) && isResolved && !port.approvals.inDoubt,
     message: `${portAndOwner(port)} ${excesses.join(", and ")}; ${basisOf(first)}.`,
     isVendorDefault: first.stock?.shippedWideBy !== undefined,
-    fix: fixFor(port, first, strayAddresses, addressesOf(strangers.map(({ path }) => path)), input),
+    fix: fixFor(port, first, strays, addressesOf(strangers.map(({ path }) => path)), input),
   };
 }
 
@@ -92,27 +107,24 @@ function sourcesNotGranted(path: Reach, entries: readonly Allowance[], { network
 function fixFor(
   port: JudgedPort,
   entry: Allowance,
-  strayAddresses: readonly Reach[],
+  strays: readonly Reach[],
   openToStrangers: readonly string[],
   input: RuleInput,
 ): Fix {
   const { scopes } = input;
   if (entry.stock) return steps(atOwner(port, input), approve(port, input));
-  const external = addressesOf(strayAddresses.filter((reach) => !isLoopbackPath(reach)));
+  const granted = port.approvals.allowedBy.flatMap(({ scope = [] }) => scope);
+  const openings = openingsBeyond(port, strays, granted, input);
   const allowedSources = scopes.networks(port.approvals.allowedBy.flatMap(({ from = [] }) => from));
-  const loopbackToo = strayAddresses.some(isLoopbackPath) && yamlList([...(entry.scope ?? []), "loopback"]);
+  const loopbackToo = strays.some(isLoopbackPath) && yamlList([...(entry.scope ?? []), "loopback"]);
   return steps(
     port.kind !== "socket" && isCiliumNode(input) && atOwner(port, input),
-    external.length > 0 &&
+    openings.length > 0 &&
       closeForwards(
-        "Make it listen only on the addresses of its scope, or close the others at the firewall:",
-        [
-          {
-            port,
-            addresses: external,
-            scope: scopes.networks(port.approvals.allowedBy.flatMap(({ scope = [] }) => scope)),
-          },
-        ],
+        openings.some(({ arrival }) => arrival !== undefined)
+          ? "Linux takes a packet for any of its addresses on any interface, so close the other ways in at the firewall:"
+          : "Make it listen only on the addresses of its scope, or close the others at the firewall:",
+        openings,
         input,
       ),
     openToStrangers.length > 0 &&

@@ -54,7 +54,9 @@ export function approvedPortsHit(
   );
 }
 
-function hits({ point, family, to, destinations, sparedDestinations }: Drop, port: JudgedPort, reach: Reach): boolean {
+function hits(drop: Drop, port: JudgedPort, reach: Reach): boolean {
+  const { point, family, arrival = reach.interface, to, destinations, sparedDestinations } = drop;
+  if (arrival !== reach.interface) return false;
   if (family !== familyOf(reach.address) || (point === "input" && port.kind !== "socket")) return false;
   if (to?.protocol !== port.protocol) return false;
   if (!to.ports.some(([low, high]) => low <= (port.portEnd ?? port.port) && port.port <= high)) return false;

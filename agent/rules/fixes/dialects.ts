@@ -78,9 +78,9 @@ function iptablesScript(drops: readonly Drop[], firewall: Firewall): Script {
 }
 
 function iptablesLines(drop: Drop, backend: string): string[] {
-  const { point, to, family, destinations, sparedDestinations, sparedSources = [] } = drop;
+  const { point, to, family, arrival, destinations, sparedDestinations, sparedSources = [] } = drop;
   const lead = [
-    `ip${family === 6 ? "6" : ""}tables${backend} ${IPTABLES_CHAINS[point]} ! -i lo`,
+    `ip${family === 6 ? "6" : ""}tables${backend} ${IPTABLES_CHAINS[point]} ${arrival === undefined ? "! -i lo" : `-i ${arrival}`}`,
     ...(destinations ? [`-d ${destinations.join()}`] : []),
     ...(sparedDestinations ? ["-m addrtype --dst-type LOCAL", ...outside("dst", family, sparedDestinations)] : []),
     ...outside("src", family, sparedSources),
@@ -161,13 +161,14 @@ function uplinkScript(drops: readonly Drop[]): Script {
   };
 }
 
-function nftMatches({ to, family, destinations, sparedDestinations, sparedSources, uplink }: Drop): string {
+function nftMatches(drop: Drop): string {
+  const { to, family, arrival, destinations, sparedDestinations, sparedSources, uplink } = drop;
   const isTracked = uplink === undefined;
   const ip = family === 6 ? "ip6" : "ip";
   const setOf = (items: readonly string[]): string => (items.length === 1 ? `${items[0]}` : `{ ${items.join(", ")} }`);
   const namesFamily = Boolean(destinations?.length || sparedDestinations?.length || sparedSources?.length);
   return [
-    isTracked && "iif != lo",
+    isTracked && (arrival === undefined ? "iif != lo" : `iifname "${arrival}"`),
     !namesFamily &&
       (sparedDestinations || sparedSources) &&
       (isTracked ? `meta nfproto ipv${family}` : `meta protocol ${ip}`),

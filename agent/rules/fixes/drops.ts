@@ -16,6 +16,8 @@ export interface Drop {
   readonly point: keyof typeof DROP_POINTS;
   readonly to?: { readonly protocol: Protocol; readonly ports: readonly PortRange[] };
   readonly family: Family;
+  /** The interface that packets arrive by. */
+  readonly arrival?: string;
   /** This and the next two hold addresses or CIDRs. */
   readonly destinations?: readonly string[];
   /** In place of `destinations`: every address that the node has or gets, but for these. */
@@ -55,12 +57,13 @@ export function withDrops(facts: Facts, drops: readonly Drop[]): Facts {
   return { ...facts, netfilter: { ...dumps, nftables: [...dumps.nftables, previewOf(drops)] } };
 }
 
-function matchesOf({ to, family, destinations, sparedDestinations, sparedSources, uplink }: Drop): object[] {
+function matchesOf(drop: Drop): object[] {
+  const { to, family, arrival, destinations, sparedDestinations, sparedSources, uplink } = drop;
   const match = (left: object, op: string, right: unknown): object => ({ match: { op, left, right } });
   const header = (field: string): object => ({ payload: { protocol: family === 6 ? "ip6" : "ip", field } });
   const ports = to?.ports.map((range) => ({ range }));
   return [
-    match({ meta: { key: "iifname" } }, "!=", "lo"),
+    match({ meta: { key: "iifname" } }, arrival === undefined ? "!=" : "==", arrival ?? "lo"),
     match({ meta: { key: "protocol" } }, "==", family === 6 ? "ip6" : "ip"),
     ...(sparedDestinations && uplink === undefined
       ? [match({ fib: { result: "type", flags: ["daddr"] } }, "==", "local")]

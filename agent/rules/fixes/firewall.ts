@@ -7,11 +7,16 @@ import { subtract, union } from "../../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../../lib/ip/well-known.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
 import { NODEPORT_RANGE } from "../../policy/profiles/profile.ts";
+import { addressTermsIn, type Scope } from "../../policy/scope.ts";
+import type { Reach } from "../../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
+import { addressesOf, answeringExternally, isLoopbackPath } from "../support/reach.ts";
 import { approvedPortsHit, cautions } from "./cautions.ts";
 import { scriptFor } from "./dialects.ts";
 import type { Drop } from "./drops.ts";
 import { command, type FixStep, setting } from "./steps.ts";
+import { plain } from "./text.ts";
+import { PLAIN_DEVICE } from "./trial.ts";
 
 /** A port, and the addresses to close it on. */
 export interface Opening {
@@ -19,11 +24,41 @@ export interface Opening {
   readonly addresses: readonly string[];
   /** Networks in which it may answer, also on an address that the node gets later. */
   readonly scope?: AddressSet | undefined;
+  /** Closes it only for packets that arrive by this interface. */
+  readonly arrival?: string;
 }
 
 const MOST_OPENINGS = 70;
 /** In IPVS mode these hold every ClusterIP, which the kernel then counts as the node's own. */
 const SERVICE_DEVICES = ["kube-ipvs0", "kube-dummy-if"];
+
+/**
+ * What closes `strays`, the port's paths outside `scope`. An address is closed altogether, unless the scope allows it by
+ * another interface or only an indirect path leads there. Then it is closed on the interfaces that the strays arrive by.
+ */
+export function openingsBeyond(
+  port: JudgedPort,
+  strays: readonly Reach[],
+  scope: Scope | undefined,
+  { scopes }: RuleInput,
+): Opening[] {
+  const outer = strays.filter((path) => !isLoopbackPath(path));
+  const allowed = addressesOf(answeringExternally(port).filter((path) => !strays.includes(path)));
+  const whole = addressesOf(outer.filter((path) => port.reach.includes(path) && !allowed.includes(path.address)));
+  const byArrival = groupBy(
+    outer.filter(({ address }) => !whole.includes(address)),
+    (path) => path.interface,
+  );
+  return [
+    ...(whole.length === 0 ? [] : [{ port, addresses: whole, scope: scope && scopes.networks(scope) }]),
+    ...[...byArrival].map(([arrival, paths]) => ({
+      port,
+      addresses: addressesOf(paths),
+      scope: scope && scopes.networks(addressTermsIn(scope)),
+      arrival,
+    })),
+  ];
+}
 
 /** Keeps everything but the node itself from a socket. */
 export function closeSocket(summary: string, port: JudgedPort, input: RuleInput): FixStep {
@@ -35,16 +70,11 @@ export function closeSocket(summary: string, port: JudgedPort, input: RuleInput)
 
 /** A forward never meets the input rules, so these rules see new connections before their DNAT. */
 export function closeForwards(summary: string, openings: readonly Opening[], input: RuleInput): FixStep {
-  const taken = openings.slice(0, MOST_OPENINGS);
-  const drops = merged(taken.flatMap((opening) => dropsOf(opening, input)));
-  const rest =
-    openings.length > taken.length ? `That closes the first ${taken.length}; audit again for the rest. ` : "";
-  const step = firewallStep(
-    summary,
-    drops,
-    taken.map(({ port }) => port),
-    input,
-  );
+  const ports = [...new Set(openings.map(({ port }) => port))];
+  const taken = ports.slice(0, MOST_OPENINGS);
+  const drops = merged(openings.flatMap((opening) => (taken.includes(opening.port) ? dropsOf(opening, input) : [])));
+  const rest = ports.length > taken.length ? `That closes the first ${taken.length}; audit again for the rest. ` : "";
+  const step = firewallStep(summary, drops, taken, input);
   return step.drops ? { ...step, note: rest + step.note } : step;
 }
 
@@ -73,6 +103,9 @@ export function firewallStep(
   const name = plane === undefined ? "a data plane" : DATA_PLANE_NAMES[plane];
   if (plane !== undefined && targets.some(({ evidence }) => evidence === "inferred"))
     return setting(`No firewall rule is suggested: ${name} was not read, and may take these packets before the rule.`);
+  const odd = wanted.find(({ arrival }) => arrival !== undefined && !PLAIN_DEVICE.test(arrival))?.arrival;
+  if (odd !== undefined)
+    return setting(`No firewall rule is suggested: a command cannot name the interface ${plain(odd)}. Rename it.`);
   const hasWalkGivenUp = input.coverage.gaps.some(({ source, hides }) => source === "walk" && hides === "verdicts");
   const onlySockets = targets.length > 0 && targets.every(({ kind }) => kind === "socket");
   // A trial would spend the walk's budget again, and fail as the walk did.
@@ -104,13 +137,13 @@ export function familiesOf({ facts }: RuleInput): Family[] {
  * A port that follows the node's addresses is closed on all but those that it should keep, so that it does not open
  * again with the next address. Any other is closed on the addresses that it has.
  */
-function dropsOf({ port, addresses, scope }: Opening, input: RuleInput): Drop[] {
-  const to = portsOf(port);
+function dropsOf({ port, addresses, scope, arrival }: Opening, input: RuleInput): Drop[] {
+  const common = { point: "before_nat", to: portsOf(port), ...(arrival !== undefined && { arrival }) } as const;
   const follows = followsAddresses(port, input);
   const foreign = new Set(port.reach.filter(({ local }) => local === false).map(({ address }) => address));
   const named = addresses.filter((address) => !follows || foreign.has(address));
   const pinned = [...groupBy(named, familyOf)].map(
-    ([family, destinations]): Drop => ({ point: "before_nat", family, destinations, to }),
+    ([family, destinations]): Drop => ({ ...common, family, destinations }),
   );
   if (!follows) return pinned;
   const closing = addressSet(addresses);
@@ -122,7 +155,7 @@ function dropsOf({ port, addresses, scope }: Opening, input: RuleInput): Drop[] 
   const general = familiesOf(input).map((family): Drop => {
     const wanted = union(kept[family], scope?.[family] ?? []);
     const spared = subtract(subtract(wanted, closing[family]), LOOPBACK[family]);
-    return { point: "before_nat", family, sparedDestinations: toCidrs(family, spared), to };
+    return { ...common, family, sparedDestinations: toCidrs(family, spared) };
   });
   return [...general, ...pinned];
 }

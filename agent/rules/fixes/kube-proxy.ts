@@ -5,14 +5,14 @@ import { type AddressSet, includesAddress, toCidrs } from "../../../lib/ip/cidr.
 import { isSubset, overlaps, subtract } from "../../../lib/ip/ranges.ts";
 import { LINK_LOCAL, LOOPBACK } from "../../../lib/ip/well-known.ts";
 import { cidrsOf } from "../../policy/resolve-scope.ts";
-import { INTERFACE_PREFIX, type Scope } from "../../policy/scope.ts";
+import { INTERFACE_PREFIX, interfacesIn, type Scope } from "../../policy/scope.ts";
 import type { Step } from "../../report/steps.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
 import { nodePortsOf } from "../support/nodeport-scope.ts";
-import { addressesOf, answeringExternally } from "../support/reach.ts";
+import { answeringExternally, strayArrivals } from "../support/reach.ts";
 import { approvedReach, cautions } from "./cautions.ts";
-import { scopeCiliumNodePorts } from "./cilium.ts";
-import { closeForwards } from "./firewall.ts";
+import { isCiliumNode, scopeCiliumNodePorts } from "./cilium.ts";
+import { closeForwards, openingsBeyond } from "./firewall.ts";
 import { scopeOvnNodePorts } from "./ovn.ts";
 import { type ProxyHome, proxyHome } from "./proxy-home.ts";
 import { type Fix, prefixed, restart, setting, steps } from "./steps.ts";
@@ -55,14 +55,18 @@ export function isNarrowingLastResort(scope: Scope, input: RuleInput): boolean {
   return approvedBeyond(scope, input).length > 0 || proxyHome(input.facts).managedBy !== undefined;
 }
 
-/** As `scopeNodePorts`. Where that is a last resort, a rule for `ports` alone comes first. */
+/** A proxy chooses addresses, and serves them on every interface. Cilium alone has a setting for interfaces. */
+export function needsArrivalRule(scope: Scope, input: RuleInput): boolean {
+  return interfacesIn(scope).length > 0 && !isCiliumNode(input);
+}
+
+/** As `scopeNodePorts`. Where that is a last resort, or cannot keep the scope, a rule for `ports` alone comes first. */
 export function scopeSomeNodePorts(ports: readonly JudgedPort[], scope: Scope, input: RuleInput): Fix {
-  if (!isNarrowingLastResort(scope, input)) return scopeNodePorts(scope, input);
-  const networks = input.scopes.networks(scope);
+  if (!isNarrowingLastResort(scope, input) && !needsArrivalRule(scope, input)) return scopeNodePorts(scope, input);
   const openings = ports.flatMap((port) => {
     const beyond = answeringExternally(port).filter((reach) => !input.scopes.covers(scope, reach));
-    const isOurs = beyond.length > 0 && port.approvals.exception === undefined;
-    return isOurs ? { port, addresses: addressesOf(beyond), scope: networks } : [];
+    const strays = [...beyond, ...strayArrivals(port, [scope], input.scopes)];
+    return port.approvals.exception === undefined ? openingsBeyond(port, strays, scope, input) : [];
   });
   return steps(
     openings.length > 0 && closeForwards("Close these ports alone, before their DNAT:", openings, input),

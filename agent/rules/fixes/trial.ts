@@ -21,11 +21,11 @@ import { type Drop, previewOf } from "./drops.ts";
  */
 export type DropTrial = (drops: readonly Drop[], isForSockets: boolean) => readonly Drop[] | "leaks" | "too intricate";
 
-/** What nft reads between quotes as this one device, and a shell leaves alone. */
-const PLAIN_DEVICE = /^[\w.@:+-]+$/;
+/** What nft and iptables read as this one device, and a shell leaves alone. A last `+` is iptables' wildcard. */
+export const PLAIN_DEVICE = /^\w[\w.@:+-]*(?<!\+)$/;
 
 /** The same drop on each of these uplinks that a command can name. */
-export function atUplinks(drop: Drop, uplinks: readonly string[]): Drop[] {
+export function atUplinks({ arrival: _, ...drop }: Drop, uplinks: readonly string[]): Drop[] {
   return uplinks.filter((uplink) => PLAIN_DEVICE.test(uplink)).map((uplink) => ({ ...drop, uplink }));
 }
 
@@ -37,7 +37,8 @@ function packetsOf(drop: Drop, ingress: Ingress): PacketSet[] {
     ? addressSet(destinations)[family]
     : subtract(rangesOf([...own, STAND_IN[family]].flatMap(only)), addressSet(sparedDestinations)[family]);
   const sources = subtract(ingress.plausibleSources, addressSet(sparedSources)[family]);
-  if (family !== ingress.family || addresses.length === 0 || sources.length === 0) return [];
+  const isItsWay = family === ingress.family && (drop.arrival ?? ingress.device) === ingress.device;
+  if (!isItsWay || addresses.length === 0 || sources.length === 0) return [];
   const ports = to ? rangesOf(to.ports.map(([low, high]) => [BigInt(low), BigInt(high)])) : ALL_PORTS;
   return (to ? [to.protocol] : PROTOCOLS).map((protocol) => {
     const packets = packetSetOf(ingress, protocol, addresses, ports);

@@ -2,7 +2,7 @@ import { FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
 import type { Scope } from "../../policy/scope.ts";
 import type { Reach } from "../../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
-import { answering, answeringExternally } from "./reach.ts";
+import { answering, answeringExternally, strayArrivals } from "./reach.ts";
 
 export function nodePortsOf({ ports }: RuleInput): JudgedPort[] {
   return ports.filter(({ kind }) => kind === "nodeport");
@@ -19,7 +19,7 @@ export function beyondScope(port: JudgedPort, input: RuleInput): Reach[] {
   if (scope === undefined) return answeringExternally(port);
   // OVN serves no NodePort on loopback. What answers there is the socket with which ovnkube holds the number.
   const served = input.proxy?.mode === "ovn" ? answeringExternally(port) : answering(port);
-  return served.filter((reach) => !isInScope(scope, reach, input));
+  return [...served.filter((reach) => !isInScope(scope, reach, input)), ...strayArrivals(port, [scope], input.scopes)];
 }
 
 function isInScope(scope: Scope, reach: Reach, { facts, nodePorts, proxy, scopes }: RuleInput): boolean {

@@ -1,6 +1,8 @@
 import { groupBy } from "../../../lib/group.ts";
 import { listed } from "../../../lib/text.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
+import type { ScopeResolver } from "../../policy/resolve-scope.ts";
+import { interfacesIn, namesInterface, type Scope } from "../../policy/scope.ts";
 import { conditionText, detours } from "../../report/describe.ts";
 import type { Reach } from "../../report/model.ts";
 import { plain } from "../fixes/text.ts";
@@ -22,6 +24,14 @@ export function answeringExternally(port: ExposedPort): Reach[] {
 /** Every way in to an external address, through its own interface or another. */
 export function waysIn(port: ExposedPort): Reach[] {
   return [...answeringExternally(port), ...port.indirect.filter(isDetour)];
+}
+
+/** The indirect paths that scopes with `interface:NAME` rule out, since they arrive by an interface that none names. */
+export function strayArrivals(port: ExposedPort, scopes: readonly Scope[], { covers }: ScopeResolver): Reach[] {
+  if (scopes.every((scope) => interfacesIn(scope).length === 0)) return [];
+  return port.indirect.filter(
+    (path) => isDetour(path) && !scopes.some((scope) => namesInterface(scope, path.interface) || covers(scope, path)),
+  );
 }
 
 export function hasWayIn({ reach, indirect }: ExposedPort): boolean {

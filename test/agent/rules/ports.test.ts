@@ -166,8 +166,10 @@ describe("scope-exceeded", () => {
   it("counts the sources that come in through another interface", async () => {
     const indirect = [{ ...reachOf({ [PRIVATE]: "open" })[0], interface: "eth0" }];
     const ports = app({ bind: PRIVATE, verdicts: { [PRIVATE]: ["10.77.0.0/24"] }, indirect });
-    assert.deepEqual(await findingsOn(ports, allow("ports: 8000, scope: 'interface:eth1'")), []);
-    assert.deepEqual(await findingsOn(ports, allow("ports: 8000, scope: 'interface:eth1', from: private")), [EXCEEDED]);
+    assert.deepEqual(await findingsOn(ports, allow("ports: 8000, scope: 10.77.0.0/24")), []);
+    assert.deepEqual(await findingsOn(ports, allow("ports: 8000, scope: 10.77.0.0/24, from: private")), [EXCEEDED]);
+    assert.deepEqual(await findingsOn(ports, allow("ports: 8000, scope: 'interface:eth1'")), [EXCEEDED]);
+    assert.deepEqual(await findingsOn(ports, allow("ports: 8000, scope: 'interface:eth*'")), []);
   });
 
   it("does not lend one entry's sources to another's addresses", async () => {
