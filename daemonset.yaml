@@ -13,6 +13,17 @@ metadata:
     pod-security.kubernetes.io/warn: privileged
 
 ---
+# Source: portscope/templates/bearer-token.yaml
+# Bound to no role, and used by no pod. It exists so that Kubernetes makes the token below.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portscope-scrape
+  namespace: portscope
+  labels:
+    app.kubernetes.io/name: portscope
+automountServiceAccountToken: false
+---
 # Source: portscope/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -22,6 +33,20 @@ metadata:
   labels:
     app.kubernetes.io/name: portscope
 automountServiceAccountToken: false
+---
+# Source: portscope/templates/bearer-token.yaml
+# Kubernetes fills in the key `token`. A scrape without it gets totals and health alone.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: portscope-scrape
+  namespace: portscope
+  labels:
+    app.kubernetes.io/name: portscope
+  annotations:
+    kubernetes.io/service-account.name: portscope-scrape
+
 ---
 # Source: portscope/templates/configmaps.yaml
 apiVersion: v1
@@ -198,7 +223,7 @@ spec:
             - { name: report, mountPath: /run/portscope }
             - { name: policy, mountPath: /etc/portscope/policy, readOnly: true }
             - { name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
-        # Serves that report, on the node's own IP. No root, no capability, no token.
+        # Serves that report, on the node's own IP. No root, no capability, no right in the API.
         - name: serve
           image: "portscope:0.1.0"
           imagePullPolicy: IfNotPresent
@@ -206,6 +231,7 @@ spec:
             - serve
             - /run/portscope/report.json
             - --web.listen-address=[$(HOST_IP)]:10710
+            - --web.bearer-token-file=/etc/portscope/scrape/token
           env:
             - name: HOST_IP
               valueFrom:
@@ -243,6 +269,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: report, mountPath: /run/portscope, readOnly: true }
+            - { name: scrape, mountPath: /etc/portscope/scrape, readOnly: true }
       volumes:
         - name: report
           emptyDir: { medium: Memory, sizeLimit: 64Mi }
@@ -255,3 +282,7 @@ spec:
               - configMap:
                   name: kube-root-ca.crt
                   items: [{ key: ca.crt, path: ca.crt }]
+        - name: scrape
+          secret:
+            secretName: "portscope-scrape"
+            items: [{ key: token, path: token }]

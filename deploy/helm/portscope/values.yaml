@@ -36,7 +36,7 @@ interval: 10s
 # On each node's own IP. The built-in profile approves only 10710: allow any other in the policy.
 port: 10710
 
-# Also serve the full report, as HTML and JSON. Use it with tls.requireClientCertificate.
+# Also serve the full report, as HTML and JSON, to a client with the bearer token.
 enableReports: false
 
 # The limits fit 2,000 NodePorts: see Resources in docs/deployment.md.
@@ -52,6 +52,13 @@ serve:
   resources:
     requests: { cpu: 5m, memory: 64Mi }
     limits: { memory: 256Mi }
+
+# A client without this token gets totals and health alone.
+bearerToken:
+  # false: whoever is let in gets everything. Use it with tls.requireClientCertificate.
+  enabled: true
+  # A Secret of your own, with the key token. Empty: portscope-scrape, which Kubernetes fills in.
+  secretName: ""
 
 tls:
   # A Secret with tls.crt and tls.key. Empty: plain HTTP.

@@ -117,7 +117,7 @@ describe("--web.bearer-token-file", () => {
       assert.match((await agent.get("/metrics", ...RIGHT)).body, /^portscope_finding_info\{.*port="6379"/m);
       const { body } = await agent.get("/metrics");
       assert.match(body, /^portscope_findings\{.*\} [1-9]/m);
-      assert.doesNotMatch(body, /\{.*(6379|python)/);
+      assert.doesNotMatch(body, /\{.*(6379|"listener")/);
       await assertPromtoolAccepts(body);
       assert.equal((await agent.get("/api/v1/report")).status, 401);
     } finally {

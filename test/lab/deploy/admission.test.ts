@@ -30,6 +30,7 @@ const EVERY_OPTION = {
   enableReports: true,
   agent: { extraArgs: ["--log.format=json"], extraEnv: [{ name: "TZ", value: "UTC" }] },
   serve: { extraArgs: ["--metrics.max-series=500"] },
+  bearerToken: { secretName: "own-token" },
   tls: { secretName: "portscope-tls", requireClientCertificate: true },
   proxy: { httpsProxy: "http://proxy.example:3128", noProxy: "10.96.0.0/16,.svc" },
   caBundle: { configMapName: "company-ca", key: "root.pem" },
@@ -129,7 +130,7 @@ describe("admission on Kubernetes 1.34, where Pod Security is restricted by defa
   });
   const removeEverything = () =>
     lab.cluster.kubectl([
-      ...["delete", "serviceaccounts,configmaps,clusterroles,clusterrolebindings,roles,rolebindings"],
+      ...["delete", "serviceaccounts,secrets,configmaps,clusterroles,clusterrolebindings,roles,rolebindings"],
       ...["--all-namespaces", "--selector=app.kubernetes.io/name=portscope"],
     ]);
 
@@ -170,7 +171,7 @@ describe("admission on Kubernetes 1.34, where Pod Security is restricted by defa
     );
   });
 
-  it("grants its ServiceAccount nothing but to list and watch five kinds", async () => {
+  it("grants its ServiceAccount nothing but to list and watch five kinds, and the scrape's nothing at all", async () => {
     await lab.apply(await render());
     const rightsOf = async (account, namespace) => {
       const as = `--as=system:serviceaccount:portscope:${account}`;
@@ -178,8 +179,8 @@ describe("admission on Kubernetes 1.34, where Pod Security is restricted by defa
       return table.split("\n").map((row) => row.replace(/\s+/g, " ").trim());
     };
     const everyones = await rightsOf("nobody", "kube-system");
-    const added = async (namespace) =>
-      (await rightsOf("portscope", namespace)).filter((row) => !everyones.includes(row)).sort();
+    const added = async (namespace, account = "portscope") =>
+      (await rightsOf(account, namespace)).filter((row) => !everyones.includes(row)).sort();
     const clusterWide = [
       "endpointslices.discovery.k8s.io",
       "ingresses.networking.k8s.io",
@@ -187,6 +188,8 @@ describe("admission on Kubernetes 1.34, where Pod Security is restricted by defa
       "pods",
       "services",
     ].map((resource) => `${resource} [] [] [list watch]`);
+    for (const namespace of ["portscope", "kube-system"])
+      assert.deepEqual(await added(namespace, "portscope-scrape"), []);
     assert.deepEqual(await added("portscope"), clusterWide);
     assert.deepEqual(await added("kube-system"), [
       "configmaps [] [cilium-config] [list watch]",

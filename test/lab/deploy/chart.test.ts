@@ -90,6 +90,24 @@ describe("the Helm chart", () => {
     assert.equal(monitor.podMetricsEndpoints[0].port, pod.spec.containers[1].ports[0].name);
   });
 
+  for (const [bearerToken, name, isMade] of [
+    [{}, "portscope-scrape", true],
+    // As after an upgrade with --reuse-values from a chart that had no such value.
+    [null, "portscope-scrape", true],
+    [{ secretName: "own" }, "own", false],
+    [{ enabled: false }, undefined, false],
+  ]) {
+    it(`gives serve and the PodMonitor the same token for bearerToken: ${JSON.stringify(bearerToken)}`, async () => {
+      const objects = await renderObjects({ bearerToken, podMonitor: { enabled: true } });
+      const { containers, volumes } = findKind(objects, "DaemonSet").spec.template.spec;
+      const [{ authorization }] = findKind(objects, "PodMonitor").spec.podMetricsEndpoints;
+      assert.deepEqual(authorization?.credentials, name && { name, key: "token" });
+      assert.equal(volumes.find(({ secret }) => secret)?.secret.secretName, name);
+      assert.equal(containers[1].args.includes("--web.bearer-token-file=/etc/portscope/scrape/token"), Boolean(name));
+      assert.equal(findKind(objects, "Secret")?.metadata.name, isMade ? name : undefined);
+    });
+  }
+
   it("gives the proxy and the CA bundle to the agent alone", async () => {
     const values = { proxy: { secretName: "proxy", noProxy: "10.0.0.0/8" }, caBundle: { injectedByOpenShift: true } };
     const objects = await renderObjects(values);

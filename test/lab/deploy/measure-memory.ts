@@ -11,7 +11,7 @@ import { startCluster } from "../support/cluster.ts";
 import { withoutCounters } from "../support/scene.ts";
 import { createTestbed } from "../support/testbed.ts";
 import { render } from "./helm.ts";
-import { runPod } from "./pod.ts";
+import { runPod, scrapeToken, VOLUME_CONTROLLERS } from "./pod.ts";
 
 const SCANS = 12;
 const RULE_SETS = {
@@ -61,16 +61,16 @@ describe("peak MiB", function () {
   before(async () => {
     testbed = await createTestbed();
     cluster = await startCluster(testbed.node);
-    await cluster.startControllers(["root-ca-cert-publisher"]);
+    await cluster.startControllers(VOLUME_CONTROLLERS);
     // The costliest case: each NodePort is a finding, the rules change before each scan, and the report is served.
     const policy = "version: 1\nnodePorts: { scope: [loopback] }\n";
     await cluster.kubectl(["apply", "-f", "-"], await render({ policy, interval: "2s", enableReports: true }));
-    await eventually(() => cluster.get("configmap/kube-root-ca.crt", "-n", "portscope"));
   });
   after(() => testbed.close());
 
   async function measure(leastFindings) {
     const pod = await runPod(cluster);
+    const token = await scrapeToken(cluster);
     const pids = { agent: await pod.agent.pid(), serve: await pod.serve.pid() };
     const peaks = { agent: 0, agentAlone: 0, serve: 0 };
     const sampler = setInterval(() => {
@@ -84,7 +84,9 @@ describe("peak MiB", function () {
       assert.ok(pod.agent.child.exitCode === null && pod.agent.child.signalCode === null, pod.agent.stderr);
       await testbed.node.sh(`nft add table inet change-${Date.now()}`);
       const pages = ["metrics", "", "api/v1/report"].map((page) => `http://10.77.0.10:10710/${page}`);
-      await testbed.peer.sh(`curl -fsS --noproxy '*' --retry 9 --retry-connrefused ${pages.join(" ")} >/dev/null`);
+      await testbed.peer.sh(
+        `curl -fsS --noproxy '*' --oauth2-bearer ${token} --retry 9 --retry-connrefused ${pages.join(" ")} >/dev/null`,
+      );
       await sleep(1000);
     }
     clearInterval(sampler);

@@ -2,11 +2,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { readReport } from "../../../agent/report/schema.ts";
 import { eventually } from "../../support/eventually.ts";
+import { PROJECT } from "../../support/processes.ts";
 import { createAuthority } from "../support/certificates.ts";
 import { startCluster } from "../support/cluster.ts";
 import { createTestbed } from "../support/testbed.ts";
 import { MANIFEST, render } from "./helm.ts";
-import { runPod } from "./pod.ts";
+import { runPod, scrapeToken, VOLUME_CONTROLLERS } from "./pod.ts";
 
 const NODE_IP = "10.77.0.10";
 
@@ -17,7 +18,6 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
 
   async function deploy(yaml) {
     await cluster.kubectl(["apply", "--filename=-"], yaml);
-    await eventually(() => cluster.get("configmap/kube-root-ca.crt", "-n", "portscope"));
     pod = await runPod(cluster);
   }
 
@@ -45,7 +45,7 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
     testbed = await createTestbed();
     cluster = await startCluster(testbed.node);
     await cluster.addService({ namespace: "ingress", name: "controller", nodePort: 30080 });
-    await Promise.all([cluster.startKubeProxy(), cluster.startControllers(["root-ca-cert-publisher"])]);
+    await Promise.all([cluster.startKubeProxy(), cluster.startControllers(VOLUME_CONTROLLERS)]);
     // A daemon of another user, behind a rule of the legacy back end: between them they take every capability.
     const asNobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
     const program = "import signal, socket; server = socket.create_server(('', 7000)); signal.pause()";
@@ -70,7 +70,14 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
     assert.deepEqual(portOf(report, 10710).binds, [NODE_IP]);
 
     await assertProbesPass();
-    assert.match(await curl(`http://${NODE_IP}:10710/metrics`), /^portscope_finding_info\{.*port="7000"/m);
+    const scrape = (...args) => curl(...args, `http://${NODE_IP}:10710/metrics`);
+    assert.match(
+      await scrape("--oauth2-bearer", await scrapeToken(cluster)),
+      /^portscope_finding_info\{.*port="7000"/m,
+    );
+    const totals = await scrape();
+    assert.match(totals, /^portscope_details_withheld 1$/m);
+    assert.doesNotMatch(totals, /\{.*(7000|30080|python|controller)/);
     assert.equal(await testbed.outside.reaches("198.51.100.10", 10710), false);
 
     const [agentPid, servePid] = [await pod.agent.pid(), await pod.serve.pid()];
@@ -81,6 +88,18 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
     );
     const [, agentPidOnNode] = readFileSync(`/proc/${agentPid}/status`, "utf8").match(/^NSpid:.*\t(\d+)$/m);
     assert.doesNotMatch(await testbed.node.sh("ss -Hlntup"), new RegExp(`pid=${agentPidOnNode},`));
+  });
+
+  it("keep their token when the manifest is applied again, and get a new one as the manual says", async () => {
+    const apply = () => cluster.kubectl(["apply", "--filename", MANIFEST]);
+    await deploy(readFileSync(MANIFEST, "utf8"));
+    const first = await scrapeToken(cluster);
+    await apply();
+    assert.equal(await scrapeToken(cluster), first);
+    const [, command] = readFileSync(`${PROJECT}docs/deployment.md`, "utf8").match(/^kubectl (.* delete secret.*)$/m);
+    await cluster.kubectl(command.split(" "));
+    await apply();
+    assert.notEqual(await scrapeToken(cluster), first);
   });
 
   it("judge by the chart's policy, as does an audit run in the agent's container", async () => {
@@ -155,7 +174,8 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
       }),
     );
     await assertProbesPass();
-    const request = ["--cacert", authority.certFile, `https://${NODE_IP}:19000/api/v1/report`];
+    const token = ["--oauth2-bearer", await scrapeToken(cluster)];
+    const request = [...token, "--cacert", authority.certFile, `https://${NODE_IP}:19000/api/v1/report`];
     await assert.rejects(curl(...request), /error: 40[13]/);
     await eventually(async () => {
       const report = JSON.parse(await curl("--cert", client.certFile, "--key", client.keyFile, ...request));

@@ -1,5 +1,6 @@
 import { chmodSync, existsSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { NODE_NAME } from "../support/cluster.ts";
@@ -7,6 +8,13 @@ import { LINKS } from "../support/testbed.ts";
 
 const DOWNWARD_API = { "spec.nodeName": NODE_NAME, "status.hostIP": LINKS.peer.node[0] };
 const INSTALLATION = dirname(dirname(PORTSCOPE));
+
+/** The controllers that write what the pod mounts. */
+export const VOLUME_CONTROLLERS = ["root-ca-cert-publisher", "serviceaccount-token"];
+
+/** The token that Kubernetes makes for the manifest's Secret. */
+export const scrapeToken = (cluster) =>
+  eventually(async () => atob((await cluster.get("secret/portscope-scrape", "-n", "portscope")).data.token));
 
 async function filesOf(cluster, { namespace, serviceAccountName }, source) {
   if (source.emptyDir) return {};
@@ -17,11 +25,14 @@ async function filesOf(cluster, { namespace, serviceAccountName }, source) {
     const parts = source.projected.sources.map((part) => filesOf(cluster, { namespace, serviceAccountName }, part));
     return Object.assign({}, ...(await Promise.all(parts)));
   }
-  const { name, items } = source.configMap ?? source.secret;
-  const { data } = await cluster.get(source.secret ? "secret" : "configmap", name, "-n", namespace);
-  const read = (key) => (source.secret ? Buffer.from(data[key], "base64") : data[key]);
-  const chosen = items ?? Object.keys(data).map((key) => ({ key, path: key }));
-  return Object.fromEntries(chosen.map(({ key, path }) => [path, read(key)]));
+  const { name, secretName, items } = source.configMap ?? source.secret;
+  // As the kubelet does, wait for what a controller has still to write.
+  return eventually(async () => {
+    const { data } = await cluster.get(source.secret ? "secret" : "configmap", name ?? secretName, "-n", namespace);
+    const read = (key) => (source.secret ? Buffer.from(data[key], "base64") : data[key]);
+    const chosen = items ?? Object.keys(data).map((key) => ({ key, path: key }));
+    return Object.fromEntries(chosen.map(({ key, path }) => [path, read(key)]));
+  });
 }
 
 /** Gives the container a /run and an /etc of its own, the command where any user can run it, and its volumes. */

@@ -6,6 +6,7 @@ import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE, PROJECT } from "../../support/processes.ts";
 import { aReport, crowdedReport, hostileReport } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
+import { runPod, scrapeToken, VOLUME_CONTROLLERS } from "../deploy/pod.ts";
 import { NODE_NAME, startCluster } from "../support/cluster.ts";
 import { assertPromtoolAccepts, startPrometheus } from "../support/monitoring.ts";
 import { loadScene } from "../support/scene.ts";
@@ -80,9 +81,12 @@ describe("the manual's scrape configurations", () => {
   });
   after(() => testbed.close());
 
-  it("keep one target for each agent, and label it with its node", async () => {
+  it("keep one target for each agent, label it with its node, and get the DaemonSet's details", async () => {
     const cluster = await startCluster(testbed.node);
     await cluster.kubectl(["apply", `--filename=${PROJECT}daemonset.yaml`]);
+    await cluster.startControllers(VOLUME_CONTROLLERS);
+    await testbed.node.listen([{ protocol: "tcp", address: "0.0.0.0", port: 6379 }]);
+    const pod = await runPod(cluster);
     // With no scheduler or kubelet here, the DaemonSet's pod is placed and given its address by hand.
     const { metadata, spec } = (await cluster.get("daemonset/portscope", "--namespace=portscope")).spec.template;
     await cluster.apply({
@@ -93,8 +97,18 @@ describe("the manual's scrape configurations", () => {
     });
     await cluster.setStatus("/api/v1/namespaces/portscope/pods/agent", { phase: "Running", podIP: "10.77.0.10" });
 
-    const blocks = readFileSync(`${PROJECT}docs/metrics.md`, "utf8").matchAll(/^```yaml\n(.*?)^```/gms);
-    const { api } = await startPrometheus(
+    const manual = readFileSync(`${PROJECT}docs/metrics.md`, "utf8")
+      .replaceAll("/etc/prometheus", scratch())
+      .replace("-g prometheus", "-g root");
+    await cluster.kubectl(["create", "namespace", "monitoring"]);
+    const kubectl = `kubectl() { ${cluster.tool("kubectl")} --kubeconfig=${cluster.adminKubeconfig} --cache-dir=${scratch()} "$@"; }`;
+    for (const [, script] of manual.matchAll(/^```sh\n([^`]*get secret[^`]*)^```/gm))
+      await testbed.node.sh(`${kubectl}\n${script}`);
+    const copy = await cluster.get("secret/portscope-scrape", "--namespace=monitoring");
+    assert.equal(atob(copy.data.token), await scrapeToken(cluster));
+
+    const blocks = manual.matchAll(/^```yaml\n(.*?)^```/gms);
+    const { api, query } = await startPrometheus(
       testbed.node,
       // This build is too old for the alerts' keep_firing_for.
       { rule_files: [], scrape_configs: [...blocks].flatMap(([, text]) => parse(text).scrape_configs ?? []) },
@@ -107,6 +121,11 @@ describe("the manual's scrape configurations", () => {
         "db-2.example.com db-2.example.com:10710",
         "node-a 10.77.0.10:10710",
       ]);
+    });
+    await eventually(async () => {
+      const series = await query('portscope_port_info{node="node-a",port="6379",process="listener"}');
+      const errors = (await api("targets")).activeTargets.map(({ lastError }) => lastError);
+      assert.equal(series.length, 1, [...errors, pod.agent.stderr, pod.serve.stderr].join("\n"));
     });
   });
 });

@@ -118,6 +118,7 @@ export async function startCluster(
           `--kubeconfig=${adminKubeconfig}`,
           `--controllers=${controllers.join(",")}`,
           `--root-ca-file=${caFile}`,
+          `--service-account-private-key-file=${controlPlane.signingKeyFile}`,
           "--use-service-account-credentials",
           "--leader-elect=false",
           "--secure-port=0",

@@ -42,11 +42,23 @@ export function itRunsTheDaemonSet(node, { selinux }) {
     assert.deepEqual(report.node, { name: "node-a", os: "Guest Linux", kernel, platform, selinux });
   });
 
-  it("can be scraped from outside the guest", async () => {
+  it("tells a scrape with the token its ports, owners and approvals", async () => {
     const metrics = await patiently(node.metrics);
     assert.match(metrics, /^portscope_audit_complete 1$/m);
     assert.match(metrics, new RegExp(`^portscope_selinux_mode\\{mode="${selinux}"\\} 1$`, "m"));
-    assert.match(metrics, /^portscope_port_info\{.*port="10250".*process="kubelet"/m);
+    assert.match(metrics, /^portscope_port_info\{.*port="10250".*process="kubelet".*approval_source="[^"]/m);
+    assert.match(metrics, /^portscope_details_withheld 0$/m);
+  });
+
+  it("tells a neighbour without the token no port, owner or approval", async () => {
+    const totals = await node.get("/metrics");
+    assert.match(totals, /^portscope_details_withheld 1$/m);
+    assert.match(totals, /^portscope_audit_complete 1$/m);
+    assert.match(totals, /^portscope_ports\{.*\} [1-9]/m);
+    const labels = totals.match(/\{.*\}/g).join("\n");
+    assert.doesNotMatch(labels, /\d\d|kubelet|sshd|chronyd|\b(id|port|process|workload\w*|approv\w*)=/);
+    for (const request of [["/"], ["/api/v1/report"], ["/metrics", "--oauth2-bearer", "wrong"]])
+      await assert.rejects(node.get(...request), /error: 401/);
   });
 
   it("has nothing from Node itself in its log", async () => {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { stringify } from "yaml";
 import { storedReportSchema } from "../../../agent/report/schema.ts";
+import { scrapeToken, VOLUME_CONTROLLERS } from "../../lab/deploy/pod.ts";
 import { kubeProxyConfig, kubeProxyConfigMap } from "../../lab/support/cluster/objects.ts";
 import { startServer } from "../../lab/support/cluster/server.ts";
 import { startCluster } from "../../lab/support/cluster.ts";
@@ -9,8 +10,8 @@ import { PROJECT } from "../../support/processes.ts";
 import { bootGuest, createNeighbours, LINKS, patiently } from "./guest.ts";
 import { IMAGE, kubeProxyDaemonSet } from "./workloads.ts";
 
-const CONTROLLERS = ["daemonset", "serviceaccount", "root-ca-cert-publisher", "endpointslice"];
-const METRICS_URL = `http://${LINKS.eth1.guest[0]}:10710/metrics`;
+const CONTROLLERS = ["daemonset", "serviceaccount", "endpointslice", ...VOLUME_CONTROLLERS];
+const SERVE_URL = `http://${LINKS.eth1.guest[0]}:10710`;
 
 /** The control plane runs on the neighbour on eth1, where it is not emulated. */
 async function startControlPlane(host) {
@@ -77,7 +78,12 @@ function describeNode({ guest, cluster, neighbours }) {
       return cluster.apply(configMap, kubeProxyDaemonSet(settings));
     },
 
-    metrics: () => neighbours.eth1.output(["curl", "-fsS", "--noproxy", "*", "--max-time", "60", METRICS_URL]),
+    /** What the neighbour on eth1 gets from the DaemonSet's `path`, with these flags to curl. */
+    get: (path, ...flags) =>
+      neighbours.eth1.output(["curl", "-fsS", "--noproxy", "*", "--max-time", "60", ...flags, SERVE_URL + path]),
+
+    /** A scrape with the token. */
+    metrics: async () => node.get("/metrics", "--oauth2-bearer", await scrapeToken(cluster)),
 
     /** The DaemonSet's report, from a scan that began after this call. */
     async report() {

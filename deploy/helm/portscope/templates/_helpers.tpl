@@ -32,6 +32,12 @@ app.kubernetes.io/name: portscope
 {{ .Values.caBundle.injectedByOpenShift | ternary "portscope-trusted-ca" .Values.caBundle.configMapName }}
 {{- end }}
 
+{{/* Empty only when it is turned off by name: an upgrade with --reuse-values may have no bearerToken at all. */}}
+{{- define "portscope.bearerTokenSecret" -}}
+{{- $token := .Values.bearerToken | default dict -}}
+{{ if dig "enabled" true $token }}{{ $token.secretName | default "portscope-scrape" }}{{ end }}
+{{- end }}
+
 {{/* Gives the ServiceAccount the Role or ClusterRole .name. Takes root, kind, name and, for a Role, namespace. */}}
 {{- define "portscope.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1

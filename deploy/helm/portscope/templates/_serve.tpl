@@ -1,5 +1,5 @@
 {{- define "portscope.serveContainer" -}}
-# Serves that report, on the node's own IP. No root, no capability, no token.
+# Serves that report, on the node's own IP. No root, no capability, no right in the API.
 - name: serve
   image: {{ include "portscope.image" . | quote }}
   imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -7,6 +7,9 @@
     - serve
     - /run/portscope/report.json
     - --web.listen-address=[$(HOST_IP)]:{{ .Values.port }}
+    {{- if include "portscope.bearerTokenSecret" . }}
+    - --web.bearer-token-file=/etc/portscope/scrape/token
+    {{- end }}
     {{- if .Values.tls.secretName }}
     - --web.config.file=/etc/portscope/web/web.yaml
     {{- end }}
@@ -49,6 +52,9 @@
   terminationMessagePolicy: FallbackToLogsOnError
   volumeMounts:
     - { name: report, mountPath: /run/portscope, readOnly: true }
+    {{- if include "portscope.bearerTokenSecret" . }}
+    - { name: scrape, mountPath: /etc/portscope/scrape, readOnly: true }
+    {{- end }}
     {{- if .Values.tls.secretName }}
     - { name: web, mountPath: /etc/portscope/web, readOnly: true }
     {{- end }}

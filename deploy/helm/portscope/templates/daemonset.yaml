@@ -74,6 +74,12 @@ spec:
               - configMap:
                   name: kube-root-ca.crt
                   items: [{ key: ca.crt, path: ca.crt }]
+        {{- with include "portscope.bearerTokenSecret" . }}
+        - name: scrape
+          secret:
+            secretName: {{ quote . }}
+            items: [{ key: token, path: token }]
+        {{- end }}
         {{- with .Values.tls.secretName }}
         - name: web
           projected:

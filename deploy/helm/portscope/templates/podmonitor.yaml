@@ -18,6 +18,10 @@ spec:
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
+      {{- with include "portscope.bearerTokenSecret" . }}
+      authorization:
+        credentials: { name: {{ quote . }}, key: token }
+      {{- end }}
       {{- with .Values.podMonitor.interval }}
       interval: {{ . }}
       {{- end }}

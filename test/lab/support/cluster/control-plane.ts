@@ -94,6 +94,7 @@ export async function startControlPlane(node, { version, address, apiServerFlags
     /** Signed the server's certificate. `authority.issue("name")` makes a client certificate for that user. */
     authority,
     caFile: authority.certFile,
+    signingKeyFile: file("sa.key"),
     startApiServer,
     stopApiServer,
 
