@@ -1,12 +1,15 @@
 // The client's own list and watch calls hide Retry-After, cannot use our proxy and CAs, and keep whole objects.
 import type { IncomingMessage } from "node:http";
 import type { KubernetesListObject, KubernetesObject, V1Status } from "@kubernetes/client-node";
+import { messageOf } from "../../lib/errors.ts";
 import { exchange, type ReplyReader, readBody } from "../../lib/http/exchange.ts";
 import type { Credentials } from "./credentials.ts";
 
 const MAX_REPLY_BYTES = 64 * 2 ** 20;
 const MAX_STATUS_BYTES = 2 ** 20;
 const PAGE_SIZE = 250;
+/** The status of an ApiError for a reply that says 200, and is not what an API server sends. */
+export const BAD_GATEWAY = 502;
 
 export interface Selection {
   /** As RBAC names it, with the namespace where there is one: `configmaps in kube-system`. */
@@ -15,8 +18,10 @@ export interface Selection {
   readonly fieldSelector?: string;
 }
 
+const EVENT_TYPES = ["ADDED", "MODIFIED", "DELETED", "BOOKMARK"] as const;
+
 export interface WatchEvent {
-  readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  readonly type: (typeof EVENT_TYPES)[number];
   readonly object: KubernetesObject;
 }
 
@@ -78,15 +83,38 @@ export function refusal(action: string, code: number, status: V1Status, retryAft
   return new ApiError(message, code, retryAfterMs(retryAfter ?? status.details?.retryAfterSeconds?.toString()));
 }
 
-async function* linesOf(reply: IncomingMessage, onData: () => void): AsyncGenerator<string> {
+/** Ends with the unfinished line, as soon as it is clear that no event will come of it. */
+async function* linesOf(reply: IncomingMessage): AsyncGenerator<string> {
   let pending = "";
   for await (const chunk of reply.setEncoding("utf8") as AsyncIterable<string>) {
-    onData();
     const lines = chunk.split("\n");
     lines[0] = pending + lines[0];
     pending = lines.pop() ?? "";
-    if (pending.length > MAX_REPLY_BYTES) throw new Error("a watch event has no end");
-    yield* lines.filter(Boolean);
+    yield* lines.filter((line) => line.trim());
+    if (pending.length > MAX_REPLY_BYTES || /^\s*[^\s{]/.test(pending)) break;
+  }
+  if (pending.trim()) yield pending;
+}
+
+function isNamed(object: KubernetesObject | undefined): boolean {
+  return typeof object?.metadata?.name === "string";
+}
+
+/** Hands on one line of a watch, or gives what is wrong with it. */
+function deliver(line: string, action: string, watcher: Watcher): ApiError | undefined {
+  const { type, object } = parseObject<WatchEvent | { type: "ERROR"; object: V1Status }>(line);
+  if (type === "ERROR" && object) return refusal(action, (object as V1Status).code ?? 500, object as V1Status);
+  const known = EVENT_TYPES.find((name) => name === type);
+  const isWhole = known === "BOOKMARK" ? object?.metadata?.resourceVersion : isNamed(object);
+  const noEvent = (cause: string): ApiError =>
+    new ApiError(`The reply to ${action} is not a Kubernetes event${cause}`, BAD_GATEWAY, 0);
+  if (!known || !object || !isWhole) return noEvent(". A proxy may be answering for the API server.");
+  try {
+    watcher.onEvent({ type: known, object });
+    return undefined;
+  } catch (error) {
+    // Thrown on, it would pass for a cut connection, and the event would be lost unnoticed.
+    return noEvent(` that can be read: ${messageOf(error)}.`);
   }
 }
 
@@ -123,8 +151,10 @@ export function createApi(credentials: Credentials, caFile: string | undefined, 
         const metadata = await get(`list ${selection.resource}`, selection, query, signal, async (reply) => {
           type Page = KubernetesListObject<KubernetesObject> & { metadata: { continue?: string } };
           const page = parseObject<Page>(await readBody(reply, MAX_REPLY_BYTES));
-          if (page.items === undefined || !page.metadata) throw new Error("the reply is not a Kubernetes list");
-          onPage(page.items ?? []);
+          const items = page.items === null ? [] : page.items;
+          if (!Array.isArray(items) || !items.every(isNamed) || typeof page.metadata !== "object" || !page.metadata)
+            throw new Error("the reply is not a Kubernetes list");
+          onPage(items);
           return page.metadata;
         });
         if (!metadata.continue) return metadata.resourceVersion ?? "";
@@ -141,11 +171,10 @@ export function createApi(credentials: Credentials, caFile: string | undefined, 
       return get<undefined>(action, selection, query, signal, async (reply, allow) => {
         allow(timeouts.silenceMs);
         watcher.onOpen();
-        for await (const line of linesOf(reply, () => allow(timeouts.silenceMs))) {
-          const { type, object } = parseObject<WatchEvent | { type: "ERROR"; object: V1Status }>(line);
-          if (!type || !object) return new ApiError(`The reply to ${action} is not a Kubernetes event.`, 502, 0);
-          if (type === "ERROR") return refusal(action, (object as V1Status).code ?? 500, object as V1Status);
-          watcher.onEvent({ type, object });
+        for await (const line of linesOf(reply)) {
+          allow(timeouts.silenceMs);
+          const fault = deliver(line, action, watcher);
+          if (fault) return fault;
         }
         return undefined;
       });

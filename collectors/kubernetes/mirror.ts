@@ -3,12 +3,13 @@ import { isDeepStrictEqual } from "node:util";
 import type { KubernetesObject } from "@kubernetes/client-node";
 import { messageOf } from "../../lib/errors.ts";
 import { ConnectionError } from "../../lib/http/exchange.ts";
-import { type Api, ApiError, type Selection, type WatchEvent } from "./api.ts";
+import { type Api, ApiError, BAD_GATEWAY, type Selection, type WatchEvent } from "./api.ts";
 
 const GONE = 410;
 const TOO_MANY_REQUESTS = 429;
+const UNAVAILABLE = 503;
 /** These, and a server that is away, say nothing against the version that we hold: the watch resumes with no new list. */
-const RESUMABLE = [401, 403, TOO_MANY_REQUESTS, 503];
+const RESUMABLE = [401, 403, TOO_MANY_REQUESTS, UNAVAILABLE];
 const MAX_RETRY_AFTER_MS = 300_000;
 const SINGLE_PASS = { attempts: 3, maxWaitMs: 5000 };
 
@@ -16,9 +17,19 @@ export interface Pacing {
   readonly maxStartMs: number;
   readonly minBackOffMs: number;
   readonly maxBackOffMs: number;
+  /** A watch that ends sooner, with no event, has watched nothing. */
+  readonly shortestWatchMs: number;
+  /** Watches that bring nothing for this long, not even a bookmark, may be held back on the way: a list checks them. */
+  readonly longestQuietMs: number;
 }
 
-export const PACING: Pacing = { maxStartMs: 2000, minBackOffMs: 1000, maxBackOffMs: 30_000 };
+export const PACING: Pacing = {
+  maxStartMs: 2000,
+  minBackOffMs: 1000,
+  maxBackOffMs: 30_000,
+  shortestWatchMs: 5000,
+  longestQuietMs: 280_000,
+};
 
 export interface Source<T> extends Selection {
   /** What to keep of an object, or undefined for nothing. */
@@ -60,7 +71,11 @@ export function createMirror<T>(api: Api, source: Source<T>, pacing = PACING): M
   let sorted: T[] | undefined;
   let version: string | undefined;
   let problem: string | undefined = `The Kubernetes API has not yet listed ${source.resource}.`;
+  /** What was wrong with a watch that opened. Neither a list nor the next 200 ends it, but only a watch that works. */
+  let watchFault: string | undefined;
   let currentAt = 0;
+  /** When the last list or event came, by `performance.now()`. */
+  let heardAt = 0;
 
   async function list(): Promise<string> {
     const listed = new Map<string, T>();
@@ -70,7 +85,7 @@ export function createMirror<T>(api: Api, source: Source<T>, pacing = PACING): M
     };
     const listedVersion = await api.list(source, (items) => items.forEach(keep), signal);
     if (!isDeepStrictEqual(listed, objects)) [objects, sorted] = [listed, undefined];
-    [problem, currentAt] = [undefined, Date.now()];
+    [problem, currentAt, heardAt] = [undefined, Date.now(), performance.now()];
     return listedVersion;
   }
 
@@ -83,21 +98,36 @@ export function createMirror<T>(api: Api, source: Source<T>, pacing = PACING): M
       sorted = undefined;
     }
     version = object.metadata?.resourceVersion ?? version;
-    currentAt = Date.now();
+    [currentAt, heardAt] = [Date.now(), performance.now()];
   }
 
-  /** A watch that opened and was then cut, or fell silent, is no failure: the next attempt tells. */
+  /** A watch that worked and was then cut, or fell silent, is no failure: the next attempt tells. */
   async function watch(from: string): Promise<void> {
-    let opened = false;
+    let trial: NodeJS.Timeout | undefined;
+    let hasWorked = false;
+    const works = (): void => {
+      [hasWorked, watchFault] = [true, undefined];
+    };
     const onOpen = (): void => {
-      opened = true;
+      trial = setTimeout(works, pacing.shortestWatchMs);
       problem = undefined;
     };
+    const onEvent = (event: WatchEvent): void => {
+      apply(event);
+      works();
+    };
     try {
-      await api.watch(source, from, { onOpen, onEvent: apply }, signal);
+      await api.watch(source, from, { onOpen, onEvent }, signal);
     } catch (error) {
-      if (!opened || !(error instanceof ConnectionError)) throw error;
+      if (trial && error instanceof ApiError && error.status === BAD_GATEWAY) watchFault = error.message;
+      if (!trial || !(error instanceof ConnectionError)) throw error;
       if (error.timedOut) return;
+    } finally {
+      clearTimeout(trial);
+    }
+    if (!hasWorked) {
+      watchFault = `The reply to watch ${source.resource} ended at once, with no event.`;
+      throw new ApiError(watchFault, UNAVAILABLE, 0);
     }
     currentAt = Date.now();
   }
@@ -111,6 +141,7 @@ export function createMirror<T>(api: Api, source: Source<T>, pacing = PACING): M
         version ??= await list();
         onFirstAttempt();
         await watch(version);
+        if (performance.now() - heardAt > pacing.longestQuietMs) version = undefined;
       } catch (error) {
         const status = error instanceof ApiError ? error.status : 0;
         // An expired version is routine, unless a new list does not cure it.
@@ -128,7 +159,7 @@ export function createMirror<T>(api: Api, source: Source<T>, pacing = PACING): M
   return {
     state() {
       sorted ??= objects && [...objects].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, item]) => item);
-      return { items: sorted, problem, currentAt };
+      return { items: sorted, problem: problem ?? watchFault, currentAt };
     },
     async refresh() {
       for (let attempt = 1; attempt <= SINGLE_PASS.attempts; attempt++) {

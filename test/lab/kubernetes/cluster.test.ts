@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { eventually } from "../../support/eventually.ts";
 import { pasted } from "../../support/judging.ts";
 import { PROJECT } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { createAuthority } from "../support/certificates.ts";
 import { nodeObject } from "../support/cluster/objects.ts";
 import { NODE_NAME } from "../support/cluster.ts";
 import { PROXY_PASSWORD, startInterceptingProxy } from "./support/intercepting-proxy.ts";
@@ -106,6 +109,38 @@ describe("portscope in a real cluster", () => {
       const exec = { apiVersion, command: "cat", args: [`${folder}/credential`] };
       for (const user of [{ tokenFile: `${folder}/token` }, { exec }]) {
         isOk((await lab.audit([`--kubeconfig=${cluster.kubeconfig(user)}`])).report);
+      }
+    });
+
+    it("is incomplete while a gateway answers watches with a login page, and no longer", async () => {
+      const authority = await createAuthority();
+      const { certFile, keyFile } = await authority.issue("127.0.0.1");
+      const switchFile = `${scratch({ broken: "" })}/broken`;
+      const script = fileURLToPath(new URL("support/login-proxy.mjs", import.meta.url));
+      const gateway = lab.node.start([
+        process.execPath,
+        script,
+        cluster.url,
+        cluster.caFile,
+        certFile,
+        keyFile,
+        switchFile,
+      ]);
+      try {
+        await eventually(() => assert.match(gateway.stdout, /^\d+\n/, gateway.stderr));
+        const entry = {
+          server: `https://127.0.0.1:${gateway.stdout.trim()}`,
+          "certificate-authority": authority.certFile,
+        };
+        agent = lab.startAgent([
+          `--kubeconfig=${cluster.kubeconfig({ token: await cluster.token(...ACCOUNT) }, entry)}`,
+        ]);
+        const report = await agent.until((seen) => assert.match(collectorOf(seen).detail, /not a Kubernetes event/));
+        assert.equal(report.complete, false);
+        rmSync(switchFile);
+        await agent.until(isOk);
+      } finally {
+        await gateway.stop();
       }
     });
 

@@ -6,7 +6,7 @@ import { createApi } from "../../../collectors/kubernetes/api.ts";
 import { backOffMs, createMirror, PACING } from "../../../collectors/kubernetes/mirror.ts";
 import { eventually } from "../../support/eventually.ts";
 
-const FAST = { maxStartMs: 0, minBackOffMs: 10, maxBackOffMs: 50 };
+const FAST = { maxStartMs: 0, minBackOffMs: 10, maxBackOffMs: 50, shortestWatchMs: 500, longestQuietMs: 60_000 };
 const SOURCE = { resource: "things", path: "/things", reduce: ({ value }) => value };
 
 const thing = (name, value, resourceVersion = "1") => ({ metadata: { name, resourceVersion }, value });
@@ -26,8 +26,8 @@ describe("a mirror of API objects", () => {
   let cleanUp = null;
   afterEach(() => cleanUp?.());
 
-  /** Each request gets the next of `replies`; later ones get none. */
-  async function serve(replies, silenceMs = 60_000) {
+  /** Each request gets the next of `replies`; later ones get none. A function chooses by the request. */
+  async function serve(replies, silenceMs = 60_000, pacing = {}) {
     const requests = [];
     const server = http.createServer((request, response) => {
       const query = new URL(request.url, "http://api").searchParams;
@@ -35,12 +35,15 @@ describe("a mirror of API objects", () => {
         ? `watch ${query.get("resourceVersion")}`
         : `list ${query.get("continue") ?? ""}`;
       requests.push({ summary: summary.trim(), at: performance.now(), response });
-      replies[requests.length - 1]?.(response);
+      (Array.isArray(replies) ? replies[requests.length - 1] : replies(summary))?.(response);
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
     const url = `http://127.0.0.1:${server.address().port}`;
     const credentials = { access: async () => ({ server: url }), forget() {} };
-    const mirror = createMirror(createApi(credentials, undefined, { replyMs: 60_000, silenceMs }), SOURCE, FAST);
+    const mirror = createMirror(createApi(credentials, undefined, { replyMs: 60_000, silenceMs }), SOURCE, {
+      ...FAST,
+      ...pacing,
+    });
     cleanUp = () => {
       mirror.close();
       server.close().closeAllConnections();
@@ -133,6 +136,60 @@ describe("a mirror of API objects", () => {
       await mirror.refresh();
       assert.equal(mirror.state().items, undefined);
       assert.match(mirror.state().problem, problem);
+    }
+  });
+
+  const line = (value) => (response) => response.end(`${JSON.stringify(value)}\n`);
+  for (const [what, reply] of Object.entries({
+    "a page on one line": (response) => response.end("<html>Sign in</html>"),
+    "a page of several lines": (response) => response.end("<html>\nSign in\n</html>\n"),
+    "a page that never ends": (response) => response.write("<html>Sign in"),
+    nothing: (response) => response.end(),
+    "blank lines": (response) => response.end(" \r\n\n"),
+    "headers, and a cut": (response) => response.write("\n", () => response.destroy()),
+    "a list": list({ resourceVersion: "1" }, thing("a", "A")),
+    "other JSON": line({ type: "redirect", object: thing("a", "A") }),
+    "an event about nothing": line({ type: "DELETED", object: "a" }),
+    "a bookmark with no version": line({ type: "BOOKMARK", object: {} }),
+  })) {
+    it(`has a fault, with no pause, for as long as watches get ${what}`, async () => {
+      let [watch, isBroken] = [reply, false];
+      const meanwhile = [];
+      const { mirror } = await serve((request) => {
+        if (isBroken) meanwhile.push(mirror.state().problem);
+        return request.startsWith("list") ? list({ resourceVersion: "1" }, thing("a", "A")) : watch;
+      });
+      await mirror.follow();
+      await eventually(() => assert.ok(mirror.state().problem), 10);
+      isBroken = true;
+      await eventually(() => assert.ok(meanwhile.length >= 4));
+      for (const problem of meanwhile) assert.match(problem ?? "", /^The reply to watch things /);
+      watch = events();
+      await eventually(() => assert.deepEqual([mirror.state().items, mirror.state().problem], [["A"], undefined]));
+    });
+  }
+
+  it("lists again when its watches bring nothing for long, as behind a proxy that buffers them", async () => {
+    const replies = [list({ resourceVersion: "1" }), events(), list({ resourceVersion: "2" }, thing("a", "A"))];
+    const { mirror, asked } = await serve(replies, 200, { longestQuietMs: 100 });
+    await mirror.follow();
+    await asked("list", "watch 1", "list", "watch 2");
+    assert.deepEqual(mirror.state().items, ["A"]);
+  });
+
+  it("takes no other JSON for a list", async () => {
+    const pages = [
+      {},
+      { items: [] },
+      { metadata: {}, items: "" },
+      { metadata: "", items: [] },
+      { metadata: {}, items: [{}] },
+    ];
+    const { mirror } = await serve([(response) => response.end(), ...pages.map(line)]);
+    for (let count = 0; count <= pages.length; count++) {
+      await mirror.refresh();
+      assert.equal(mirror.state().items, undefined);
+      assert.match(mirror.state().problem, /not a Kubernetes list/);
     }
   });
 
