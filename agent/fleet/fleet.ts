@@ -3,6 +3,7 @@ import { byName } from "../../lib/natural-order.ts";
 import { counted } from "../../lib/text.ts";
 import { worstFirst } from "../report/describe.ts";
 import { type Approval, SEVERITIES, type Severity } from "../report/model.ts";
+import { countHosts, countMachines } from "./node-names.ts";
 import type { FleetPort } from "./ports.ts";
 import type { Series } from "./prometheus.ts";
 import type { FleetSeries } from "./queries.ts";
@@ -10,6 +11,11 @@ import type { FleetSeries } from "./queries.ts";
 // The same bounds as in the PortscopeScansStale alert.
 const STALE_AFTER_SECONDS = 600;
 const STALE_AFTER_INTERVALS = 3;
+
+const NAME_IS_SHARED =
+  "several machines have this name, and not each gives an audit (give each cluster's series a `cluster` label)";
+const DETAILS_WITHHELD =
+  "its ports, owners, approvals and findings' ids are withheld, since Prometheus scrapes it without the token";
 
 interface Graded {
   readonly rule: string;
@@ -44,10 +50,11 @@ interface PolicyInUse {
   readonly nodes: readonly string[];
 }
 
-/** Findings that a node counts, but whose series its cap left out. */
+/** Findings that a node counts, but whose series its cap left out, or that it withholds. */
 export interface Unlisted extends Graded {
   readonly node: string;
   readonly count: number;
+  readonly withheld?: true;
 }
 
 export interface Gap {
@@ -102,17 +109,27 @@ export function surveyFleet(series: FleetSeries): Fleet {
   // Where the cluster lists its nodes, a shared job's other targets are pods, and no business of ours.
   const targets = clusterNodes.length > 0 ? ownTargets : [...ownTargets, ...sharedTargets];
   const expected = nodesOf([...clusterNodes, ...targets, ...complete]);
-  const reporting = new Set(complete.map(nodeOf));
-  const targetsOf = groupBy(targets, nodeOf);
-  const missing = expected
-    .filter((node) => !reporting.has(node))
-    .map((node) => ({ node, reason: whyMissing(targetsOf.get(node)) }));
-  const blind = blindNodes(series);
+  const [auditsOf, listedOf, ownOf, targetsOf] = [complete, clusterNodes, ownTargets, targets].map((members) =>
+    groupBy(members, nodeOf),
+  );
+  const missing = expected.flatMap((node): Gap[] => {
+    const audits = auditsOf?.get(node);
+    if (audits === undefined) return [{ node, reason: whyMissing(targetsOf?.get(node)) }];
+    const machines = Math.max(countMachines(listedOf?.get(node) ?? []), countHosts(ownOf?.get(node) ?? []));
+    return machines > countHosts(audits) ? [{ node, reason: NAME_IS_SHARED }] : [];
+  });
+  const missingNames = new Set(missing.map(({ node }) => node));
+  const blind = blindNodes(series).filter(({ node }) => !missingNames.has(node));
   const blindNames = new Set(blind.map(({ node }) => node));
-  const covered = expected.filter((node) => reporting.has(node) && !blindNames.has(node));
+  const covered = expected.filter((node) => !missingNames.has(node) && !blindNames.has(node));
   const warnings = series.warnings.map((warning) => `Prometheus warns: ${warning}`);
   if (clusterNodes.length > 0 && missing.length > 0 && complete.some(({ labels }) => !labels.node)) {
     warnings.push("Some agents have no `node` label, so they cannot be matched with the cluster's nodes.");
+  }
+  if (series.isNodeListLost) {
+    warnings.push(
+      "--prometheus.selector leaves out the cluster's kube_node_info, so a node with no agent is not seen.",
+    );
   }
   return {
     queriedAt: new Date(series.time * 1000).toISOString(),
@@ -134,7 +151,8 @@ function whyMissing(targets: readonly Series[] | undefined): string {
   return targets.some(({ value }) => value === 1) ? "its target answers with no audit" : "its scrape fails";
 }
 
-function blindNodes({ complete, age, interval, failing }: FleetSeries): Gap[] {
+function blindNodes({ complete, age, interval, failing, withheld }: FleetSeries): Gap[] {
+  const withholding = new Set(withheld.map(nodeOf));
   const [completeOf, ageOf, intervalOf, failingOf] = [complete, age, interval, failing].map((series) =>
     groupBy(series, nodeOf),
   );
@@ -148,6 +166,7 @@ function blindNodes({ complete, age, interval, failing }: FleetSeries): Gap[] {
     if (seconds > Math.max(STALE_AFTER_SECONDS, STALE_AFTER_INTERVALS * (intervalOf?.get(node)?.[0].value ?? 0))) {
       reasons.push(`last scanned ${counted(Math.round(seconds / 60), "minute")} ago`);
     }
+    if (withholding.has(node)) reasons.push(DETAILS_WITHHELD);
     return reasons.length === 0 ? [] : [{ node, reason: reasons.join("; ") }];
   });
 }
@@ -185,13 +204,15 @@ export function groupFindings(sightings: readonly Sighting[]): FleetFinding[] {
   return worstFirst(findings.sort((a, b) => b.nodes.length - a.nodes.length || byName(a.id, b.id)));
 }
 
-function unlistedFindings({ findings, totals }: FleetSeries): Unlisted[] {
+function unlistedFindings({ findings, totals, withheld }: FleetSeries): Unlisted[] {
+  const withholding = new Set(withheld.map(nodeOf));
   const keyOf = (series: Series): string => JSON.stringify([nodeOf(series), series.labels.instance, gradeOf(series)]);
   const listedBy = groupBy(findings, keyOf);
   const unlisted = totals.map((total) => ({
     node: nodeOf(total),
     ...gradeOf(total),
     count: total.value - (listedBy.get(keyOf(total))?.length ?? 0),
+    ...(withholding.has(nodeOf(total)) && { withheld: true as const }),
   }));
   return worstFirst(unlisted.filter(({ count }) => count > 0).sort((a, b) => byName(a.node, b.node)));
 }

@@ -1,24 +1,25 @@
 import { type Fleet, surveyFleet } from "./fleet.ts";
 import { readHistory } from "./history.ts";
-import { askAt, readPorts } from "./port-series.ts";
+import { readPorts } from "./port-series.ts";
 import type { PortFilter } from "./ports.ts";
 import type { Prometheus } from "./prometheus.ts";
 import { readFleetSeries } from "./queries.ts";
+import type { Matcher } from "./selector.ts";
 
 export interface PrometheusQuery {
   /** Ports are most of the series, so they are fetched only to be shown. */
   readonly withPorts: boolean;
   readonly filters?: readonly PortFilter[] | undefined;
   readonly sinceMs?: number | undefined;
+  readonly selector: readonly Matcher[];
 }
 
 export async function surveyPrometheus(
   server: Prometheus,
-  { withPorts, filters, sinceMs }: PrometheusQuery,
+  { withPorts, filters, sinceMs, selector }: PrometheusQuery,
 ): Promise<Fleet> {
-  const series = await readFleetSeries(server);
-  const warnings = new Set(series.warnings);
-  const ask = askAt(server, series.time, warnings);
+  const warnings = new Set<string>();
+  const { series, ask } = await readFleetSeries(server, selector, warnings);
   const ports = withPorts ? await readPorts(ask, filters) : undefined;
   const history = sinceMs === undefined ? undefined : await readHistory(ask, series.time, sinceMs, filters);
   const fleet = surveyFleet({ ...series, warnings: [...warnings] });

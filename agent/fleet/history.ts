@@ -3,10 +3,12 @@ import { groupBy } from "../../lib/group.ts";
 import { byName } from "../../lib/natural-order.ts";
 import { ownerName, portName } from "../report/describe.ts";
 import { EXPOSURES, type Exposure } from "../report/model.ts";
+import type { Ask } from "./ask.ts";
 import { type FleetChange, type Gap, nodeOf } from "./fleet.ts";
-import { type Ask, CAPPED, PORT_LABELS, portOf, portSelectors } from "./port-series.ts";
+import { CAPPED, PORT_LABELS, portOf, portSelectors } from "./port-series.ts";
 import { isAskedFor, type PortFilter, type PortOfNode } from "./ports.ts";
 import type { Series } from "./prometheus.ts";
+import { WITHHELD } from "./queries.ts";
 
 export interface History {
   readonly since: string;
@@ -86,15 +88,15 @@ async function sightings(ask: Ask, selector: string, seconds: number): Promise<S
 /** Which nodes can be compared, and how well. */
 async function readSight(ask: Ask, seconds: number) {
   const nodesIn = async (expression: string, earlier = 0) => groupBy(await ask(expression, earlier), nodeOf);
-  const audits = "min by (node, instance) (portscope_audit_complete)";
-  const dim = `${audits} == 0 or ${CAPPED}`;
+  const audits = "min by ($target) (portscope_audit_complete)";
+  const dim = `${audits} == 0 or (${CAPPED}) or (${WITHHELD})`;
   const [before, now, dimBefore, dimNow] = await Promise.all([
     nodesIn(audits, seconds),
     nodesIn(audits),
     nodesIn(dim, seconds),
     nodesIn(dim),
   ]);
-  const scrapes = await nodesIn(`sum by (node, instance) (count_over_time(portscope_audit_complete[${seconds}s]))`);
+  const scrapes = await nodesIn(`sum by ($target) (count_over_time(portscope_audit_complete[${seconds}s]))`);
   const gaps = [...new Set([...before.keys(), ...now.keys(), ...scrapes.keys()])]
     .sort(byName)
     .flatMap((node): Gap[] => {
@@ -102,7 +104,7 @@ async function readSight(ask: Ask, seconds: number) {
       if (!before.has(node))
         return [{ node, reason: "it gave no audit at the start, so only later changes are known" }];
       return dimBefore.has(node) || dimNow.has(node)
-        ? [{ node, reason: "its audit was incomplete, or the cap on series hid ports" }]
+        ? [{ node, reason: "its audit was incomplete, or its ports were capped or withheld" }]
         : [];
     });
   return { before, now, dimBefore, dimNow, scrapes, gaps };

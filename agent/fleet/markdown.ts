@@ -4,7 +4,7 @@ import { code, table, text } from "../output/markdown-text.ts";
 import type { Fleet } from "./fleet.ts";
 import { describeFleetChange } from "./history.ts";
 import { MARKS, markOf, matrixOf, termsOf } from "./matrix.ts";
-import { absences, coverageText, nodesText, noticesOf, outcomeText, timeText } from "./notices.ts";
+import { absences, coverageText, nodesText, noticesOf, outcomeText, timeText, whyUnlisted } from "./notices.ts";
 import type { PortFilter } from "./ports.ts";
 
 const MOST_COLUMNS = 12;
@@ -28,10 +28,10 @@ export function findingsMarkdown(fleet: Fleet): string {
       code(id),
       text(nodesText(nodes)),
     ]),
-    ...fleet.unlisted.map(({ severity, rule, count, node }) => [
-      severity,
-      `${count} more of ${code(rule)}`,
-      text(node),
+    ...fleet.unlisted.map((entry) => [
+      entry.severity,
+      `${entry.count} more of ${code(entry.rule)}, ${text(whyUnlisted(entry))}`,
+      text(entry.node),
     ]),
   ];
   return page("Findings of the fleet", fleet, rows.length === 0 ? [] : [table(["Severity", "Finding", "Nodes"], rows)]);

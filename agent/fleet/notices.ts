@@ -2,7 +2,7 @@
 import { groupBy } from "../../lib/group.ts";
 import { counted, formatNumber, listed } from "../../lib/text.ts";
 import { findingsSummary } from "../report/describe.ts";
-import { type Fleet, type Gap, oddPolicies } from "./fleet.ts";
+import { type Fleet, type Gap, oddPolicies, type Unlisted } from "./fleet.ts";
 import { filterName, isAskedFor, type PortFilter } from "./ports.ts";
 
 const NODES_SHOWN = 12;
@@ -60,6 +60,10 @@ export function absences({ ports = [], complete }: Fleet, filters: readonly Port
   return filters
     .filter((filter) => !ports.some((port) => isAskedFor(port, [filter])))
     .map((filter) => `${filterName(filter).replace(/^port/, "Port")} ${verdict}.`);
+}
+
+export function whyUnlisted({ withheld }: Unlisted): string {
+  return withheld ? "withheld from a scrape without the token" : "left out by --metrics.max-series";
 }
 
 export function coverageText({ covered, expected }: Fleet): string {

@@ -2,30 +2,21 @@
 import { groupBy } from "../../lib/group.ts";
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
 import { EXPOSURES, PORT_KINDS } from "../report/model.ts";
+import type { Ask } from "./ask.ts";
 import { nodeOf } from "./fleet.ts";
 import { createPortTally, type FleetPort, isAskedFor, type PortFilter, type PortOfNode } from "./ports.ts";
-import { type Prometheus, query, type Series } from "./prometheus.ts";
+import type { Series } from "./prometheus.ts";
+import { WITHHELD } from "./queries.ts";
 
 export const PORT_LABELS =
-  "node, instance, protocol, port, port_end, kind, wildcard, exposure, process, workload_namespace, workload, workload_service";
+  "$target, protocol, port, port_end, kind, wildcard, exposure, process, workload_namespace, workload, workload_service";
 const JUDGEMENT_LABELS = "expected, approval_source, approval_reason, approver, expires";
 
 /** An agent that lacks `portscope_nodeport_series_omitted` is of a version that lists no expected NodePort. */
-export const CAPPED = `group by (node, instance) (
+export const CAPPED = `group by ($target) (
   portscope_series_omitted > 0 or portscope_nodeport_series_omitted > 0 or
-  portscope_ports{kind="nodeport", expected="true"} unless on (node, instance) portscope_nodeport_series_omitted
-)`;
-
-/** Asks at one instant, and keeps what the server warns of. */
-export type Ask = (expression: string, secondsEarlier?: number) => Promise<readonly Series[]>;
-
-export function askAt(server: Prometheus, time: number, warnings: Set<string>): Ask {
-  return async (expression, secondsEarlier = 0) => {
-    const answer = await query(server, expression, time - secondsEarlier);
-    for (const warning of answer.warnings) warnings.add(warning);
-    return answer.series;
-  };
-}
+  portscope_ports{kind="nodeport", expected="true"} unless on ($target) portscope_nodeport_series_omitted
+) unless (${WITHHELD})`;
 
 /** By the port's last digit: in one reply, the ports of a thousand nodes would pass the limit on its size. */
 export function portSelectors(): string[] {

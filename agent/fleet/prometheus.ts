@@ -1,13 +1,20 @@
+import { unescape as unescapeUrl } from "node:querystring";
 import * as z from "zod";
 import { InputError, messageOf } from "../../lib/errors.ts";
 import { ConnectionError } from "../../lib/http/exchange.ts";
 import { type IdentityFiles, identityOf } from "../../lib/http/identity.ts";
+import { basicAuthorization } from "../../lib/http/proxy.ts";
 import { type Reply, request } from "../../lib/http/request.ts";
 import { printable, shorten } from "../../lib/text.ts";
+
+/** Shorter pieces of a credential would match ordinary words. */
+const SHORTEST_PART = 4;
 
 export interface Prometheus extends IdentityFiles {
   readonly url: string;
   readonly caFile?: string | undefined;
+  /** Their values are credentials. */
+  readonly headers?: Readonly<Record<string, string>> | undefined;
 }
 
 export interface Series {
@@ -19,7 +26,7 @@ export interface Answer {
   readonly series: readonly Series[];
   /** When the query was evaluated, by the server's clock. An empty answer does not say. */
   readonly time: number | undefined;
-  /** How Thanos and remote reads say that an answer is partial. */
+  /** Why the answer is partial, if it is. */
   readonly warnings: readonly string[];
 }
 
@@ -31,7 +38,9 @@ const replySchema = z.discriminatedUnion("status", [
       resultType: z.literal("vector"),
       result: z.array(z.object({ metric: z.record(z.string(), z.string()), value: z.tuple([z.number(), z.string()]) })),
     }),
-    warnings: z.array(z.string()).default([]),
+    // Thanos, Mimir and remote reads warn of a store that is away. VictoriaMetrics sets a flag.
+    warnings: z.array(z.string()).nullish(),
+    isPartial: z.boolean().optional(),
   }),
 ]);
 
@@ -46,12 +55,23 @@ export async function query(server: Prometheus, expression: string, time?: numbe
   url.pathname = `${url.pathname.replace(/\/+$/, "")}/api/v1/query`;
   url.searchParams.set("query", expression);
   if (time !== undefined) url.searchParams.set("time", String(time));
-  const reply = await request(url, { caFile: server.caFile, ...identityOf(server) }).catch((error: unknown) => {
+  const identity = identityOf(server);
+  const headers = { ...identity.headers, ...server.headers };
+  const reply = await request(url, { caFile: server.caFile, ...identity, headers }).catch((error: unknown) => {
     throw error instanceof ConnectionError
       ? new InputError(`Cannot query ${nameOf(server)}: ${messageOf(error)}`)
       : error;
   });
-  return parseReply(reply, nameOf(server));
+  return parseReply(reply, nameOf(server), secretsOf(url, headers));
+}
+
+/** Each whole, and word by word, since a gateway that refuses `Bearer TOKEN` may quote the token alone. */
+function secretsOf(url: URL, headers: Readonly<Record<string, string>>): string[] {
+  const values = [...Object.values(headers), basicAuthorization(url) ?? "", unescapeUrl(url.password)];
+  const parts = values.flatMap((value) => value.split(/[\s,;="]+/)).filter(({ length }) => length >= SHORTEST_PART);
+  return [...values, ...parts]
+    .flatMap((secret) => (secret ? [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret)] : []))
+    .sort((a, b) => b.length - a.length);
 }
 
 function jsonOf(body: string): unknown {
@@ -62,16 +82,21 @@ function jsonOf(body: string): unknown {
   }
 }
 
-export function parseReply({ status, body }: Reply, name: string): Answer {
+export function parseReply({ status, body }: Reply, name: string, secrets: readonly string[] = []): Answer {
+  const hidden = (text: string): string => secrets.reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
+  const quoted = (text: string): string => excerpt(hidden(text));
   const reply = replySchema.safeParse(jsonOf(body)).data;
-  if (reply?.status === "error") throw new InputError(`${name} refused a query: ${excerpt(reply.error)}`);
-  if (status !== 200) throw new InputError(`${name} answered HTTP ${status}: ${excerpt(body)}${hintFor(status)}`);
-  if (reply === undefined) throw new InputError(`${name} gave no query result: ${excerpt(body)}${hintFor(404)}`);
+  if (reply?.status === "error") throw new InputError(`${name} refused a query: ${quoted(reply.error)}`);
+  if (status !== 200) throw new InputError(`${name} answered HTTP ${status}: ${quoted(body)}${hintFor(status)}`);
+  if (reply === undefined) throw new InputError(`${name} gave no query result: ${quoted(body)}${hintFor(404)}`);
   const { result } = reply.data;
   return {
     series: result.map(({ metric, value }) => ({ labels: metric, value: Number(value[1]) })),
     time: result[0]?.value[0],
-    warnings: reply.warnings,
+    warnings: [
+      ...(reply.warnings ?? []).map(hidden),
+      ...(reply.isPartial ? ["the answer is partial (isPartial)"] : []),
+    ],
   };
 }
 
@@ -82,6 +107,6 @@ function excerpt(body: string): string {
 
 function hintFor(status: number): string {
   if (status === 401 || status === 403)
-    return " For basic authentication, put USER:PASSWORD@ in the URL. For a token, use --prometheus.bearer-token-file.";
+    return " For basic authentication, put USER:PASSWORD@ in the URL. For a token, use --prometheus.bearer-token-file, and for a tenant --prometheus.header.";
   return status < 500 ? " --prometheus.url is the server's base URL, without /api/v1." : "";
 }

@@ -1,44 +1,80 @@
 import { InputError } from "../../lib/errors.ts";
+import { type Ask, askAt } from "./ask.ts";
+import { isOfScrape, namingOf, type Roll, withOwnNode } from "./node-names.ts";
 import { nameOf, type Prometheus, query, type Series } from "./prometheus.ts";
+import type { Matcher } from "./selector.ts";
 
-const QUERIES = {
-  complete: "min by (node, instance) (portscope_audit_complete)",
-  age: "min by (node, instance) (time() - portscope_last_successful_scan_timestamp_seconds)",
-  interval: "max by (node, instance) (portscope_scan_interval_seconds)",
-  failing: 'group by (node, instance, collector, status) (portscope_collector_status{status=~"partial|failed"} == 1)',
-  findings: "group by (node, instance, id, rule, severity, certain, protocol, port) (portscope_finding_info)",
-  totals: "max by (node, instance, rule, severity, certain) (portscope_findings > 0)",
-  policies: "group by (node, instance, hash) (portscope_policy_info)",
-  clusterNodes: "group by (node) (kube_node_info)",
-  ownTargets: 'max by (node, instance) (up{job=~".*portscope.*"})',
+/** The targets that give totals alone. One that another job scrapes with the token withholds nothing. */
+export const WITHHELD = `group by ($target) (portscope_details_withheld == 1)
+  unless group by ($target) (portscope_audit_complete unless portscope_details_withheld == 1)`;
+
+/** These keep every label, since any may be the one that tells two clusters apart. */
+const ROLL_QUERIES: Readonly<Record<keyof Roll, string>> = {
+  complete: "portscope_audit_complete",
+  clusterNodes: "kube_node_info",
+  ownTargets: 'up{job=~".*portscope.*"}',
   // A job of another name, such as node_exporter's with its textfile collector.
-  sharedTargets: "max by (node, instance) (up and on (job) last_over_time(portscope_audit_complete[1h]))",
-} as const;
-
-type Answers = Readonly<Record<keyof typeof QUERIES, readonly Series[]>>;
-
-export type FleetSeries = Answers & {
-  readonly time: number;
-  readonly warnings: readonly string[];
+  sharedTargets: "up and on (job) last_over_time(portscope_audit_complete[1h])",
 };
 
-/** Every query is evaluated at one instant, so that their answers agree. */
-export async function readFleetSeries(server: Prometheus): Promise<FleetSeries> {
+const QUERIES = {
+  age: "min by ($target) (time() - portscope_last_successful_scan_timestamp_seconds)",
+  interval: "max by ($target) (portscope_scan_interval_seconds)",
+  failing: 'group by ($target, collector, status) (portscope_collector_status{status=~"partial|failed"} == 1)',
+  findings: "group by ($target, id, rule, severity, certain, protocol, port) (portscope_finding_info)",
+  totals: "max by ($target, rule, severity, certain) (portscope_findings > 0)",
+  policies: "group by ($target, hash) (portscope_policy_info)",
+  withheld: WITHHELD,
+} as const;
+
+type Answers<Key extends string> = Readonly<Record<Key, readonly Series[]>>;
+
+export type FleetSeries = Answers<keyof Roll | keyof typeof QUERIES> & {
+  readonly time: number;
+  readonly warnings: readonly string[];
+  /** The selector took the agents, and left out their cluster's list of nodes. */
+  readonly isNodeListLost: boolean;
+};
+
+async function answersTo<From, Key extends string>(
+  questions: Readonly<Record<Key, From>>,
+  answer: (question: From) => readonly Series[] | Promise<readonly Series[]>,
+): Promise<Answers<Key>> {
+  const entries = Object.entries<From>(questions).map(async ([key, question]) => [key, await answer(question)]);
+  return Object.fromEntries(await Promise.all(entries));
+}
+
+/** Another cluster's node of the same name has the selector's labels, with other values. The agents' own lacks them. */
+function listsOurNodes(listed: readonly Series[], { complete }: Roll, selector: readonly Matcher[]): boolean {
+  const ours = new Set(complete.map(({ labels }) => labels.node));
+  return listed.some(
+    ({ labels }) => ours.has(labels.node) && selector.some(({ label }) => isOfScrape(label) || !(label in labels)),
+  );
+}
+
+/** Every query is evaluated at one instant, so that their answers agree. What the server warns of joins `warnings`. */
+export async function readFleetSeries(
+  server: Prometheus,
+  selector: readonly Matcher[],
+  warnings: Set<string>,
+): Promise<{ series: Omit<FleetSeries, "warnings">; ask: Ask }> {
   const { time } = await query(server, "vector(1)");
   if (time === undefined) throw new InputError(`${nameOf(server)} gave no data, even for a constant.`);
-  const answers = await Promise.all(
-    Object.entries(QUERIES).map(async ([key, expression]) => ({ key, ...(await query(server, expression, time)) })),
-  );
-  const fleetSeries = {
-    ...(Object.fromEntries(answers.map(({ key, series }) => [key, series])) as Answers),
-    time,
-    warnings: [...new Set(answers.flatMap(({ warnings }) => warnings))],
-  };
-  const { complete, clusterNodes, ownTargets, sharedTargets } = fleetSeries;
-  if ([complete, clusterNodes, ownTargets, sharedTargets].every((series) => series.length === 0)) {
-    throw new InputError(
-      `${nameOf(server)} has no data from portscope, and knows of no node. Check that it scrapes the agents.`,
-    );
+  const asked = await answersTo(ROLL_QUERIES, askAt(server, { time, warnings, selector }));
+  const roll = { ...asked, clusterNodes: asked.clusterNodes.map(withOwnNode) };
+  if (warnings.size === 0 && Object.values(roll).every((series) => series.length === 0)) {
+    const advice = selector.length > 0 ? "--prometheus.selector matches their series" : "it scrapes the agents";
+    throw new InputError(`${nameOf(server)} has no data from portscope, and knows of no node. Check that ${advice}.`);
   }
-  return fleetSeries;
+  const mayHaveLostList = selector.length > 0 && roll.clusterNodes.length === 0;
+  const listed = mayHaveLostList ? await askAt(server, { time, warnings })(ROLL_QUERIES.clusterNodes) : [];
+  const naming = namingOf(roll);
+  const ask = askAt(server, { time, warnings, selector, naming });
+  const series = {
+    ...(await answersTo(roll, (members: readonly Series[]) => members.map(naming.named))),
+    ...(await answersTo(QUERIES, (expression: string) => ask(expression))),
+    time,
+    isNodeListLost: listsOurNodes(listed.map(withOwnNode), roll, selector),
+  };
+  return { series, ask };
 }

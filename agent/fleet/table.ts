@@ -7,7 +7,16 @@ import { findingTitle } from "../output/severity.ts";
 import type { Fleet } from "./fleet.ts";
 import { describeFleetChange } from "./history.ts";
 import { MARKS, type Matrix, markOf, matrixOf, termsOf } from "./matrix.ts";
-import { absences, coverageText, fewNodesText, nodesText, noticesOf, outcomeText, timeText } from "./notices.ts";
+import {
+  absences,
+  coverageText,
+  fewNodesText,
+  nodesText,
+  noticesOf,
+  outcomeText,
+  timeText,
+  whyUnlisted,
+} from "./notices.ts";
 import type { PortFilter } from "./ports.ts";
 
 const MOST_COLUMNS = 8;
@@ -26,11 +35,14 @@ function page(fleet: Fleet, blocks: readonly (readonly string[])[], paint: Paint
 }
 
 export function findingsTable(fleet: Fleet, paint: Paint): string {
-  const unlisted = groupBy(fleet.unlisted, ({ rule, severity, certain }) => `${rule} ${severity} ${certain}`);
+  const unlisted = groupBy(
+    fleet.unlisted,
+    ({ rule, severity, certain, withheld }) => `${rule} ${severity} ${certain} ${withheld}`,
+  );
   const blocks = [
     fleet.findings.flatMap((finding) => [findingTitle(finding, finding.id, paint), ...onNodes(finding.nodes)]),
     [...unlisted.values()].flatMap((group) => [
-      findingTitle(group[0], `more of ${group[0].rule}, left out by --metrics.max-series`, paint),
+      findingTitle(group[0], `more of ${group[0].rule}, ${whyUnlisted(group[0])}`, paint),
       ...onNodes(group.map(({ node, count }) => `${node} (${formatNumber(count)})`)),
     ]),
   ];

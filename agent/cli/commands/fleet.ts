@@ -1,8 +1,11 @@
+import { existsSync } from "node:fs";
 import { InputError } from "../../../lib/errors.ts";
 import { interval, oneOf, type ValueType } from "../../../lib/input/values.ts";
 import { PROTOCOLS } from "../../../lib/ip/protocol.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
+import { header } from "../../fleet/headers.ts";
 import type { PortFilter } from "../../fleet/ports.ts";
+import { matchers } from "../../fleet/selector.ts";
 import { complain } from "../../output/write.ts";
 import { defineCommand } from "../command.ts";
 import { exitCodeOf } from "../exit-code.ts";
@@ -54,12 +57,21 @@ export const fleet = defineCommand({
     view: { kind: "value", summary: "What to show; ports is the matrix", fallback: "findings", choices: VIEWS },
     port: { kind: "list", summary: "The matrix, for these ports alone, as in 30443,udp/53" },
     since: { kind: "value", summary: "What opened, closed or widened in this time, as in 12h" },
+    "prometheus.selector": { kind: "list", summary: 'Only these series, as in cluster="prod"' },
+    "prometheus.header": { kind: "list", summary: "A header to send to Prometheus, as in X-Scope-OrgID:prod" },
   },
   formats: ["table", "json", "csv", "markdown", "html"],
   async run({ settings, operands, flags }) {
     const { prometheusUrl: url, prometheusTokenFile: bearerTokenFile, caFile, certFile, keyFile, output } = settings;
     const filters = flags.list("port", portFilter);
     const sinceMs = flags.optional("since", interval);
+    const selector = flags.optional("prometheus.selector", matchers) ?? [];
+    const headers = flags.list("prometheus.header", header);
+    // Without quotes, the token of `Authorization:Bearer TOKEN` is an operand, which a later message would name.
+    if (headers && !operands.every((path) => existsSync(path)))
+      throw new InputError(
+        "An argument is no file or folder. If it is part of --prometheus.header, put that in quotes.",
+      );
     const isMatrix = flags.value("view", oneOf(VIEWS)) === "ports" || filters !== undefined || output === "html";
     const name = sinceMs !== undefined ? "history" : isMatrix ? "ports" : "findings";
     if (name === "history" && operands.length > 0)
@@ -69,6 +81,7 @@ export const fleet = defineCommand({
 
     let surveyed: Fleet;
     if (operands.length > 0) {
+      if (selector.length > 0) complain("--prometheus.selector has no effect on files.");
       surveyed = await fromFiles(settings, operands, filters);
     } else {
       if (url === undefined)
@@ -79,8 +92,8 @@ export const fleet = defineCommand({
         complain("--policy has no effect on what Prometheus has: each agent judges by its own.");
       const { surveyPrometheus } = await import("../../fleet/from-prometheus.ts");
       surveyed = await surveyPrometheus(
-        { url, bearerTokenFile, caFile, certFile, keyFile },
-        { withPorts: name === "ports", filters, sinceMs },
+        { url, bearerTokenFile, caFile, certFile, keyFile, headers: Object.fromEntries(headers ?? []) },
+        { withPorts: name === "ports", filters, sinceMs, selector },
       );
     }
     const { renderFleet } = await import("../../fleet/render.ts");

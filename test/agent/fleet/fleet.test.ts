@@ -15,6 +15,7 @@ const NONE = [
   "clusterNodes",
   "ownTargets",
   "sharedTargets",
+  "withheld",
 ];
 const survey = (series) =>
   surveyFleet({ ...Object.fromEntries(NONE.map((key) => [key, []])), time: 1769850000, warnings: [], ...series });

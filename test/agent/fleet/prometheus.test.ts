@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
+import { header } from "../../../agent/fleet/headers.ts";
 import { nameOf, parseReply } from "../../../agent/fleet/prometheus.ts";
+import { matchers } from "../../../agent/fleet/selector.ts";
 import { InputError } from "../../../lib/errors.ts";
+import { PORTSCOPE, run } from "../../support/processes.ts";
 
 const success = (result, more = {}) =>
   JSON.stringify({ status: "success", data: { resultType: "vector", result }, ...more });
@@ -58,4 +61,33 @@ describe("a reply from Prometheus", () => {
   it("is named without its secrets", () => {
     assert.equal(nameOf({ url: "https://me:secret@p.test/prom/?token=secret" }), "Prometheus at https://p.test/prom");
   });
+});
+
+describe("--prometheus.selector", () => {
+  it("takes PromQL's matchers, with or without braces and quotes", () => {
+    const { length, 0: first, 1: second, 2: third } = matchers.read(` { cluster=prod, env =~ "a,b}", team!='x', } `);
+    assert.deepEqual([length, first.text, second.text, third.text], [3, 'cluster="prod"', 'env=~"a,b}"', "team!='x'"]);
+  });
+
+  it("takes nothing else", () => {
+    for (const text of ["prod", "{}", "a=", "a=~", 'a="b', 'a="b" c="d"', 'a="b"} or up{c="d"', 'up{a="b"}']) {
+      assert.equal(matchers.read(text), undefined, text);
+    }
+  });
+});
+
+describe("--prometheus.header", () => {
+  it("keeps a value's colons and commas", () => {
+    const headers = "X-A: a:b, c,X-B:d".split(header.separator).map(header.read);
+    assert.deepEqual(Object.fromEntries(headers), { "x-a": "a:b, c", "x-b": "d" });
+  });
+
+  for (const words of [["s3cret"], ["X-Key:", "s3cret"], ["Authorization:Bearer", "s3cret"], ["X-Key:s3cret\u00e9"]]) {
+    it(`refuses ${words.join(" ")}, and does not quote it`, async () => {
+      const { code, stdout, stderr } = await run([PORTSCOPE, "fleet", "--prometheus.header", ...words]);
+      assert.match(stderr, /--prometheus\.header/);
+      assert.doesNotMatch(stdout + stderr, /s3cret/);
+      assert.equal(code, 2);
+    });
+  }
 });

@@ -1,0 +1,32 @@
+import type { Naming } from "./node-names.ts";
+import { type Prometheus, query, type Series } from "./prometheus.ts";
+import type { Matcher } from "./selector.ts";
+
+/** In an expression, `$target` stands for the labels that say whose series it is. */
+export type Ask = (expression: string, secondsEarlier?: number) => Promise<readonly Series[]>;
+
+interface Scope {
+  readonly time: number;
+  /** Gains what the server warns of. */
+  readonly warnings: Set<string>;
+  readonly selector?: readonly Matcher[];
+  readonly naming?: Naming;
+}
+
+/** Every metric that `fleet` reads, and the brace that opens its own matchers. */
+const METRIC = /\b(portscope_\w+|kube_node_info|up)\b(\{)?/g;
+
+/** Asks at one instant, about the series that the selector takes. */
+export function askAt(server: Prometheus, { time, warnings, selector = [], naming }: Scope): Ask {
+  const matchers = selector.map(({ text }) => text).join(",");
+  const select = (all: string, metric: string, brace?: string): string =>
+    matchers === "" ? all : `${metric}{${matchers}${brace ? "," : "}"}`;
+  const target = ["node", "instance", ...(naming?.labels ?? [])].join(", ");
+  return async (expression, secondsEarlier = 0) => {
+    // Neither a label's name nor a matcher's value may be taken for a part of the expression.
+    const scoped = expression.split("$target").map((part) => part.replace(METRIC, select));
+    const answer = await query(server, scoped.join(target), time - secondsEarlier);
+    for (const warning of answer.warnings) warnings.add(warning);
+    return naming ? answer.series.map(naming.named) : answer.series;
+  };
+}
