@@ -44,6 +44,10 @@ export const FLAGS = {
       summary: "The time between looks for short-lived listeners; 0 for never",
       fallback: "500ms",
     },
+    "state-directory": {
+      kind: "value",
+      summary: "Where findings are kept over a restart; without one, $STATE_DIRECTORY",
+    },
     "web.listen-address": { kind: "value", summary: "Where to serve; empty for nowhere", fallback: "127.0.0.1:10710" },
     "web.config.file": { kind: "value", summary: "TLS and passwords, in the exporter-toolkit format" },
     "web.bearer-token-file": { kind: "value", summary: "Serve only totals and health to a client without this token" },

@@ -41,6 +41,7 @@ export function resolveSettings({ value, optional, text, isOn, list }: FlagValue
     maxSeries: value("metrics.max-series", count),
     intervalMs: value("interval", interval),
     sweepIntervalMs: value("sweep-interval", intervalOrNever),
+    stateDirectory: text("state-directory"),
     listenAddress: optional("web.listen-address", listenAddress),
     webConfigFile: text("web.config.file"),
     webTokenFile: text("web.bearer-token-file"),

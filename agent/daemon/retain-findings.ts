@@ -57,6 +57,12 @@ function viewOf(report: Report): View {
   };
 }
 
+/** As much of a report as a later run needs, to go on holding its findings. */
+export function withPortsOfFindings(report: Report): Report {
+  const needed = new Set(report.findings.flatMap(viewOf(report).portsOf));
+  return { ...report, ports: report.ports.filter((port) => needed.has(port)) };
+}
+
 /** What `view` lacks that the sighting had. */
 function unseenIn(view: View, { finding, coverage, unknown }: Sighting): string[] {
   const sources = [

@@ -10,7 +10,7 @@ import { createAuditor } from "./auditor.ts";
 import { createChangeLog } from "./change-log.ts";
 import { optimizeDearScans } from "./compiler.ts";
 import { createFindingLog } from "./finding-log.ts";
-import { readLastReport } from "./last-report.ts";
+import { createLastRun } from "./last-run.ts";
 import type { LivePolicy } from "./live-policy.ts";
 import { createFindingRetainer } from "./retain-findings.ts";
 import type { AgentSettings } from "./settings.ts";
@@ -32,6 +32,7 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
   const reader = createNodeReader({ ...settings.collect, continuous: true, checkRules });
   const auditIfChanged = createAuditor(runner);
   const transients = createTransientWatch(settings.collect, settings.sweepIntervalMs, runner, log);
+  const lastRun = createLastRun(settings, log);
   let retain: ReturnType<typeof createFindingRetainer> | undefined;
   const logChanges = createChangeLog(log);
   const logFindings = createFindingLog(log);
@@ -62,11 +63,10 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
       await nextTurn();
     }
     // A complete audit confirms or ends every finding, so it has no use for the last run's.
-    retain ??= createFindingRetainer(
-      fresh?.complete ? undefined : await readLastReport(settings, facts.node.name, log),
-    );
+    retain ??= createFindingRetainer(fresh?.complete ? undefined : await lastRun.read(facts.node.name));
     audited = fresh ? retain(fresh) : audited && { ...audited, collectedAt: facts.collectedAt };
     if (fresh && audited) logFindings(audited);
+    if (audited) await lastRun.save(audited);
   }
 
   async function scan(): Promise<void> {

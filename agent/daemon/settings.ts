@@ -10,6 +10,7 @@ export interface AgentSettings extends PageOptions {
   readonly collect: Omit<CollectOptions, "continuous">;
   readonly output: OutputFormat;
   readonly outputFile?: string | undefined;
+  readonly stateDirectory?: string | undefined;
   readonly intervalMs: number;
   /** 0 for no sweeps. */
   readonly sweepIntervalMs: number;

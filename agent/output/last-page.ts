@@ -1,7 +1,7 @@
 // The last page of metrics says which findings have a series. On disk it says so to the next run as well.
 import { readFileSync, statSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { writeOutputFile } from "./write.ts";
 
 export interface PagePlaces {
   readonly output?: string;
@@ -37,7 +37,7 @@ export function recallLastPage({ output, outputFile, stateDirectory }: PagePlace
       const before = ids;
       ids = idsOn(page);
       const isSame = ids.size === before.size && [...ids].every((id) => before.has(id));
-      if (copy !== undefined && !isSame) await writeFile(copy, page, { mode: 0o600 }).catch(() => {});
+      if (copy !== undefined && !isSame) await writeOutputFile(copy, [page], "private").catch(() => {});
     },
   };
 }

@@ -14,6 +14,7 @@ export const AGENT = defineCommand({
     "fail-on",
     ...SERVER_FLAGS,
     "sweep-interval",
+    "state-directory",
     "alertmanager.url",
     "alertmanager.bearer-token-file",
     "alertmanager.runbook-url",
@@ -27,7 +28,9 @@ export const AGENT = defineCommand({
     const log = createLogger(settings);
     const controls = controlsFromSignals(log);
     log.info(`portscope ${VERSION} scans every ${settings.intervalMs / 1000} s. For a single audit, use --audit.`);
-    await runAgent(settings, log, controls);
+    // systemd sets it, and joins several folders with colons.
+    const stateDirectory = settings.stateDirectory ?? process.env.STATE_DIRECTORY?.split(":")[0];
+    await runAgent({ ...settings, stateDirectory }, log, controls);
     return EXIT.clean;
   },
 });
