@@ -73,7 +73,9 @@ export function parseYamlStream(text: string, take: (document: Parsed) => void):
     // A template breaks the syntax at its own line, or at the next.
     const nearby = text.lastIndexOf("\n", text.lastIndexOf("\n", offset) - 1) + 1;
     const braces = text.slice(nearby, offset + 80).search(/(?<=(?:^|: |- ) *)\{\{/m);
-    throw braces < 0 ? yamlSyntaxError(text, error.reason, offset) : new ParseError(TEMPLATE, nearby + braces);
+    // The library quotes an alias or a tag, which is what it makes of a bare password that starts with * or !.
+    const reason = text.includes("Secret") ? error.reason.replace(/(: | "| !<).*/s, "") : error.reason;
+    throw braces < 0 ? yamlSyntaxError(text, reason, offset) : new ParseError(TEMPLATE, nearby + braces);
   }
 }
 

@@ -7,6 +7,7 @@ import { loadWebConfig } from "../../../agent/server/config.ts";
 import { loadCredentials } from "../../../collectors/kubernetes/credentials.ts";
 import { InputError } from "../../../lib/errors.ts";
 import { parseProxy } from "../../../lib/http/proxy.ts";
+import { parseYamlStream } from "../../../lib/input/yaml-stream.ts";
 import { recordedLog } from "../../support/log.ts";
 import { PORTSCOPE, run } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
@@ -85,6 +86,15 @@ describe("a credential", () => {
       const message = await said(() => loadWebConfig(path).then(assert.fail));
       assert.doesNotMatch(message.replaceAll(path, ""), SECRET);
       assert.match(message, /web\.yaml:\d/);
+    }
+  });
+
+  it("in a manifest's Secret is not quoted", () => {
+    for (const value of ["*zq", "!zq", "!zq!zq", "!zq%zq"]) {
+      assert.throws(
+        () => parseYamlStream(`kind: Secret\nstringData:\n  password: ${value}\n`, () => {}),
+        ({ message }) => /^it is not YAML or JSON: \w/.test(message) && !SECRET.test(message),
+      );
     }
   });
 
