@@ -27,7 +27,7 @@ function secretsSent(target: URL, { headers = {} }: RequestOptions): string[] {
   );
   const tokens = [
     ...target.search.split(/[?&]/).map((pair) => pair.slice(pair.indexOf("=") + 1)),
-    ...Object.entries(headers).flatMap(([name, value]) => (/^content-/i.test(name) ? [] : value.split(" "))),
+    ...Object.entries(headers).flatMap(([name, value]) => (/^content-/i.test(name) ? [] : value.replace(/^\w+ +/, ""))),
   ].filter(({ length }) => length >= SHORTEST_TOKEN);
   return [...passwords, ...tokens].flatMap((secret) => [secret, percentDecoded(secret)]);
 }

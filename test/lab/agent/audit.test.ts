@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
-import { chmodSync, cpSync, realpathSync } from "node:fs";
+import { chmodSync, chownSync, cpSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { PORTSCOPE, run } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { createNode } from "./support.ts";
 
 const AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+const BY_NOBODY_WITH_SUDO = { SUDO_UID: "65534", SUDO_GID: "65534" };
 
 /** Text that only that library holds, and that no minifier changes. */
 const HEAVY_LIBRARIES = {
@@ -76,7 +77,11 @@ describe("a single pass over a live node", () => {
 
   it("gives the same report from a snapshot, on another host and without privilege", async () => {
     const file = join(unprivileged.folder, "node.json");
-    await node.output([PORTSCOPE, "snapshot", "--output-file", file]);
+    await node.output([PORTSCOPE, "snapshot", "--output-file", file], { env: BY_NOBODY_WITH_SUDO });
+    assert.equal(statSync(file).uid, 0, "A file in root's own folder stays root's.");
+    assert.match((await run([...unprivileged.command, "--snapshot", file])).stderr, /permission denied/);
+    chownSync(unprivileged.folder, 65534, 65534);
+    await node.output([PORTSCOPE, "snapshot", "--output-file", file], { env: BY_NOBODY_WITH_SUDO });
     const live = await node.audit();
     const elsewhere = await run([...unprivileged.command, "--audit", "--snapshot", file, "--output=json"]);
     assert.deepEqual({ ...JSON.parse(elsewhere.stdout), collectedAt: 0 }, { ...live.report, collectedAt: 0 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 
@@ -20,6 +20,7 @@ export function itGathers(node) {
       [3, "portscope: windows-1: missing: It has no portscope pod in the namespace portscope.\n"],
     );
     assert.deepEqual(readdirSync(folder).sort(), ["node-a.json", "windows-1.missing"]);
+    assert.equal(statSync(`${folder}/node-a.json`).mode & 0o777, 0o600);
 
     const { covered, missing, ports } = JSON.parse(
       (await portscope("fleet", folder, "--port=10250", "--output=json")).stdout,
