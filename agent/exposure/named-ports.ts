@@ -3,6 +3,7 @@ import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
 import { only, overlaps, type Range, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
 import type { Action, Chain, Condition, Expression, Field, HookName, Ruleset } from "../../lib/ruleset/model.ts";
 import { isKubeProxyChain } from "../planes/kube-proxy.ts";
+import type { Plane } from "../planes/plane.ts";
 import type { InterfaceOutcomes } from "./outcomes.ts";
 import type { Topology } from "./topology.ts";
 
@@ -88,6 +89,7 @@ function portsInRules({ tables }: Ruleset, inbound: Inbound): Range[] {
 /** The ports that a rule on the way in matches, whatever its verdict, and those to which a rule redirects. */
 export function namedUdpPorts(
   ruleset: Ruleset,
+  planes: readonly Plane[],
   { addresses }: Topology,
   byInterface: readonly InterfaceOutcomes[],
 ): Ranges {
@@ -100,5 +102,6 @@ export function namedUdpPorts(
     .flatMap(({ outcomes }) =>
       outcomes.flatMap(({ fate, toPort }) => (fate === "local" && toPort ? only(toPort) : [])),
     );
-  return rangesOf([...matched.filter(isNarrow), ...redirectedTo]);
+  const inPlanes = planes.flatMap(({ udpRulePorts = [] }) => udpRulePorts);
+  return rangesOf([...[...matched, ...inPlanes].filter(isNarrow), ...redirectedTo]);
 }

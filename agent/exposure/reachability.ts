@@ -130,7 +130,7 @@ export function computeReachability(facts: Facts, hints: WalkHints = walkHintsOf
       ...reachability,
       gaps: [...gaps, ...picked.gaps],
       byInterface,
-      namedUdpPorts: namedUdpPorts(ruleset, topology, byInterface),
+      namedUdpPorts: namedUdpPorts(ruleset, planes, topology, byInterface),
       openings: picked.openings,
       retrace: retracer(topology, ruleset, stages, hints.sockets),
     };
@@ -140,7 +140,7 @@ export function computeReachability(facts: Facts, hints: WalkHints = walkHintsOf
     return {
       ...reachability,
       byInterface,
-      namedUdpPorts: namedUdpPorts(ruleset, topology, byInterface),
+      namedUdpPorts: namedUdpPorts(ruleset, planes, topology, byInterface),
       openings: [],
       gaps: [...gaps, TOO_INTRICATE],
       retrace: () => [],

@@ -5,6 +5,7 @@ import type { Zone } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
+import type { Range } from "../../lib/ip/ranges.ts";
 import type { Ruleset } from "../../lib/ruleset/model.ts";
 import type { Gap, Owner, PortKind } from "../report/model.ts";
 import type { Flow, Forward, Path } from "../walk/flow.ts";
@@ -67,6 +68,8 @@ export interface Plane {
   readonly clusterAddresses?: AddressSet;
   /** Pod networks, which are not counted among the sources on an external interface. */
   readonly podNetworks?: AddressSet;
+  /** The UDP ports for which a firewall of its own has a rule. */
+  readonly udpRulePorts?: readonly Range[];
   /** What it could not see, and why. */
   readonly gaps?: readonly Gap[];
 }

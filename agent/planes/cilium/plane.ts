@@ -3,9 +3,11 @@ import type { CiliumFacts, FrontEnd } from "../../../collectors/bpf/cilium/facts
 import { servesNodePorts } from "../../../collectors/bpf/cilium/serving.ts";
 import type { Facts } from "../../../collectors/facts.ts";
 import type { NetworkFacts } from "../../../collectors/network/facts.ts";
+import { groupBy } from "../../../lib/group.ts";
 import { type Family, familyOf } from "../../../lib/ip/address.ts";
 import { addressSet } from "../../../lib/ip/cidr.ts";
-import { PROTOCOLS } from "../../../lib/ip/protocol.ts";
+import { PROTOCOL_NUMBERS, PROTOCOLS } from "../../../lib/ip/protocol.ts";
+import { type Range, rangesOf, span } from "../../../lib/ip/ranges.ts";
 import type { PlaneStage, PlaneStages } from "../../walk/plane-stages.ts";
 import type { Claim, DeclaredNodePort, NodePortScope, OwnAddress, Plane } from "../plane.ts";
 import { hostFirewallStage } from "./host-firewall.ts";
@@ -77,6 +79,14 @@ function scopeOf(
   };
 }
 
+/** The map holds a range as many aligned pieces, which are joined again. */
+function udpRulePortsOf({ hostFirewall }: CiliumFacts): Range[] {
+  const rules = (hostFirewall?.rules ?? []).filter(({ protocolNumber }) => protocolNumber === PROTOCOL_NUMBERS.udp);
+  return [...groupBy(rules, ({ identity, deny }) => `${identity} ${deny}`).values()].flatMap((alike) =>
+    rangesOf(alike.flatMap(({ ports: [low, high] }) => span(BigInt(low), BigInt(high)))),
+  );
+}
+
 /** Whatever comes in where its program runs may be dropped or sent elsewhere. */
 function unreadPlane({ devices }: CiliumFacts, map: string): Plane {
   const stage: PlaneStage = (flow, _place, exits) => [
@@ -97,6 +107,7 @@ export function ciliumPlane(facts: Facts): Plane | undefined {
     ...(isProxy && { serves: "cilium" }),
     stages: stagesOf(cilium, network),
     nodePorts: declaredIn(nodePorts, cilium.sctp),
+    udpRulePorts: udpRulePortsOf(cilium),
     claimForward: (forward) => CLAIMS.get(forward),
     scope: (family, own) => scopeOf(cilium, nodePorts, network, family, own),
   };

@@ -82,6 +82,38 @@ describe("a UDP socket in the client range", () => {
     });
   }
 
+  it("is a server if Cilium's host firewall names it, and not under a piece of a wide range", () => {
+    const rule = (low, high, protocolNumber = 17) => ({
+      identity: 0,
+      protocolNumber,
+      ports: [low, high],
+      deny: false,
+      precedence: 0,
+    });
+    const rules = [rule(45000, 45000), rule(46000, 46000, 6), rule(49088, 49151), rule(49152, 53247)];
+    const hostFirewall = { certain: true, addresses: ["198.51.100.10"], rules, networks: [], unplaced: [] };
+    const cilium = {
+      devices: [{ name: "eth0", families: [4] }],
+      socketLb: "off",
+      sctp: false,
+      frontEnds: [],
+      hostFirewall,
+    };
+    const listeners = [45000, 46000, 49100].map((port) => udp(port));
+    assert.deepEqual(serversIn(reportOn({ listeners, bpf: { programs: [], cilium } })), [45000]);
+  });
+
+  it("is a server in a container if its port is well-known or declared", () => {
+    const holder = { ...program("app"), podUid: "uid" };
+    const listeners = [45000, 46000, 51820].map((port) => udp(port, holder, { address: "::", uid: 0, inode: port }));
+    const podSpecs = [{ uid: "uid", name: "vpn-0", namespace: "net", ports: [{ protocol: "udp", port: 45000 }] }];
+    const { containers } = reportOn({
+      containers: { namespaces: [{ holder, addresses: ["10.244.0.2"], listeners }] },
+      kubernetes: { podSpecs },
+    });
+    assert.deepEqual(serversIn({ ports: containers[0].listeners }), [45000, 51820]);
+  });
+
   it("is reached by picking a source port only if it is a server", () => {
     const iptables = input("-p udp -m udp --sport 53 -j ACCEPT", "-p udp -j DROP");
     const { findings } = reportOn({ listeners: [udp(45000), udp(51820)], iptables });

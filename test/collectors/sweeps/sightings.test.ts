@@ -25,13 +25,13 @@ describe("sightings between scans", () => {
     assert.equal(sightings.scanned(scanOf()).count, 0);
   });
 
-  it("passes over UDP clients, on an ephemeral port or gone by the next sweep", () => {
+  it("passes over UDP clients, on an ephemeral port that is not well-known or gone by the next sweep", () => {
     const udp = (port) => socket(port, { protocol: "udp" });
     const sightings = createSightings(scanOf());
-    sightings.swept("udp", [udp(40000), udp(1500), udp(5353)]);
-    sightings.swept("udp", [udp(40000), udp(5353)]);
+    sightings.swept("udp", [udp(40000), udp(1500), udp(5353), udp(51820)]);
+    sightings.swept("udp", [udp(40000), udp(5353), udp(51820)]);
     sightings.swept("udp", []);
-    assert.deepEqual(portsOf(sightings.scanned(scanOf())), [5353]);
+    assert.deepEqual(portsOf(sightings.scanned(scanOf())), [5353, 51820]);
   });
 
   it("counts a flood, keeps little of it, and still keeps another program's listener", () => {
