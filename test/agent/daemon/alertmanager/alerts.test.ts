@@ -18,6 +18,7 @@ describe("alerts for Alertmanager", () => {
       protocol: "tcp",
       port: "22",
     });
+    assert.equal(alertsFor({ id: "wildcard-bind/udp/ephemeral/app", port: 40000 })[0].labels.port, undefined);
   });
 
   it("is critical only when certain, and leaves out info", () => {
