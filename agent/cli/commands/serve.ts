@@ -10,7 +10,7 @@ export const serve = defineCommand({
   operands: ["FILE"],
   summary: "Serve the JSON report that an agent keeps writing",
   example: "serve /run/portscope/report.json",
-  flags: SERVER_FLAGS,
+  flags: [...SERVER_FLAGS, "state-directory"],
   runsForever: true,
   async run({ settings, operands: [path = ""] }) {
     const { createLogger } = await import("../../../lib/log.ts");

@@ -290,6 +290,24 @@ describe("the alert rules, under promtool", () => {
     });
   }
 
+  it("agree with the dashboard on which nodes are missing", async () => {
+    const { panels } = JSON.parse(readFileSync(`${PROJECT}deploy/grafana/dashboard.json`, "utf8"));
+    const shows = (title, value, labels = {}) => ({
+      expr: panels.find((panel) => panel.title === title && panel.targets).targets[0].expr,
+      exp_samples: [{ labels: selector(labels), value }],
+    });
+    const test = {
+      input_series: [...agentIn(EAST, "a"), ...[EAST, WEST].map((at) => inCluster("x", { ...at, exported_node: "a" }))],
+      promql_expr_test: [
+        shows("Coverage", 0.5),
+        shows("Nodes missing", 1),
+        shows("Nodes not covered", 1, { ...WEST, node: "a", problem: "no audit" }),
+      ],
+    };
+    const folder = scratch({ "t.json": JSON.stringify({ tests: [{ interval: "1m", ...test }] }) });
+    assert.match(await promtool("test", "rules", `${folder}/t.json`), /SUCCESS/);
+  });
+
   it("each fire in some case", () => {
     const fired = CASES.flatMap(({ firing }) => Object.values(firing).flat()).map(
       (a) => `${a.alertname} ${a.severity}`,
