@@ -1,6 +1,7 @@
 // The last page of metrics says which findings have a series. On disk it says so to the next run as well.
 import { readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { writeOutputFile } from "./write.ts";
 
 export interface PagePlaces {
@@ -27,6 +28,11 @@ function idsIn(path: string | undefined): Set<string> {
   }
 }
 
+async function save(path: string, page: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  await writeOutputFile(path, [page], "private");
+}
+
 export function recallLastPage({ output, outputFile, stateDirectory }: PagePlaces): LastPage {
   const textfile = output === "prometheus" ? outputFile : undefined;
   const copy = textfile === undefined && stateDirectory ? join(stateDirectory, "last-page.prom") : undefined;
@@ -37,7 +43,7 @@ export function recallLastPage({ output, outputFile, stateDirectory }: PagePlace
       const before = ids;
       ids = idsOn(page);
       const isSame = ids.size === before.size && [...ids].every((id) => before.has(id));
-      if (copy !== undefined && !isSame) await writeOutputFile(copy, [page], "private").catch(() => {});
+      if (copy !== undefined && !isSame) await save(copy, page).catch(() => {});
     },
   };
 }

@@ -174,6 +174,6 @@ describe("the cap on series", () => {
   });
 
   it("gives the page although the state directory cannot be used", async () => {
-    assert.ok(hasOld(await renderMetrics(BEFORE, { maxSeries: 200, stateDirectory: `${scratch()}/missing` })));
+    assert.ok(hasOld(await renderMetrics(BEFORE, { maxSeries: 200, stateDirectory: `${scratch({ file: "" })}/file` })));
   });
 });

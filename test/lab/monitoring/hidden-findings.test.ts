@@ -9,6 +9,7 @@ import { createTestbed } from "../support/testbed.ts";
 const { panels } = JSON.parse(readFileSync(`${PROJECT}deploy/grafana/dashboard.json`, "utf8"));
 const TOKEN = "a-token-for-this-test";
 const REDIS = 'require("node:net").createServer().listen(6379, "0.0.0.0")';
+const OLDER = /^portscope_finding_info\{id="wildcard-bind\/udp\/9000\//m;
 const udpServers = (first, count) =>
   `for (let n = 0; n < ${count}; n++) require("node:dgram").createSocket("udp4").bind(${first} + n)`;
 
@@ -22,6 +23,8 @@ describe("findings that have no series, under a real Prometheus", () => {
         { job_name: "portscope", static_configs: [{ targets: ["127.0.0.1:10710"], labels: { node: "a" } }] },
       ],
     });
+  const page = () =>
+    eventually(() => testbed.node.output(["curl", "-sSf", "--noproxy", "*", "http://127.0.0.1:10710/metrics"]));
   const alertsOf = async (prometheus, isWanted) => (await prometheus.firing()).filter(({ labels }) => isWanted(labels));
 
   beforeEach(async () => {
@@ -65,9 +68,24 @@ describe("findings that have no series, under a real Prometheus", () => {
 
     await agent.stop();
     startAgent();
-    const page = await eventually(() =>
-      testbed.node.output(["curl", "-sSf", "--noproxy", "*", "http://127.0.0.1:10710/metrics"]),
-    );
-    assert.match(page, /^portscope_finding_info\{id="wildcard-bind\/udp\/9000\//m);
+    assert.match(await page(), OLDER);
+  });
+
+  it("take no series from an older one in a restarted `serve`, nor in the next audit's textfile", async () => {
+    const audit = async (format) => {
+      await testbed.node.run([PORTSCOPE, "--audit", `--output=${format}`, `--output-file=${folder}/${format}`]);
+      return readFileSync(`${folder}/${format}`, "utf8");
+    };
+    async function assertOlderHasSeries(lastPort) {
+      await eventually(async () => assert.ok((await audit("json")).includes(`wildcard-bind/udp/${lastPort}/`)));
+      assert.match(await audit("prometheus"), OLDER);
+      const server = testbed.node.start([PORTSCOPE, "serve", `${folder}/json`, `--state-directory=${folder}/state`]);
+      assert.match(await page(), OLDER);
+      await server.stop();
+    }
+    run(udpServers(9000, 1));
+    await assertOlderHasSeries(9000);
+    run(udpServers(2000, 250));
+    await assertOlderHasSeries(2249);
   });
 });
