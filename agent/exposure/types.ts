@@ -14,6 +14,8 @@ export interface PortInsight {
   readonly podUid?: string;
   /** Where a forward sends its packets. */
   readonly targets: readonly { readonly address: string; readonly port: number }[];
+  /** For a NodePort with no `targets`, as when its pods are down: the port of its Service. */
+  readonly servicePort?: number;
   /** External addresses on which a forward answers although the input rules would refuse that port. */
   readonly pastFirewall: readonly string[];
   /** For a socket: the addresses on which a NodePort takes its packets. */

@@ -8,6 +8,8 @@ import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
 import { entryOf, memoized } from "../../lib/memoize.ts";
 import { matchNode } from "../policy/match.ts";
 import { hasExpired } from "../policy/policy.ts";
+import { sensitiveNumbers } from "../policy/sensitive-services.ts";
+import { shortfallOfEntry } from "../policy/specificity.ts";
 import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { itemsAt, segmentsOf } from "../walk/segments.ts";
@@ -116,7 +118,11 @@ function grantsToIdleNumbers(protocol: Protocol, holders: readonly JudgedPort[],
     if (entry.ports === "any" || !entry.protocols.includes(protocol)) return [];
     if (hasExpired(entry, facts.collectedAt) || matchNode(entry.nodes, facts) !== "yes") return [];
     const named = rangesOf(entry.ports.map(([low, high]): Range => [BigInt(low), BigInt(high)]));
-    return { permits: [permitOf(entry)], ports: subtract(named, held) };
+    // A database that is stopped now must not start behind a draft or a wide range.
+    const withheld = sensitiveNumbers(protocol)
+      .filter((port) => shortfallOfEntry(entry, { port, kind: "socket" }) !== undefined)
+      .flatMap((port) => only(BigInt(port)));
+    return { permits: [permitOf(entry)], ports: subtract(subtract(named, held), rangesOf(withheld)) };
   });
 }
 

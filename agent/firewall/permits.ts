@@ -55,7 +55,11 @@ export function createPermitFinder(input: RuleInput): PermitFinder {
   );
 
   /** The scope, the entries under `allow` and the annotation each narrow a NodePort. None lifts another. */
-  function ofNodePort({ approvals: { exception }, owner }: JudgedPort, entries: readonly Permit[]): readonly Permit[] {
+  function ofNodePort(
+    { approvals: { exception, withheld }, owner }: JudgedPort,
+    entries: readonly Permit[],
+  ): readonly Permit[] {
+    if (withheld) return [];
     const scoped = exception ? { source: exception.source, scopes: [exception.scope], from: undefined } : nodeWide;
     const within = (entry: Permit): Permit =>
       scoped === undefined

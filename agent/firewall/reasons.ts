@@ -18,8 +18,12 @@ export const REASONS = {
   dhcp: "It is a DHCP server, and the table leaves DHCP alone. Allow it in the policy, or stop it.",
 } as const;
 
+function sourcesOf(permits: readonly Permit[]): string[] {
+  return [...new Set(permits.map(({ source }) => source))];
+}
+
 export function whyKept(permits: readonly Permit[]): string {
-  return `Allowed by ${permits.map(({ source }) => source).join(" and ")}.`;
+  return `Allowed by ${sourcesOf(permits).join(" and ")}.`;
 }
 
 export function whyClosed(
@@ -29,9 +33,15 @@ export function whyClosed(
   { nodePorts }: RuleInput,
 ): string {
   if (paths.every(({ address }) => includesAddress(LOOPBACK, address))) return "Loopback is for the node itself.";
-  if (permits.length > 0) return `Beyond what ${permits.map(({ source }) => source).join(" or ")} allows.`;
+  if (permits.length > 0) return `Beyond what ${sourcesOf(permits).join(" or ")} allows.`;
   if (approvals.lapsed !== undefined) return `Its entry at ${approvals.lapsed.source} has expired.`;
   if (approvals.misbound !== undefined) return `${approvals.misbound.source} does not allow it on a wildcard.`;
+  if (approvals.withheld?.from?.shortfall === "draft")
+    return `It must never face a network, and its entry at ${approvals.withheld.from.source} is a draft.`;
+  if (approvals.nearMiss !== undefined)
+    return `The entry at ${approvals.nearMiss.source} covers it, but its ${approvals.nearMiss.key} differs.`;
+  if (approvals.withheld !== undefined && !approvals.inDoubt)
+    return "It must never face a network, and no reviewed entry or exception names it.";
   if (kind === "nodeport" && nodePorts.expected === undefined) return "The policy gives NodePorts no scope.";
   if (approvals.inDoubt) return "Nothing allows it, though a profile might if its owner could be read.";
   return "Nothing allows it.";

@@ -9,6 +9,7 @@ import type { ExposedNode } from "../exposure/types.ts";
 import {
   type AllowEntry,
   BUILT_IN_POLICY,
+  type Grant,
   NOT_YET_APPROVED,
   type OwnerPattern,
   type Policy,
@@ -17,16 +18,16 @@ import {
 } from "../policy/policy.ts";
 import { cidrsOf } from "../policy/resolve-scope.ts";
 import type { Scope } from "../policy/scope.ts";
+import { sensitiveService } from "../policy/sensitive-services.ts";
+import { numbersNamedBy } from "../policy/specificity.ts";
 import { portName } from "../report/describe.ts";
 import { EXPOSURES } from "../report/model.ts";
-import { approvalPending } from "../rules/approval-pending.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { scopeExceeded } from "../rules/scope-exceeded.ts";
 import { lastingIdentity, portAndOwner } from "../rules/support/naming.ts";
 import { beyondScope, nodePortsOf, unscopedFamily } from "../rules/support/nodeport-scope.ts";
 import { observedScope, scopeAround } from "../rules/support/observed-scope.ts";
 import { answering, waysIn } from "../rules/support/reach.ts";
-import { sensitiveService } from "../rules/support/sensitive-services.ts";
 import { notesOn } from "./notes.ts";
 
 const MOST_SOURCES = 16;
@@ -53,7 +54,7 @@ export interface Draft {
   readonly exceptions: readonly ServiceException[];
   /** The ports that the profiles allow as they are. */
   readonly stock: readonly { readonly source: string; readonly port: string }[];
-  /** The ids of the findings that remain under the draft. */
+  /** The ids of the findings that remain once the draft is reviewed. */
   readonly leftOver: readonly string[];
 }
 
@@ -61,13 +62,15 @@ export interface NodeDraft extends Draft {
   readonly name: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly addresses: readonly string[];
+  /** For the ports that the profiles allow, should an entry for another node name their numbers. */
+  readonly stockEntries: readonly DraftEntry[];
   /** Whether each NodePort's Service is known, as an exception needs. */
   readonly knowsServices: boolean;
 }
 
 /** A policy that allows what is open and no more, in terms that hold on other nodes of the same kind. */
 export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): NodeDraft {
-  const base = given ?? BUILT_IN_POLICY;
+  const base = asIfReviewed(given ?? BUILT_IN_POLICY);
   const input = ruleInput(facts, node, base);
   const exceeding = new Set(scopeExceeded.check(input).flatMap(({ concerns }) => concerns));
   const isAllowed = (port: JudgedPort): boolean =>
@@ -75,20 +78,33 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
   // A policy need not name a port that only the node itself can reach. A first draft does, for the record.
   const isMissing = (port: JudgedPort): boolean =>
     !given || port.wildcard || exceeding.has(port) || waysIn(port).length > 0;
-  const entries = draftEntries(
+  const lacking = draftEntries(
     input.ports.filter((port) => !isAllowed(port) && isMissing(port) && needsEntry(port, facts)),
     facts,
   );
+  const stockEntries = input.ports
+    .filter((port) => isAllowed(port) && port.approvals.allowedBy[0]?.stock && !port.ephemeral)
+    .filter((port) => port.wildcard || waysIn(port).length > 0)
+    .flatMap((port) => draftEntries([{ ...port, approvals: { allowedBy: [], inDoubt: false } }], facts));
+  const displaced = stockEntries.filter(sharesNumberWith(lacking));
+  const entries = [...lacking, ...displaced];
 
   const nodePorts = nodePortsOf(input).filter(({ approvals }) => approvals.exception === undefined);
   const nodePortScope = nodePorts.length > 0 && !base.nodePortScope ? scopeOfNodePorts(nodePorts, input) : undefined;
-  const exceptions = base.nodePortScope ? draftExceptions(nodePorts, input) : [];
-  const { complete, findings } = judge(facts, node, {
-    ...base,
-    allow: [...base.allow, ...entries.map(({ entry }) => entry)],
-    services: [...base.services, ...exceptions],
-    nodePortScope: nodePortScope ? { scope: nodePortScope, from: "policy" } : base.nodePortScope,
-  });
+  const exceptions = draftExceptions(
+    base.nodePortScope ? nodePorts : nodePorts.filter(({ approvals }) => approvals.withheld),
+    input,
+  );
+  const { complete, findings } = judge(
+    facts,
+    node,
+    asIfReviewed({
+      ...base,
+      allow: [...base.allow, ...entries.map(({ entry }) => entry)],
+      services: [...base.services, ...exceptions],
+      nodePortScope: nodePortScope ? { scope: nodePortScope, from: "policy" } : base.nodePortScope,
+    }),
+  );
   const { unread, gaps } = node.coverage;
   const causes =
     unread.length > 0 ? unread.map(({ name, detail }) => `${name}: ${detail}`) : gaps.map(({ reason }) => reason);
@@ -104,17 +120,38 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
     isAddition: given !== undefined,
     unseen: complete ? [] : causes.length > 0 ? causes : ["Some verdicts are unknown."],
     entries,
+    stockEntries: stockEntries.filter((entry) => !displaced.includes(entry)),
     nodePorts: nodePorts.map(portAndOwner),
     nodePortScope,
     exceptions,
     stock: input.ports
       .filter((port) => isAllowed(port) && !port.ephemeral)
       .map((port) => ({ source: port.approvals.allowedBy[0]?.source ?? "", port: portName(port) })),
-    leftOver: findings.filter(({ rule }) => rule !== approvalPending.name).map(({ id }) => id),
+    leftOver: findings.map(({ id }) => id),
   };
 }
 
-/** For each Service that answers beyond the given policy's scope. */
+/** A draft approves no service that must never face a network, and yet needs no second entry for it. */
+function asIfReviewed(policy: Policy): Policy {
+  const reviewed = <T extends Grant>(grant: T): T => ({ ...grant, reason: undefined });
+  const { allow, services, scopeGrant } = policy;
+  return {
+    ...policy,
+    allow: allow.map(reviewed),
+    services: services.map(reviewed),
+    scopeGrant: scopeGrant && reviewed(scopeGrant),
+  };
+}
+
+/** An entry keeps the profiles away from its numbers on every node, so a stock port with such a number needs one too. */
+export function sharesNumberWith(entries: readonly DraftEntry[]): (stock: DraftEntry) => boolean {
+  const names = ({ entry: { protocols, ports } }: DraftEntry): string[] =>
+    ports.flatMap(numbersNamedBy).map((port) => `${protocols}/${port}`);
+  const named = new Set(entries.flatMap(names));
+  return (stock) => names(stock).some((name) => named.has(name));
+}
+
+/** For each Service that answers beyond the given policy's scope, or that only an exception can approve. */
 function draftExceptions(nodePorts: readonly JudgedPort[], input: RuleInput): ServiceException[] {
   return [...groupBy(nodePorts, ({ owner }) => `${owner.namespace}/${owner.service}`).values()].flatMap((ports) => {
     const { namespace, service } = ports[0].owner;
@@ -126,9 +163,11 @@ function draftExceptions(nodePorts: readonly JudgedPort[], input: RuleInput): Se
 /** A loopback port that the kernel chose is no finding, and has another number tomorrow. */
 function needsEntry(port: JudgedPort, facts: Facts): boolean {
   const [low, high] = facts.sockets?.ephemeralPorts ?? [0, 0];
+  // No exception can name a Service that is not known.
+  if (port.kind === "nodeport") return port.approvals.withheld !== undefined && port.owner.service === undefined;
   const isPassing =
     port.protocol === "udp" ? port.ephemeral : port.kind === "socket" && port.port >= low && port.port <= high;
-  return port.kind !== "nodeport" && (port.wildcard || !isPassing || waysIn(port).length > 0);
+  return port.wildcard || !isPassing || waysIn(port).length > 0;
 }
 
 /** Ports that differ only in number share an entry. */

@@ -5,7 +5,7 @@ import { counted, listed } from "../../lib/text.ts";
 import { NOT_YET_APPROVED, type ServiceException } from "../policy/policy.ts";
 import { cidrsOf } from "../policy/resolve-scope.ts";
 import type { Scope } from "../policy/scope.ts";
-import type { Draft, DraftEntry, NodeDraft } from "./draft.ts";
+import { type Draft, type DraftEntry, type NodeDraft, sharesNumberWith } from "./draft.ts";
 import { createSelector } from "./selectors.ts";
 
 type Select = ReturnType<typeof createSelector>;
@@ -52,8 +52,9 @@ function shareScopes<T extends Scoped>(items: readonly T[]): T[] {
 }
 
 function mergeEntries(nodes: readonly NodeDraft[], select: Select): DraftEntry[] {
+  const isDisplaced = sharesNumberWith(nodes.flatMap(({ entries }) => entries));
   const sightings = nodes.flatMap((node) =>
-    node.entries.flatMap((draft) => {
+    [...node.entries, ...node.stockEntries.filter(isDisplaced)].flatMap((draft) => {
       const { ports, scope, ...terms } = draft.entry;
       const kind = JSON.stringify([terms, draft.likeness]);
       return ports.map((range) => ({ node, draft, range, scope, kind }));

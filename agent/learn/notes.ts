@@ -1,7 +1,7 @@
+import { sensitiveService } from "../policy/sensitive-services.ts";
 import type { JudgedPort } from "../rules/rule.ts";
 import { ownerPhrase } from "../rules/support/naming.ts";
 import { answeringExternally, answersOn } from "../rules/support/reach.ts";
-import { sensitiveService } from "../rules/support/sensitive-services.ts";
 
 const KIND_NOTES = {
   socket: "",
@@ -26,7 +26,11 @@ export function notesOn(port: JudgedPort): string[] {
       : "answers on no external address";
   return [
     `${owner ?? "Unknown owner"}${KIND_NOTES[port.kind]}: ${where}.`,
-    ...(sensitive ? [`CAUTION: it looks like ${sensitive.what}, which must never face a network.`] : []),
+    ...(sensitive
+      ? [
+          `CAUTION: it looks like ${sensitive.what}, which must never face a network. Until it is reviewed, this entry allows nothing.`,
+        ]
+      : []),
     ...(stock ? [`CAUTION: this is wider than ${stock.source} allows. ${stock.reason}.`] : []),
     ...(lapsed ? [`CAUTION: its approval at ${lapsed.source} expired on ${lapsed.expires}.`] : []),
   ];

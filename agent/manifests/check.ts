@@ -2,6 +2,7 @@
 import type { Facts } from "../../collectors/facts.ts";
 import type { Pod } from "../../collectors/kubernetes/facts.ts";
 import { groupBy } from "../../lib/group.ts";
+import { isWildcard } from "../../lib/ip/well-known.ts";
 import { ruleInput } from "../audit/judge.ts";
 import type { ExposedPort } from "../exposure/types.ts";
 import type { PlacedFinding } from "../output/finding-list.ts";
@@ -76,14 +77,20 @@ function assumedController(className: string | undefined): Pod {
   return { ...names, hostNetwork: false, addresses: [], hostPorts: [], ingressNginx };
 }
 
+/** A stock program is taken to bind as upstream's manifests make it, and with no snapshot to be on a private network. */
+function isTakenAsStock({ kind, approvals, reach }: CheckedPort): boolean {
+  const isAddressUnknown = reach.some(({ address }) => isWildcard(address));
+  const isKeptPrivate = approvals.allowedBy.some(({ stock }) => stock?.keptPrivate);
+  return kind === "socket" && (approvals.misbound !== undefined || (isKeptPrivate && isAddressUnknown));
+}
+
 function portProblems(input: RuleInput, ports: readonly CheckedPort[]): PlacedProblem[] {
   const placed = (rule: Rule, problem: Problem): PlacedProblem => {
     const port = problem.concerns[0] as CheckedPort;
     const fix = fixInManifest(port.opening, problem.fix);
     return { rule, problem: { ...problem, fix }, place: port.opening.place, port };
   };
-  // A stock program is taken to bind as upstream's manifests make it.
-  const judged = ports.filter(({ kind, approvals }) => kind !== "socket" || approvals.misbound === undefined);
+  const judged = ports.filter((port) => !isTakenAsStock(port));
   const nodePorts = ports.filter(({ kind }) => kind === "nodeport");
   const byService = groupBy(nodePorts, ({ owner, opening }) => `${subjectOf(owner)} ${opening.place.file}`);
   return [

@@ -1,6 +1,8 @@
 import type { Facts } from "../../collectors/facts.ts";
 import { groupBy } from "../../lib/group.ts";
+import { includesAddress } from "../../lib/ip/cidr.ts";
 import { only, rangesOf, seek } from "../../lib/ip/ranges.ts";
+import { LOOPBACK } from "../../lib/ip/well-known.ts";
 import { haveSameMembers } from "../../lib/shallow.ts";
 import type { ExposedPort } from "../exposure/types.ts";
 import { both, isTypeKey, type Match, matchNode, matchOwner } from "./match.ts";
@@ -8,10 +10,15 @@ import { type NearMiss, nearestMiss } from "./near-miss.ts";
 import { type AllowEntry, hasExpired, type Policy, type ServiceException } from "./policy.ts";
 import type { ProfileEntry } from "./profiles/profile.ts";
 import { profileAllowances } from "./profiles/select.ts";
+import { sensitiveService, TELLING_NUMBERS } from "./sensitive-services.ts";
+import { namesNumber, type Shortfall, shortfallOfEntry, shortfallOfException } from "./specificity.ts";
 
 /** An entry of the policy or, with `stock`, of a profile. */
 export interface Allowance extends AllowEntry {
-  readonly stock?: Pick<ProfileEntry, "owners" | "bind" | "remedy" | "leadsTo" | "asHostPort" | "shippedWideBy">;
+  readonly stock?: Pick<
+    ProfileEntry,
+    "owners" | "bind" | "keptPrivate" | "remedy" | "leadsTo" | "asHostPort" | "shippedWideBy"
+  >;
 }
 
 /** What the policy says of one port. */
@@ -26,6 +33,13 @@ export interface Approvals {
   readonly nearMiss?: NearMiss | undefined;
   /** For a NodePort. */
   readonly exception?: ServiceException | undefined;
+  /**
+   * It is a service that must never face a network, and nothing approves it by name. The scope of all NodePorts then
+   * allows it on loopback alone. `from` is an entry or exception that would have allowed any other port.
+   */
+  readonly withheld?:
+    | { readonly from: { readonly source: string; readonly shortfall: Shortfall } | undefined }
+    | undefined;
   /** Another entry might apply, if the owner or the node's labels could be read. */
   readonly inDoubt: boolean;
 }
@@ -39,34 +53,73 @@ export function createApprover(policy: Policy, facts: Facts): (port: ExposedPort
   const exceptionsFor = exceptionFinder(policy.services.filter((one) => !hasExpired(one, facts.collectedAt)));
   const isCurrent = (entry: AllowEntry): boolean => !hasExpired(entry, facts.collectedAt);
 
+  /** An entry that was written for a port may narrow it, so a slip or a lapse in that entry must not widen it again. */
+  function keepsProfilesAway(entry: AllowEntry, port: ExposedPort, isGuarded: boolean): boolean {
+    if (namesNumber(entry, port)) return true;
+    if (isGuarded && shortfallOfEntry(entry, port) === "broad") return false;
+    return matchEntryOwner(entry, port, facts) === "yes" && matchNode(entry.nodes, facts) !== "no";
+  }
+
   return sharedAlongStretches([...policy.allow, ...stockAllowances], (port) => {
-    const own = ownEntries(port);
-    const written = own.yes.filter(isCurrent);
-    // The policy's own entries replace the profiles', so that they can narrow a stock port.
-    const stock = written.length > 0 || port.kind === "nodeport" ? { yes: [], maybe: [] } : stockEntries(port);
     const excepted = port.kind === "nodeport" ? findException(exceptionsFor(port), port, facts) : undefined;
-    const inDoubt = own.maybe.some(isCurrent) || stock.maybe.length > 0 || excepted?.match === "maybe";
-    if (own.yes.length + stock.yes.length === 0 && excepted === undefined && !inDoubt) {
-      const nearMiss = own.no.length > 0 ? nearestMiss(own.no.filter(isCurrent), port, facts) : undefined;
-      return nearMiss ? { ...NO_APPROVALS, nearMiss } : NO_APPROVALS;
-    }
+    const exception = excepted?.match === "yes" ? excepted.exception : undefined;
+    // Once an exception has named a NodePort, entries only narrow it, which any of them may do.
+    const isGuarded = needsApprovalByName(port) && (!exception || shortfallOfException(exception) !== undefined);
+    const isEnough = (entry: AllowEntry): boolean => !isGuarded || shortfallOfEntry(entry, port) === undefined;
+    const own = ownEntries(port);
+    const current = own.yes.filter(isCurrent);
+    const written = current.filter(isEnough);
+    const isOwnPort = [...own.yes, ...own.maybe, ...own.no].some((entry) => keepsProfilesAway(entry, port, isGuarded));
+    const stock = isOwnPort || port.kind === "nodeport" ? { yes: [], maybe: [] } : stockEntries(port);
+    const inDoubt =
+      own.maybe.some((entry) => isCurrent(entry) && isEnough(entry)) ||
+      stock.maybe.length > 0 ||
+      excepted?.match === "maybe";
+    const isUnmatched = written.length + stock.yes.length === 0 && !inDoubt;
+    const nearMiss = isUnmatched && own.no.length > 0 ? nearestMiss(own.no.filter(isCurrent), port, facts) : undefined;
+    if (isUnmatched && own.yes.length === 0 && !excepted && !nearMiss && !isGuarded) return NO_APPROVALS;
+
+    const isWithheld = isGuarded && written.length + stock.yes.length === 0;
     return {
       allowedBy: [...written, ...stock.yes.filter((entry) => !port.wildcard || entry.stock?.bind !== "address")],
-      lapsed: own.yes.find((entry) => !isCurrent(entry)),
+      lapsed: own.yes.find((entry) => !isCurrent(entry) && isEnough(entry)),
       misbound: port.wildcard && stock.yes.every((entry) => entry.stock?.bind) ? stock.yes[0] : undefined,
-      exception: excepted?.match === "yes" ? excepted.exception : undefined,
+      nearMiss,
+      exception: isWithheld ? undefined : exception,
+      withheld: isWithheld ? withheldFrom(current, exception, port) : undefined,
       inDoubt,
     };
   });
 }
 
-/** A port that is like the one before it gets the very same result, unless an entry's numbers begin or end between them. */
+/** A service that must never face a network, unless it is bound where it faces none. */
+function needsApprovalByName(port: ExposedPort): boolean {
+  if (port.ephemeral || sensitiveService(port) === undefined) return false;
+  return port.wildcard || [...port.reach, ...port.indirect].some(({ address }) => !includesAddress(LOOPBACK, address));
+}
+
+/** A draft is named first, since a review is all that it lacks. */
+function withheldFrom(
+  entries: readonly AllowEntry[],
+  exception: ServiceException | undefined,
+  port: ExposedPort,
+): Approvals["withheld"] {
+  const short = [
+    ...(exception ? [{ source: exception.source, shortfall: shortfallOfException(exception) }] : []),
+    ...entries.map((entry) => ({ source: entry.source, shortfall: shortfallOfEntry(entry, port) })),
+  ].flatMap(({ source, shortfall }) => (shortfall ? { source, shortfall } : []));
+  return { from: short.find(({ shortfall }) => shortfall === "draft") ?? short[0] };
+}
+
+/** A port that is like the one before it gets the very same result, unless a number that matters lies between them. */
 function sharedAlongStretches(
   entries: readonly AllowEntry[],
   approvalsOf: (port: ExposedPort) => Approvals,
 ): typeof approvalsOf {
   const edges = rangesOf(
-    entries.flatMap(({ ports }) => (ports === "any" ? [] : ports.flat().flatMap((edge) => only(BigInt(edge))))),
+    [...TELLING_NUMBERS, ...entries.flatMap(({ ports }) => (ports === "any" ? [] : ports.flat()))].flatMap((edge) =>
+      only(BigInt(edge)),
+    ),
   );
   let last: { port: ExposedPort; approvals: Approvals; nextEdge: number } | undefined;
   return (port) => {
@@ -103,7 +156,7 @@ interface Candidate {
   readonly node: Match;
 }
 
-/** `no` holds only the entries that name the port's number. */
+/** `no` holds only the entries that cover the port's number. */
 type Matches = Record<Match, Allowance[]>;
 
 /** Entries are kept by port number, so that a port meets only those that name it and those that have a range. */

@@ -1,6 +1,7 @@
 import { familyOf } from "../../lib/ip/address.ts";
 import { PRIVATE } from "../../lib/ip/well-known.ts";
 import type { ExposedPort } from "../exposure/types.ts";
+import { sensitiveService } from "../policy/sensitive-services.ts";
 import { sourcesBeyond } from "../report/admitted.ts";
 import { bySeverity, portName } from "../report/describe.ts";
 import { type Finding, type Reach, SEVERITIES, type Severity } from "../report/model.ts";
@@ -10,7 +11,6 @@ import type { FixStep } from "./fixes/steps.ts";
 import type { Problem, Rule, RuleInput } from "./rule.ts";
 import { cloudNote } from "./support/cloud.ts";
 import { anyIsKnown, hasWayIn, waysIn } from "./support/reach.ts";
-import { sensitiveService } from "./support/sensitive-services.ts";
 import { findingsAlong } from "./support/stretches.ts";
 
 export interface Judgement {

@@ -47,6 +47,9 @@ function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
   const ports = bypassing.map(({ port }) => port);
   const { what } = KINDS[kind];
   const atSource = (input.proxy && AT_SOURCE_ON_PLANE[input.proxy.mode]?.[kind]) ?? KINDS[kind].atSource;
+  const isWithheld = ports.some(({ approvals }) => approvals.withheld);
+  const ofNodePorts = isWithheld ? "name their Services under nodePorts.services" : "give nodePorts.scope";
+  const approval = kind === "nodeport" ? ofNodePorts : "add them under allow";
   const atFirewall = closeForwards(
     `A forwarded packet never meets the input rules. Either ${atSource}, or drop it before its DNAT:`,
     bypassing.flatMap(({ port, reach }) => openingsBeyond(port, reach, approvedScope(port, input), input)),
@@ -61,9 +64,7 @@ function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
     fix: steps(
       atFirewall.drops ? atFirewall : prefixed(`To close them, ${atSource}. `, atFirewall),
       closeRoutedBehind(ports, input),
-      inPolicy(
-        `If they are meant to be open, ${kind === "nodeport" ? "give nodePorts.scope" : "add them under allow"} in the policy.`,
-      ),
+      inPolicy(`If they are meant to be open, ${approval} in the policy.`),
     ),
   };
 }
@@ -76,7 +77,7 @@ function unapproved(port: JudgedPort, input: RuleInput): Reach[] {
 }
 
 function approvedScope({ kind, approvals }: JudgedPort, { policy }: RuleInput): Scope | undefined {
-  const grant = kind === "nodeport" ? (approvals.exception ?? policy.nodePortScope) : undefined;
+  const grant = kind === "nodeport" && !approvals.withheld ? (approvals.exception ?? policy.nodePortScope) : undefined;
   return grant?.scope;
 }
 

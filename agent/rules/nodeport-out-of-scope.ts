@@ -5,16 +5,26 @@ import { parseScopeText, SCOPE_WORDS, type Scope } from "../policy/scope.ts";
 import { yamlList, yamlText } from "../policy/yaml-text.ts";
 import type { NodePortSummary, Reach } from "../report/model.ts";
 import type { Step } from "../report/steps.ts";
+import { approve } from "./fixes/approve.ts";
 import { isCiliumNode } from "./fixes/cilium.ts";
+import { atOwner } from "./fixes/close.ts";
 import { closeForwards, openingsBeyond } from "./fixes/firewall.ts";
 import { isNarrowingLastResort, needsArrivalRule, scopeNodePorts } from "./fixes/kube-proxy.ts";
 import { command, type Fix, inPolicy, setting, steps } from "./fixes/steps.ts";
 import { plain, shellWord } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
-import { about, portAndOwner, subjectOf } from "./support/naming.ts";
+import { about, nearMissText, objectionTo, portAndOwner, subjectOf } from "./support/naming.ts";
 import { beyondScope, expectedScope, nodePortsOf, unscopedFamily } from "./support/nodeport-scope.ts";
 import { observedScope } from "./support/observed-scope.ts";
-import { addressesOf, answering, answersOn, anyIsKnown, isLoopbackPath, strayArrivals } from "./support/reach.ts";
+import {
+  addressesOf,
+  answering,
+  answersOn,
+  anyIsKnown,
+  isLoopbackPath,
+  strayArrivals,
+  waysIn,
+} from "./support/reach.ts";
 
 const ANNOTATION = "portscope/scope";
 
@@ -53,6 +63,10 @@ export const nodePortOutOfScope: Rule = {
     return nodePortsOf(input).flatMap((port) => {
       const scope = expectedScope(port, input);
       const beyond = beyondScope(port, input);
+      // With no scope at all, nodeport-unscoped speaks for the wildcards.
+      const isUnscoped = scope === undefined && port.wildcard && spokenFor === undefined;
+      if (port.approvals.withheld && !isUnscoped && waysIn(port).some(isOurs))
+        return unapproved(port, beyond.filter(isOurs), input);
       if (scope !== undefined && beyond.some(isOurs))
         return outOfScope(port, scope, beyond.filter(isOurs), nodeFix, input);
       const annotation = annotations.get(subjectOf(port.owner) ?? "");
@@ -61,6 +75,23 @@ export const nodePortOutOfScope: Rule = {
     });
   },
 };
+
+/** A service that must never face a network, which the scope of all NodePorts cannot approve. */
+function unapproved(port: JudgedPort, beyond: readonly Reach[], input: RuleInput): Problem {
+  const isDrafted = port.approvals.withheld?.from?.shortfall === "draft";
+  return {
+    ...about(port),
+    addresses: addressesOf(beyond),
+    certain: anyIsKnown(beyond) && !port.approvals.inDoubt,
+    message: `NodePort ${portAndOwner(port)} ${answersOn(beyond, port)}; ${objectionTo(port)}, and no reviewed entry or exception names it.`,
+    nearMiss: nearMissText(port),
+    fix: steps(
+      atOwner(port, input),
+      !isCiliumNode(input) && closeOne(port, beyond, ["loopback"], input),
+      (!isDrafted && except(port, input)) || approve(port, input),
+    ),
+  };
+}
 
 function outOfScope(
   port: JudgedPort,
@@ -157,7 +188,10 @@ function closeOne(port: JudgedPort, beyond: readonly Reach[], scope: Scope, inpu
 function except(port: JudgedPort, { facts }: RuleInput): Step | undefined {
   const { namespace, service } = port.owner;
   if (namespace === undefined || service === undefined) return undefined;
-  return inPolicy("If this Service is meant to be wider, add it under nodePorts.services in the policy:", [
+  const summary = port.approvals.withheld
+    ? "If it is meant to be open, name its Service under nodePorts.services in the policy, before any exception that covers it:"
+    : "If this Service is meant to be wider, add it under nodePorts.services in the policy:";
+  return inPolicy(summary, [
     `- { namespace: ${yamlText(namespace)}, service: ${yamlText(service)}, scope: ${yamlList(observedScope(port, facts) ?? ["any"])} }`,
   ]);
 }

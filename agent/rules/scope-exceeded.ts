@@ -12,7 +12,7 @@ import { isCiliumNode } from "./fixes/cilium.ts";
 import { atOwner } from "./fixes/close.ts";
 import { admitOnly, closeForwards, openingsBeyond } from "./fixes/firewall.ts";
 import { closeRoutedBehind } from "./fixes/routed.ts";
-import { type Fix, inPolicy, steps } from "./fixes/steps.ts";
+import { type Fix, inPolicy, prefixed, steps } from "./fixes/steps.ts";
 import { plain } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
 import { about, portAndOwner } from "./support/naming.ts";
@@ -91,6 +91,7 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
 
 function basisOf({ stock, source, reason }: Allowance): string {
   if (stock === undefined) return `its entry is at ${plain(source)}`;
+  if (stock.keptPrivate) return `${source} keeps it to private addresses or sources: ${reason}`;
   if (stock.shippedWideBy === undefined) return `${source} knows it as: ${reason}`;
   return `that is ${stock.shippedWideBy}'s default, but CIS advises against it: ${reason}`;
 }
@@ -112,10 +113,18 @@ function fixFor(
   input: RuleInput,
 ): Fix {
   const { scopes } = input;
+  const allowedSources = scopes.networks(port.approvals.allowedBy.flatMap(({ from = [] }) => from));
+  if (entry.stock?.keptPrivate) {
+    const summary =
+      "Unless the other nodes reach it from public addresses, let in only private sources on this node's public ones:";
+    return steps(
+      admitOnly(summary, { port, addresses: openToStrangers }, allowedSources, input),
+      prefixed("If they do, give the entry a `from` that names their networks. ", approve(port, input)),
+    );
+  }
   if (entry.stock) return steps(atOwner(port, input), approve(port, input));
   const granted = port.approvals.allowedBy.flatMap(({ scope = [] }) => scope);
   const openings = openingsBeyond(port, strays, granted, input);
-  const allowedSources = scopes.networks(port.approvals.allowedBy.flatMap(({ from = [] }) => from));
   const loopbackToo = strays.some(isLoopbackPath) && yamlList([...(entry.scope ?? []), "loopback"]);
   return steps(
     port.kind !== "socket" && isCiliumNode(input) && atOwner(port, input),

@@ -3,9 +3,8 @@ import { approve } from "./fixes/approve.ts";
 import { closePort } from "./fixes/close.ts";
 import { steps } from "./fixes/steps.ts";
 import type { JudgedPort, Rule } from "./rule.ts";
-import { about, nearMissText, portAndOwner } from "./support/naming.ts";
+import { about, nearMissText, objectionTo, portAndOwner } from "./support/naming.ts";
 import { addressesOf, answersOn, anyIsKnown, hasWayIn, waysIn } from "./support/reach.ts";
-import { objectionTo } from "./support/sensitive-services.ts";
 import { problemsOfPorts } from "./support/stretches.ts";
 
 const KIND_WORDS: Readonly<Partial<Record<PortKind, string>>> = {

@@ -7,9 +7,8 @@ import { closePort } from "./fixes/close.ts";
 import { closeSocket } from "./fixes/firewall.ts";
 import { setting, steps } from "./fixes/steps.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
-import { about, nearMissText, portAndOwner } from "./support/naming.ts";
+import { about, nearMissText, objectionTo, portAndOwner } from "./support/naming.ts";
 import { addressesOf, answeringExternally, answersOn, anyIsKnown, waysIn } from "./support/reach.ts";
-import { objectionTo } from "./support/sensitive-services.ts";
 import { problemsOfPorts } from "./support/stretches.ts";
 
 const DEFAULT_SSL_PROXY_PORT = 442;

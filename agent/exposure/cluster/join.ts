@@ -1,14 +1,27 @@
 import type { Facts } from "../../../collectors/facts.ts";
 import { DATA_PLANE_NAMES } from "../../../collectors/kubernetes/data-plane.ts";
+import type { KubernetesFacts } from "../../../collectors/kubernetes/facts.ts";
+import { memoized } from "../../../lib/memoize.ts";
 import type { Coverage } from "../../report/coverage.ts";
 import type { Reachability } from "../reachability.ts";
 import type { ExposedPort } from "../types.ts";
-import { isServiceProxy } from "./directory.ts";
+import { directoryOf, isServiceProxy } from "./directory.ts";
 import { inferPorts } from "./inferred.ts";
 import { nameOwners } from "./owners.ts";
 
 function identityOf({ kind, protocol, port, owner }: ExposedPort): string {
   return [kind, protocol, port, owner.namespace, owner.service ?? owner.pod].join("/");
+}
+
+/** Where no backend shows what a NodePort leads to, its Service's port is the best sign. */
+function withServicePorts(ports: readonly ExposedPort[], { services = [] }: KubernetesFacts): ExposedPort[] {
+  const directory = memoized(() => directoryOf(services));
+  return ports.map((port) => {
+    if (port.kind !== "nodeport" || port.insight.targets.length > 0) return port;
+    const service = directory().byNodePort(port.protocol, port.port);
+    const servicePort = service?.ports.find(({ nodePort }) => nodePort === port.port)?.port;
+    return servicePort === undefined ? port : { ...port, insight: { ...port.insight, servicePort } };
+  });
 }
 
 /** Names owners from the API, and adds the ports that only the API can tell of. The result is not sorted. */
@@ -19,7 +32,7 @@ export function joinCluster(
   coverage: Coverage,
 ): readonly ExposedPort[] {
   if (facts.kubernetes === undefined) return ports;
-  const named = nameOwners(ports, facts.kubernetes);
+  const named = withServicePorts(nameOwners(ports, facts.kubernetes), facts.kubernetes);
   const dataPlane = servedBy === undefined ? facts.kubernetes.dataPlane : undefined;
   const reason = dataPlane ? `${DATA_PLANE_NAMES[dataPlane]} forwards where no rule shows it.` : coverage.blindness;
   if (reason === undefined) return named;
@@ -34,5 +47,8 @@ export function joinCluster(
   // OVN and an old kube-proxy hold a socket only to reserve the number.
   const isPlaceholder = ({ kind, protocol, port, owner }: ExposedPort): boolean =>
     kind === "socket" && isServiceProxy(owner) && numbers.has(`${protocol}/${port}`);
-  return [...named.filter((port) => !replaced.has(identityOf(port)) && !isPlaceholder(port)), ...inferred];
+  return [
+    ...named.filter((port) => !replaced.has(identityOf(port)) && !isPlaceholder(port)),
+    ...withServicePorts(inferred, facts.kubernetes),
+  ];
 }

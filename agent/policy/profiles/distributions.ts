@@ -9,7 +9,7 @@ import {
   shippedWide,
   systemPods,
   TCP_AND_UDP,
-  tunnel,
+  wireGuard,
 } from "./profile.ts";
 import { DISTRIBUTIONS, TALOS_APID } from "./signs.ts";
 
@@ -38,7 +38,7 @@ const k0sProgram = (name: string): OwnerPattern[] => onHost(`/var/lib/k0s/bin/${
 export const k0s: Profile = {
   entries: [
     { ports: [6443], owners: k0sProgram("kube-apiserver"), reason: "Kubernetes API server" },
-    { ports: [2380], owners: k0sProgram("etcd"), bind: "address", reason: "etcd's peers" },
+    { ports: [2380], owners: k0sProgram("etcd"), bind: "address", keptPrivate: true, reason: "etcd's peers" },
     { ports: [9443], owners: hostPrograms("k0s"), reason: "k0s's join API" },
     { ports: [8132], owners: k0sProgram("konnectivity-server"), reason: "Konnectivity" },
     shippedWide(proxyMetricsIn("spec.network.kubeProxy of k0s.yaml"), "k0s", DISTRIBUTIONS.k0s),
@@ -54,9 +54,10 @@ export const talos: Profile = {
     {
       ports: [2379, 2380, 2383],
       owners: [{ ...TALOS_APID, exe: "/usr/local/bin/etcd", user: "60" }],
+      keptPrivate: true,
       reason: "etcd's clients and peers, which Talos binds to a wildcard",
     },
-    tunnel(51820, "KubeSpan's WireGuard tunnel", "kubespan"),
+    wireGuard(51820, "KubeSpan's WireGuard tunnel", "kubespan"),
   ],
 };
 
@@ -76,7 +77,13 @@ export const microk8s: Profile = {
     { ports: [NODEPORT_RANGE], owners: KUBELITE, reason: "A Service's healthCheckNodePort" },
     { ports: [10248, 10249, 10256], owners: KUBELITE, bind: "loopback", reason: "Internal to MicroK8s" },
     { ports: [25000], owners: onHost("/snap/microk8s/*/bin/cluster-agent"), reason: "MicroK8s's join API" },
-    { ports: [19001], owners: onHost("/snap/microk8s/*/bin/k8s-dqlite"), bind: "address", reason: "Dqlite's peers" },
+    {
+      ports: [19001],
+      owners: onHost("/snap/microk8s/*/bin/k8s-dqlite"),
+      bind: "address",
+      keptPrivate: true,
+      reason: "Dqlite's peers",
+    },
     inKubelite(CONTROLLER_METRICS, "kube-controller-manager"),
     inKubelite(SCHEDULER_METRICS, "kube-scheduler"),
   ],

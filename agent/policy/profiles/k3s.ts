@@ -23,7 +23,7 @@ export const k3s: Profile = {
     { ports: [6443], owners: K3S, reason: "k3s supervisor and API server" },
     { ports: [10250], owners: K3S, reason: "Kubelet API" },
     { ports: [5001], owners: K3S, reason: "The embedded registry's peers" },
-    { ports: [2379, 2380], owners: K3S, bind: "address", reason: "etcd's clients and peers" },
+    { ports: [2379, 2380], owners: K3S, bind: "address", keptPrivate: true, reason: "etcd's clients and peers" },
     { ports: [NODEPORT_RANGE], owners: K3S, reason: "A Service's healthCheckNodePort" },
     {
       ports: [UNPRIVILEGED_PORTS],

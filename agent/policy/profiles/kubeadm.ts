@@ -1,5 +1,6 @@
 import type { OwnerPattern } from "../policy.ts";
 import {
+  type Evidence,
   NODEPORT_RANGE,
   type Profile,
   type ProfileEntry,
@@ -22,6 +23,23 @@ function inManifest(name: string, line: string): Remedy {
 const KUBELET = [...programs("kubelet"), ...units("kubelet")];
 const KUBE_PROXY = component("kube-proxy");
 const ETCD = component("etcd");
+
+/** Much else keeps its data in etcd, so an etcd does not show that this is Kubernetes. */
+const KUBERNETES: Evidence = {
+  labels: ["kubernetes.io/hostname"],
+  owners: [...KUBELET, ...KUBE_PROXY, ...component("kube-apiserver"), { namespace: "kube-system" }],
+};
+
+const ETCD_PORTS: Omit<ProfileEntry, "owners"> = {
+  ports: [2379, 2380],
+  bind: "address",
+  keptPrivate: true,
+  reason: "etcd's clients and peers",
+  remedy: {
+    summary:
+      "In /etc/kubernetes/manifests/etcd.yaml, put the node's own address in place of the wildcard in --listen-client-urls and --listen-peer-urls.",
+  },
+};
 
 export const PROXY_METRICS: ProfileEntry = {
   ports: [10249],
@@ -63,16 +81,8 @@ export const kubeadm: Profile = {
     { ports: [10256], owners: KUBE_PROXY, reason: "kube-proxy's health check" },
     { ports: [NODEPORT_RANGE], owners: KUBE_PROXY, reason: "A Service's healthCheckNodePort" },
     serviceHealthChecks("kube-proxy"),
-    {
-      ports: [2379, 2380],
-      owners: ETCD,
-      bind: "address",
-      reason: "etcd's clients and peers",
-      remedy: {
-        summary:
-          "In /etc/kubernetes/manifests/etcd.yaml, put the node's own address in place of the wildcard in --listen-client-urls and --listen-peer-urls.",
-      },
-    },
+    { ...ETCD_PORTS, owners: systemPods("etcd") },
+    { ...ETCD_PORTS, owners: [...programs("etcd"), ...units("etcd")], evidence: KUBERNETES },
     {
       ports: [2381],
       owners: ETCD,

@@ -1,13 +1,14 @@
 import {
   hostPrograms,
   NODEPORT_RANGE,
+  overlay,
   type Profile,
   type ProfileEntry,
   serviceHealthChecks,
   systemPods,
-  tunnel,
   UDP,
   units,
+  wireGuard,
   workloads,
 } from "./profile.ts";
 
@@ -17,11 +18,16 @@ const CALICO_NODE = workloads(CALICO_NAMESPACES, "calico-node", "canal");
 export const calico: Profile = {
   entries: [
     { ports: [179], owners: CALICO_NODE, reason: "Calico's BGP" },
-    { ports: [5473], owners: workloads(CALICO_NAMESPACES, "calico-typha"), reason: "Calico's Typha" },
+    {
+      ports: [5473],
+      owners: workloads(CALICO_NAMESPACES, "calico-typha"),
+      keptPrivate: true,
+      reason: "Calico's Typha",
+    },
     serviceHealthChecks("calico-node"),
-    tunnel(4789, "Calico's VXLAN tunnel", "vxlan*.calico"),
-    tunnel(51820, "Calico's WireGuard tunnel", "wireguard.cali"),
-    tunnel(51821, "Calico's WireGuard tunnel", "wg-v6.cali"),
+    overlay(4789, "Calico's VXLAN tunnel", "vxlan*.calico"),
+    wireGuard(51820, "Calico's WireGuard tunnel", "wireguard.cali"),
+    wireGuard(51821, "Calico's WireGuard tunnel", "wg-v6.cali"),
     {
       ports: [9099],
       owners: CALICO_NODE,
@@ -48,9 +54,9 @@ export const cilium: Profile = {
     { ports: [[9962, 9965]], owners: CILIUM_PARTS, reason: "Cilium's and Hubble's metrics" },
     { ports: [NODEPORT_RANGE], owners: CILIUM_AGENT, reason: "A Service's healthCheckNodePort" },
     serviceHealthChecks("cilium-agent"),
-    tunnel(8472, "Cilium's VXLAN tunnel", "cilium_vxlan"),
-    tunnel(6081, "Cilium's Geneve tunnel", "cilium_geneve"),
-    tunnel(51871, "Cilium's WireGuard tunnel", "cilium_wg*"),
+    overlay(8472, "Cilium's VXLAN tunnel", "cilium_vxlan"),
+    overlay(6081, "Cilium's Geneve tunnel", "cilium_geneve"),
+    wireGuard(51871, "Cilium's WireGuard tunnel", "cilium_wg*"),
     {
       ports: [4251, [6060, 6062], 9234, 9878, 9879, 9890, 9891, 9901],
       owners: CILIUM_PARTS,
@@ -61,9 +67,9 @@ export const cilium: Profile = {
 };
 
 export const FLANNEL_TUNNELS: readonly ProfileEntry[] = [
-  tunnel(8472, "Flannel's VXLAN tunnel", "flannel.*", "flannel-v6.*"),
-  tunnel(51820, "Flannel's WireGuard tunnel", "flannel-wg"),
-  tunnel(51821, "Flannel's WireGuard tunnel", "flannel-wg-v6"),
+  overlay(8472, "Flannel's VXLAN tunnel", "flannel.*", "flannel-v6.*"),
+  wireGuard(51820, "Flannel's WireGuard tunnel", "flannel-wg"),
+  wireGuard(51821, "Flannel's WireGuard tunnel", "flannel-wg-v6"),
 ];
 
 export const flannel: Profile = {
@@ -77,6 +83,7 @@ export const flannel: Profile = {
         ...hostPrograms("flanneld"),
         ...units("flanneld"),
       ],
+      keptPrivate: true,
       reason: "Flannel's UDP backend",
     },
   ],

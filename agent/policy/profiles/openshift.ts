@@ -2,10 +2,10 @@ import type { OwnerPattern } from "../policy.ts";
 import {
   hostPrograms,
   NODEPORT_RANGE,
+  overlay,
   type Profile,
   serviceHealthChecks,
   TCP_AND_UDP,
-  tunnel,
   units,
 } from "./profile.ts";
 
@@ -30,6 +30,7 @@ export const openshift: Profile = {
       ports: [111],
       protocols: TCP_AND_UDP,
       owners: [...hostPrograms("rpcbind"), ...units("rpcbind")],
+      keptPrivate: true,
       reason: "rpcbind, for NFS",
     },
     {
@@ -45,7 +46,7 @@ export const openshift: Profile = {
     },
     { ports: [NODEPORT_RANGE], protocols: TCP_AND_UDP, owners: NETWORK, reason: "Held for a NodePort" },
     serviceHealthChecks("ovnkube", "openshift-sdn-node"),
-    tunnel(6081, "OVN's Geneve tunnel", "genev_sys_*"),
+    overlay(6081, "OVN's Geneve tunnel", "genev_sys_*"),
     { ports: [10250], owners: KUBELET, reason: "Kubelet API" },
     { ports: [18080], owners: platform("*-infra"), reason: "CoreDNS's health check" },
     { ports: [80, 443, 1936], owners: platform("ingress"), asHostPort: true, reason: "Router" },
@@ -55,6 +56,7 @@ export const openshift: Profile = {
         [9978, 9980],
       ],
       owners: platform("etcd"),
+      keptPrivate: true,
       reason: "etcd",
     },
     { ports: [6080, 6443, 17697], owners: platform("kube-apiserver"), reason: "Kubernetes API server" },

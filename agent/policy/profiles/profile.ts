@@ -27,6 +27,8 @@ export interface ProfileEntry {
   readonly owners: readonly OwnerPattern[];
   /** `loopback`: it must not leave the node. `address`: any address, but no wildcard. Default: anything. */
   readonly bind?: "loopback" | "address";
+  /** For a datastore, or an overlay that anyone may send into: on a public address, only private sources may reach it. */
+  readonly keptPrivate?: true;
   /** What `auto` asks for, where the owner does not show which product it is. */
   readonly evidence?: Evidence;
   readonly reason: string;
@@ -110,6 +112,15 @@ export function serviceHealthChecks(...names: string[]): ProfileEntry {
 }
 
 /** The kernel holds every tunnel's socket alike; only the device tells whose it is. */
-export function tunnel(port: number, reason: string, ...devices: string[]): ProfileEntry {
+function tunnel(port: number, reason: string, devices: readonly string[]): ProfileEntry {
   return { ports: [port], protocols: UDP, owners: [{ kernel: true }], evidence: { devices }, reason };
+}
+
+/** VXLAN and Geneve ask for no credentials: whoever reaches the port sends packets into the pods' network. */
+export function overlay(port: number, reason: string, ...devices: string[]): ProfileEntry {
+  return { ...tunnel(port, reason, devices), keptPrivate: true };
+}
+
+export function wireGuard(port: number, reason: string, ...devices: string[]): ProfileEntry {
+  return tunnel(port, reason, devices);
 }

@@ -42,6 +42,8 @@ const PROFILES: Readonly<Record<ProfileName, Profile>> = {
 };
 
 const LOOPBACK_ONLY = ["loopback"];
+const PRIVATE_ADDRESSES = ["loopback", "private"];
+const PRIVATE_SOURCES = ["private"];
 
 /**
  * The entries of the chosen profiles. One that is named applies whole. Under `auto`, an entry's owner is the evidence
@@ -50,18 +52,19 @@ const LOOPBACK_ONLY = ["loopback"];
 export function profileAllowances(chosen: Policy["profiles"], facts: Facts): Allowance[] {
   const isShown = signReader(facts);
   return Object.entries(PROFILES).flatMap(([name, { evidence, entries }]) => {
-    if (chosen.some((wanted) => wanted === name)) return entries.map((entry) => allowanceOf(entry, name));
+    if (chosen.some((wanted) => wanted === name)) return entries.flatMap((entry) => allowancesOf(entry, name));
     if (!chosen.includes("auto") || !isShown(evidence)) return [];
-    return entries.filter((entry) => isShown(entry.evidence)).map((entry) => allowanceOf(entry, name));
+    return entries.filter((entry) => isShown(entry.evidence)).flatMap((entry) => allowancesOf(entry, name));
   });
 }
 
-function allowanceOf(
+function allowancesOf(
   {
     ports,
     protocols = ["tcp"],
     owners,
     bind,
+    keptPrivate,
     reason,
     remedy,
     addresses,
@@ -70,13 +73,19 @@ function allowanceOf(
     shippedWideBy,
   }: ProfileEntry,
   name: string,
-): Allowance {
-  return {
+): Allowance[] {
+  const allowance: Allowance = {
     source: `profile ${name}`,
     ports: ports.map((port) => (typeof port === "number" ? [port, port] : port)),
     protocols,
     scope: bind === "loopback" ? LOOPBACK_ONLY : addresses,
     reason,
-    stock: { owners, bind, remedy, leadsTo, asHostPort, shippedWideBy },
+    stock: { owners, bind, keptPrivate, remedy, leadsTo, asHostPort, shippedWideBy },
   };
+  if (!keptPrivate) return [allowance];
+  // Entries add up: anyone on a private address, and private sources on any.
+  return [
+    { ...allowance, scope: PRIVATE_ADDRESSES },
+    { ...allowance, from: PRIVATE_SOURCES },
+  ];
 }

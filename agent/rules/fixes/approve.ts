@@ -1,4 +1,5 @@
 import type { ExposedPort } from "../../exposure/types.ts";
+import { NOT_YET_APPROVED } from "../../policy/policy.ts";
 import { ownerPatternYaml, yamlList } from "../../policy/yaml-text.ts";
 import type { Step } from "../../report/steps.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
@@ -9,7 +10,11 @@ import { plain } from "./text.ts";
 
 /** The way out for a port that is meant to be open. The entry allows it where it answers now, and no further. */
 export function approve(port: JudgedPort, { facts }: RuleInput): Step {
-  const { lapsed } = port.approvals;
+  const { lapsed, withheld } = port.approvals;
+  if (withheld?.from?.shortfall === "draft")
+    return inPolicy(
+      `If it is meant to be open, review the draft at ${plain(withheld.from.source)}, and give its reason in place of "${NOT_YET_APPROVED}".`,
+    );
   if (lapsed !== undefined)
     return inPolicy(`If it is still meant to be open, renew its entry at ${plain(lapsed.source)}.`);
   const entries = port.ephemeral ? [{}] : observedTerms(port, facts);

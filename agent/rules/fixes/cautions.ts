@@ -25,8 +25,8 @@ export function cautions(targets: readonly JudgedPort[], bystanders: readonly Ju
 
 /** The external addresses on which the policy means a port to answer, and it does. */
 export function approvedReach(port: JudgedPort, { scopes, policy }: RuleInput): Reach[] {
-  const { allowedBy, exception } = port.approvals;
-  const ofNodePort = port.kind === "nodeport" ? (exception ?? policy.nodePortScope) : undefined;
+  const { allowedBy, exception, withheld } = port.approvals;
+  const ofNodePort = port.kind === "nodeport" && !withheld ? (exception ?? policy.nodePortScope) : undefined;
   const grants = ofNodePort ? [ofNodePort] : allowedBy;
   if (grants.length === 0) return [];
   return answeringExternally(port).filter((reach) => grants.some(({ scope }) => !scope || scopes.covers(scope, reach)));

@@ -1,7 +1,7 @@
+import { sensitiveService } from "../../policy/sensitive-services.ts";
 import type { Step } from "../../report/steps.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
 import { lastingIdentity, ownerPhrase } from "../support/naming.ts";
-import { sensitiveService } from "../support/sensitive-services.ts";
 import { cautions, serviceCautions } from "./cautions.ts";
 import { mayIgnoreHostIp } from "./cilium.ts";
 import { closeForwards, closeSocket } from "./firewall.ts";

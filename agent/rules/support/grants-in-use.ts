@@ -18,7 +18,11 @@ export function grantsInUse(
 ): GrantInUse[] {
   const allowed = new Map<Grant, [JudgedPort, ...JudgedPort[]]>();
   for (const port of ports) {
-    const { allowedBy, exception = port.kind === "nodeport" ? scopeGrant : undefined } = port.approvals;
+    const {
+      allowedBy,
+      withheld,
+      exception = port.kind === "nodeport" && !withheld ? scopeGrant : undefined,
+    } = port.approvals;
     for (const grant of [...allowedBy, exception]) {
       if (grant !== undefined && test(grant) && !allowed.get(grant)?.push(port)) allowed.set(grant, [port]);
     }

@@ -3,6 +3,7 @@ import { listed } from "../../../lib/text.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
 import { asService } from "../../policy/match.ts";
 import type { AllowEntry, OwnerPattern } from "../../policy/policy.ts";
+import { sensitiveService } from "../../policy/sensitive-services.ts";
 import { ownerName, portName } from "../../report/describe.ts";
 import { lastingContainer, lastingUnit } from "../../report/lasting-names.ts";
 import type { Owner } from "../../report/model.ts";
@@ -56,14 +57,28 @@ export function portAndOwner(port: ExposedPort): string {
   return owner === undefined ? portName(port) : `${portName(port)} of ${owner}`;
 }
 
+/** Why a port that nothing allows is a finding, to end a sentence. */
+export function objectionTo(port: ExposedPort): string {
+  const service = sensitiveService(port);
+  return service ? `it looks like ${service.what}, which must never face a network` : "nothing in the policy allows it";
+}
+
+function placeText(source: string): string {
+  return plain(source).replace(/^(.*):(\d+)$/, "In $1, line $2");
+}
+
 /** A sentence on the entry that nearly allows the port, if there is one. */
-export function nearMissText({ approvals: { nearMiss } }: JudgedPort): string | undefined {
+export function nearMissText({ approvals: { nearMiss, withheld } }: JudgedPort): string | undefined {
+  if (withheld?.from !== undefined) {
+    const { source, shortfall } = withheld.from;
+    const why = shortfall === "draft" ? "is a draft" : "names neither its number nor its owner";
+    return `${placeText(source)} covers this port, but ${why}, and so cannot approve such a service.`;
+  }
   if (nearMiss === undefined) return undefined;
   const { source, key, wanted, actual } = nearMiss;
-  const place = plain(source).replace(/^(.*):(\d+)$/, "In $1, line $2");
   const here = actual === undefined ? "here there is none" : `here it is ${plain(actual)}`;
   const hint = key === "exe" ? " An exe is the real path, with every link followed." : "";
-  return `${place} covers this port, but its ${plain(key)} differs: it names ${plain(wanted)}, and ${here}.${hint}`;
+  return `${placeText(source)} covers this port, but its ${plain(key)} differs: it names ${plain(wanted)}, and ${here}.${hint}`;
 }
 
 export function portList(ports: readonly ExposedPort[]): string {

@@ -2,7 +2,7 @@ import { FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
 import type { Scope } from "../../policy/scope.ts";
 import type { Reach } from "../../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
-import { answering, answeringExternally, strayArrivals } from "./reach.ts";
+import { answering, answeringExternally, hasWayIn, strayArrivals, waysIn } from "./reach.ts";
 
 export function nodePortsOf({ ports }: RuleInput): JudgedPort[] {
   return ports.filter(({ kind }) => kind === "nodeport");
@@ -13,9 +13,10 @@ export function expectedScope(port: JudgedPort, { nodePorts }: RuleInput): Scope
   return port.approvals.exception?.scope ?? nodePorts.expected;
 }
 
-/** Where a NodePort answers and should not. With no scope, that is every external address. */
+/** Where a NodePort answers and should not. With no scope, or with approval withheld, that is every external address. */
 export function beyondScope(port: JudgedPort, input: RuleInput): Reach[] {
   const scope = expectedScope(port, input);
+  if (port.approvals.withheld && hasWayIn(port)) return waysIn(port);
   if (scope === undefined) return answeringExternally(port);
   // OVN serves no NodePort on loopback. What answers there is the socket with which ovnkube holds the number.
   const served = input.proxy?.mode === "ovn" ? answeringExternally(port) : answering(port);

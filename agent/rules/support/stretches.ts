@@ -1,10 +1,10 @@
 // A media server holds thousands of ports that differ only in their number. Each has its finding, but they share one
 // fix, for the whole range, since nobody runs a command for each.
 import { haveSameMembers } from "../../../lib/shallow.ts";
+import { sensitiveService } from "../../policy/sensitive-services.ts";
 import { portName } from "../../report/describe.ts";
 import type { Finding } from "../../report/model.ts";
 import type { JudgedPort, Problem, RuleInput } from "../rule.ts";
-import { sensitiveService } from "./sensitive-services.ts";
 
 const SHORTEST_STRETCH = 32;
 /** The unused numbers that may lie between two ports of a stretch. */

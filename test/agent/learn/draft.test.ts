@@ -74,11 +74,20 @@ describe("the draft that learn writes", () => {
     assert.match(text, /# CAUTION: this is wider than profile kubeadm allows/);
   });
 
-  it("is quiet on the node that it came from, and not once a port widens", async () => {
-    assert.deepEqual(await auditUnder(learn(ports), ports), []);
-    assert.deepEqual(await auditUnder(learn(ports), [exposedPort(5432, database)]), [
+  it("is quiet on the node that it came from once its database is reviewed, and not once a port widens", async () => {
+    const reviewed = learn(ports).replaceAll("Not yet approved", "Needed");
+    assert.deepEqual(await auditUnder(learn(ports), ports), ["warning wildcard-bind/tcp/5432/db.service"]);
+    assert.deepEqual(await auditUnder(reviewed, ports), []);
+    assert.deepEqual(await auditUnder(reviewed, [exposedPort(5432, database)]), [
       "critical scope-exceeded/tcp/5432/db.service",
     ]);
+  });
+
+  it("names the Service of a NodePort that leads to a database", async () => {
+    const database = [nodePort(30432, "shop/db", { insight: { targets: [{ address: "10.244.0.2", port: 5432 }] } })];
+    const draft = learn(database);
+    assert.equal((await auditUnder(draft, database))[0], "critical nodeport-out-of-scope/tcp/30432/shop/db");
+    assert.deepEqual(await auditUnder(draft.replaceAll("Not yet approved", "Needed"), database), []);
   });
 
   it("is a valid policy on a node with nothing open", async () =>

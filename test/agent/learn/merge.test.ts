@@ -41,6 +41,18 @@ const unexpected = ({ facts, exposed }, policy, ports = exposed.ports) =>
     .map(({ port }) => port);
 
 describe("the draft of many nodes", () => {
+  it("gives a stock port an entry when another entry takes its number from the profiles", async () => {
+    const ssh = exposedPort(22, { exe: "/usr/sbin/sshd" }, { bind: PRIVATE });
+    const stranger = app(22, { bind: PUBLIC });
+    for (const nodes of [[node("a", {}, [stranger]), node("b", {}, [ssh])], [node("a", {}, [stranger, ssh])]]) {
+      const policy = await load(learn(nodes));
+      assert.deepEqual(
+        nodes.flatMap((one) => unexpected(one, policy)),
+        [],
+      );
+    }
+  });
+
   it("says once what all have, and selects the rest by a role's label, else by name", () => {
     const text = learn([
       node("db-1", { role: "db", "topology.kubernetes.io/zone": "a" }, [app(9000), app(7000)]),

@@ -13,7 +13,8 @@ const pod = (namespace, workload, exe = "/bin/app") => ({
 });
 const system = (name) => pod("kube-system", name, `/usr/local/bin/${name}`);
 const each = (numbers, owner, changes = {}) => numbers.map((port) => exposedPort(port, owner, changes));
-const tunnel = (port) => exposedPort(port, { kernel: true }, UDP);
+const PRIVATE_NODE = { verdicts: { [LOOPBACK]: "open", [PRIVATE]: "open" } };
+const tunnel = (port, changes = {}) => exposedPort(port, { kernel: true }, { ...UDP, ...changes });
 const KUBELET = { exe: "/usr/bin/kubelet", unit: "kubelet.service" };
 const K3S = { exe: "/var/lib/rancher/k3s/data/0a1b/bin/k3s", unit: "k3s.service" };
 
@@ -51,7 +52,7 @@ const STOCK_NODES = {
       exposedPort(2381, system("etcd"), LOCAL),
       exposedPort(10257, system("kube-controller-manager"), LOCAL),
       exposedPort(10259, system("kube-scheduler"), LOCAL),
-      tunnel(8472),
+      tunnel(8472, PRIVATE_NODE),
       ...each([7946, 7472], pod("metallb-system", "speaker"), OWN_ADDRESS),
       ...each([80, 443, 8181, 8443, 10254], pod("ingress", "edge-ingress-nginx-controller")),
       exposedPort(9100, pod("monitoring", "stack-prometheus-node-exporter")),
@@ -83,8 +84,8 @@ const STOCK_NODES = {
     devices: ["vxlan.calico"],
     ports: [
       exposedPort(179, pod("calico-system", "calico-node")),
-      exposedPort(5473, system("calico-typha")),
-      tunnel(4789),
+      exposedPort(5473, system("calico-typha"), PRIVATE_NODE),
+      tunnel(4789, PRIVATE_NODE),
     ],
   },
   Cilium: {
@@ -92,7 +93,7 @@ const STOCK_NODES = {
     ports: [
       ...each([4240, 4244], system("cilium")),
       exposedPort(9879, system("cilium"), LOCAL),
-      tunnel(8472),
+      tunnel(8472, PRIVATE_NODE),
       tunnel(51871),
     ],
   },
@@ -100,12 +101,12 @@ const STOCK_NODES = {
     node: { name: "master-0", os: "Red Hat Enterprise Linux CoreOS 418.94", kernel: "5.14.0" },
     devices: ["genev_sys_6081"],
     ports: [
-      exposedPort(111, { exe: "/usr/lib/systemd/systemd", pid: 1, unit: "rpcbind.socket" }),
-      ...each([2379, 2380, 9979], pod("openshift-etcd", "etcd")),
+      exposedPort(111, { exe: "/usr/lib/systemd/systemd", pid: 1, unit: "rpcbind.socket" }, PRIVATE_NODE),
+      ...each([2379, 2380, 9979], pod("openshift-etcd", "etcd"), PRIVATE_NODE),
       exposedPort(10257, pod("openshift-kube-controller-manager", "kube-controller-manager")),
       ...each([9103, 10256, 30080], pod("openshift-ovn-kubernetes", "ovnkube-node")),
       ...each([80, 443, 1936], pod("openshift-ingress", "router-default")),
-      tunnel(6081),
+      tunnel(6081, PRIVATE_NODE),
     ],
   },
 };
@@ -145,7 +146,7 @@ describe("profiles", () => {
   });
 
   it("need evidence under auto, and none when named", async () => {
-    const ports = [tunnel(51820), exposedPort(111, { exe: "/usr/sbin/rpcbind" })];
+    const ports = [tunnel(51820), exposedPort(111, { exe: "/usr/sbin/rpcbind" }, PRIVATE_NODE)];
     assert.deepEqual(await findingsOn(ports, { devices: ["wg0"] }), [
       "critical wildcard-bind/tcp/111/rpcbind",
       "warning wildcard-bind/udp/51820/kernel",

@@ -14,10 +14,12 @@ const found = async (rule, listeners, filter, policy = "") =>
 describe("approval-pending and approval-expiring", () => {
   const database = exposedPort(5432, { unit: "db.service" });
 
-  it("tell of a draft only where it allows something, and stay info for a database", async () => {
+  it("tell of a draft only where it allows something", async () => {
     const policy =
-      "nodePorts: { scope: any, reason: Not yet approved }\nallow: [{ ports: 5432, reason: Not yet approved }, { ports: 81, reason: Not yet approved }]";
-    assert.deepEqual(await findingsOn([database], { policy }), ["info approval-pending/tcp/5432/db.service"]);
+      "nodePorts: { scope: any, reason: Not yet approved }\nallow: [{ ports: 80, reason: Not yet approved }, { ports: 81, reason: Not yet approved }]";
+    assert.deepEqual(await findingsOn([exposedPort(80, { unit: "web.service" })], { policy }), [
+      "info approval-pending/tcp/80/web.service",
+    ]);
     assert.deepEqual(await findingsOn([nodePort(30080, "a/b")], { policy }), ["info approval-pending/nodeports"]);
   });
 

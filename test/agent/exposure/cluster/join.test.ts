@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { audit } from "../../../../agent/audit/audit.ts";
+import { loadPolicy } from "../../../../agent/audit/load-policy.ts";
 import { nameOwners } from "../../../../agent/exposure/cluster/owners.ts";
 import { expose } from "../../../../agent/exposure/expose.ts";
 import { clusterFacts, pod, reportOn, withStatus } from "../../../support/cluster-facts.ts";
@@ -54,6 +56,14 @@ describe("owners by name", () => {
 });
 
 describe("ports that only the API tells of", () => {
+  it("knows a NodePort to a database by its Service's port", async () => {
+    const ports = [{ protocol: "tcp", port: 5432, nodePort: 30432 }];
+    const services = [{ namespace: "shop", name: "db", clusterAddresses: [], externalAddresses: [], ports }];
+    const facts = withStatus(clusterFacts(SCENE, { services }), "netfilter", "failed");
+    const { findings } = audit(facts, await loadPolicy({ nodePortScope: ["any"] }));
+    assert.match(findings.find(({ port }) => port === 30432).message, /looks like PostgreSQL/);
+  });
+
   it("infers none while the rules can be read", () => {
     assert.ok(expose(clusterFacts(SCENE)).ports.every(({ evidence }) => evidence === "observed"));
   });

@@ -1,12 +1,13 @@
 import { basename } from "node:path";
-import type { ExposedPort } from "../../exposure/types.ts";
-import type { Remedy } from "../../policy/profiles/profile.ts";
+import type { Protocol } from "../../lib/ip/protocol.ts";
+import type { ExposedPort } from "../exposure/types.ts";
+import type { Remedy } from "./profiles/profile.ts";
 
 /** A service that must never face a network. */
 export interface SensitiveService {
   readonly what: string;
   readonly ports: readonly number[];
-  /** On any port. A name that anyone can choose will do here, since it only ever makes a finding worse. */
+  /** On any port. A name that anyone can choose will do here, since it only ever makes the audit stricter. */
   readonly programs?: readonly string[];
   readonly overUdp?: true;
   /** How to keep it to the node, when it is a process of the host. */
@@ -87,6 +88,18 @@ const BY_PROGRAM = new Map(
   SENSITIVE_SERVICES.flatMap((service) => (service.programs ?? []).map((name) => [name, service])),
 );
 
+/** The numbers by which they are known, whoever holds them. */
+export function sensitiveNumbers(protocol: Protocol): number[] {
+  return [...BY_PORT].flatMap(([port, service]) => (isServedOver(protocol, service) ? port : []));
+}
+
+/** Every number on which `sensitiveService` may turn. */
+export const TELLING_NUMBERS: readonly number[] = [...BY_PORT.keys(), ...INSECURE_API_SERVER.ports];
+
+function isServedOver(protocol: Protocol, { overUdp }: SensitiveService): boolean {
+  return protocol === "tcp" || (protocol === "udp" && overUdp === true);
+}
+
 /** Known by its port, by the port that a forward leads to, or by its program. */
 export function sensitiveService(found: ExposedPort & { readonly inRun?: true }): SensitiveService | undefined {
   const { protocol, port, portEnd, insight } = found;
@@ -94,20 +107,14 @@ export function sensitiveService(found: ExposedPort & { readonly inRun?: true })
   if (protocol === "tcp" && port === 8080 && programsOf(found).includes("kube-apiserver")) return INSECURE_API_SERVER;
   // A media server takes whole ranges of UDP ports, whatever their numbers usually mean.
   const isInRange = protocol === "udp" && (portEnd !== undefined || found.inRun === true);
-  const numbers = isInRange ? [] : [port, ...insight.targets.map((target) => target.port)];
+  const numbers = isInRange ? [] : [port, insight.servicePort ?? port, ...insight.targets.map((target) => target.port)];
   const candidates = [
     ...programsOf(found).map((name) => BY_PROGRAM.get(name)),
     ...numbers.map((number) => BY_PORT.get(number)),
   ];
-  return candidates.find((service) => service && (protocol === "tcp" || (protocol === "udp" && service.overUdp)));
+  return candidates.find((service) => service && isServedOver(protocol, service));
 }
 
 function programsOf({ owner }: ExposedPort): string[] {
   return [owner.process ?? "", basename(owner.exe ?? "")];
-}
-
-/** Why a port that nothing allows is a finding, to end a sentence. */
-export function objectionTo(port: ExposedPort): string {
-  const service = sensitiveService(port);
-  return service ? `it looks like ${service.what}, which must never face a network` : "nothing in the policy allows it";
 }
