@@ -149,6 +149,8 @@ function dropsOf({ port, addresses, scope, arrival }: Opening, input: RuleInput)
   const closing = addressSet(addresses);
   const answering = input
     .portsSharing(port)
+    // By an interface that its scope does not name, a port keeps only what `scope` holds.
+    .filter((other) => arrival === undefined || other !== port)
     // A bridge's address is not kept: a neighbour could route to it.
     .flatMap(({ reach }) => reach.filter(({ verdict, zone }) => verdict !== "blocked" && zone !== "container"));
   const kept = addressSet(answering.map(({ address }) => address));
