@@ -1,35 +1,50 @@
 // The interfaces that the node's own containers come in by, including those that it will have tomorrow.
+import { LINK_FORMS } from "../../collectors/network/container-links.ts";
 import type { NetworkInterface } from "../../collectors/network/facts.ts";
 import { SERVICE_DEVICES } from "../planes/ipvs.ts";
-import { isDevicePattern } from "./nft.ts";
+import { matchesGlob } from "../policy/glob.ts";
+import { arrivesOn, isDevicePattern, match, meta, oneOf, type Piece } from "./nft.ts";
 
-/** Let in on every node, so that its first container works. No other kind of interface is given such a name. */
-export const CONTAINER_PREFIXES = ["cali", "cni", "docker", "lxc", "podman", "veth"];
+/** Links of one of `kinds` that `pattern` matches, but for the external ones in `except`. */
+interface Presumed {
+  readonly pattern: string;
+  readonly kinds: readonly string[];
+  readonly except: readonly string[];
+}
 
-/** Let in only where one of these interfaces shows that its product runs, as `br-ex` is no container's. */
-const PREFIXES_BY_SIGN: readonly (readonly [prefix: string, sign: RegExp])[] = [
-  ["azv", /^azv/],
-  ["br-", /^(br-|docker)/],
-  ["cilium_", /^cilium_/],
-  ["eni", /^eni/],
-  ["flannel", /^flannel/],
-  ["gke", /^gke/],
-];
+const isDeviceName = (name: string): boolean => isDevicePattern(name) && !name.endsWith("*");
+const quoted = (text: string): Piece => ({ text: `"${text}"`, json: text });
 
-/** Names, and prefixes that end in `*`. A prefix that would also match an external interface is not used. */
-export function containerDevices(interfaces: readonly NetworkInterface[]): string[] {
-  const inner = interfaces.filter(({ zone }) => zone === "container");
-  const shown = PREFIXES_BY_SIGN.filter(([, sign]) => inner.some(({ name }) => sign.test(name)));
-  const prefixes = [...CONTAINER_PREFIXES, ...shown.map(([prefix]) => prefix)].filter(
-    (prefix) => !interfaces.some(({ name, zone }) => zone === "external" && name.startsWith(prefix)),
-  );
-  const isSwitched = ({ master }: NetworkInterface): boolean =>
-    interfaces.some(({ name, kind }) => name === master && kind === "bridge");
-  // Nothing arrives on a dummy, and a bridge's port hands its packets to the bridge.
-  const names = inner
-    .filter((device) => device.kind !== "dummy" && !SERVICE_DEVICES.has(device.name) && !isSwitched(device))
+/** A pattern is not used if it takes in an external link that no rule can name. */
+function presumedLinks(entrances: readonly NetworkInterface[], inner: readonly NetworkInterface[]): Presumed[] {
+  const external = entrances.flatMap(({ name, zone }) => (zone === "external" ? name : [])).sort();
+  return LINK_FORMS.filter(({ sign }) => sign === undefined || inner.some(({ name }) => sign.test(name)))
+    .flatMap(({ later = [], kinds }) =>
+      later.map((pattern) => ({ pattern, kinds, except: external.filter((name) => matchesGlob(pattern, name)) })),
+    )
+    .filter(({ pattern, except }) => except.every((name) => name !== pattern && isDeviceName(name)));
+}
+
+/** The matches of each rule that lets containers in. */
+export function containerArrivals(interfaces: readonly NetworkInterface[]): Piece[][] {
+  const bridges = new Set(interfaces.flatMap(({ name, kind }) => (kind === "bridge" ? name : [])));
+  // A bridge's port hands its packets to the bridge.
+  const entrances = interfaces.filter(({ master }) => master === undefined || !bridges.has(master));
+  const isInner = ({ zone }: NetworkInterface): boolean => zone === "container";
+  const presumed = presumedLinks(entrances, interfaces.filter(isInner));
+  // A container's link has no kind only where the kind could not be read.
+  const isPresumed = ({ name, kind }: NetworkInterface): boolean =>
+    presumed.some(({ pattern, kinds }) => matchesGlob(pattern, name) && (kind === undefined || kinds.includes(kind)));
+  const names = entrances
+    .filter((link) => isInner(link) && link.kind !== "dummy" && !SERVICE_DEVICES.has(link.name) && !isPresumed(link))
     .map(({ name }) => name)
-    .filter((name) => !prefixes.some((prefix) => name.startsWith(prefix)))
-    .filter((name) => isDevicePattern(name) && !name.endsWith("*"));
-  return [...prefixes.map((prefix) => `${prefix}*`), ...names].sort();
+    .filter(isDeviceName);
+  return [
+    ...names.sort().map((name) => [arrivesOn(name)]),
+    ...presumed.map(({ pattern, kinds, except }) => [
+      arrivesOn(pattern),
+      ...except.map((name) => match({ ...meta("iifname"), text: "iifname" }, "!=", quoted(name))),
+      match(meta("iifkind"), "==", oneOf(kinds.map(quoted))),
+    ]),
+  ];
 }

@@ -7,7 +7,7 @@ import type { RuleInput } from "../rules/rule.ts";
 import { admissionRules } from "./admission-rules.ts";
 import { admissionsOf, numbersOf } from "./admissions.ts";
 import { backendAdmissions } from "./backends.ts";
-import { containerDevices } from "./containers.ts";
+import { containerArrivals } from "./containers.ts";
 import {
   ACCEPT,
   addressField,
@@ -109,8 +109,8 @@ function leftAlone(input: RuleInput): NftRule[] {
     // Conntrack may be off until this table turns it on, and then takes every open connection for a new one.
     rule("opens no connection", match(SYN_AND_ACK, "!=", word("syn")), ACCEPT),
     rule("opens no connection", IS_UNTRACKED, match(header("sctp", "vtag"), "!=", word(0)), ACCEPT),
-    ...containerDevices(reachability.topology.network.interfaces).map((device) =>
-      rule("the node's own containers", arrivesOn(device), ACCEPT),
+    ...containerArrivals(reachability.topology.network.interfaces).map((matches) =>
+      rule("the node's own containers", ...matches, ACCEPT),
     ),
     rule(
       "loopback, from a neighbour",

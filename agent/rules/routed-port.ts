@@ -1,4 +1,5 @@
 import type { Facts } from "../../collectors/facts.ts";
+import { formOf } from "../../collectors/network/container-links.ts";
 import { familyOf } from "../../lib/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress } from "../../lib/ip/cidr.ts";
 import { NOTHING, union } from "../../lib/ip/ranges.ts";
@@ -18,7 +19,7 @@ import { addressesOf, answeringExternally, anyIsKnown, waysIn } from "./support/
 import { problemsOfPorts } from "./support/stretches.ts";
 
 /** Other container interfaces are a pod network's tunnels and gateways, which are routed by design. */
-const BRIDGE_NAME = /^(cni|docker|br-|podman|nerdctl|cbr0$|kube-bridge$|lxcbr|lxdbr|incusbr|weave$)/;
+const isBridgeName = (name: string): boolean => formOf(name)?.kinds[0] === "bridge";
 
 export const routedPort: Rule = {
   name: "routed-port",
@@ -42,7 +43,7 @@ function routedPaths(port: JudgedPort, input: RuleInput): Reach[] {
   return port.indirect.filter(
     (path) =>
       path.routedTo !== undefined &&
-      BRIDGE_NAME.test(path.routedTo) &&
+      isBridgeName(path.routedTo) &&
       admitsStrangers(path, waysIn(port), port.approvals, input),
   );
 }

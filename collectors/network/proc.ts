@@ -75,6 +75,10 @@ export function readLink({ files, live, sharesNetwork }: View, name: string): Li
   const master = folder.link("master").value;
   const index = Number(folder.text("ifindex").value) || 0;
   const hasPeer = index !== 0 && Number(folder.text("iflink").value) !== index;
+  const kind =
+    /^DEVTYPE=(.+)$/m.exec(folder.text("uevent").value ?? "")?.[1] ??
+    (folder.text("tun_flags").value === undefined ? undefined : "tun") ??
+    (hasPeer && name.startsWith("veth") ? "veth" : undefined);
   // /proc/sys/net always answers for the reader's namespace.
   const hasSettings = (sharesNetwork || !live) && files.proc.stat("sys/net/ipv4/conf/all").value !== undefined;
   const conf = (device: string): Conf => (hasSettings ? readConf(files.proc, device) : WIDEST);
@@ -83,9 +87,8 @@ export function readLink({ files, live, sharesNetwork }: View, name: string): Li
     index,
     up: flags === undefined || (Number(flags) & IFF_UP) !== 0,
     loopback: name === "lo",
-    kind:
-      /^DEVTYPE=(.+)$/m.exec(folder.text("uevent").value ?? "")?.[1] ??
-      (hasPeer && name.startsWith("veth") ? "veth" : undefined),
+    kind,
+    isKindHidden: kind === undefined && folder.link("device").value === undefined ? true : undefined,
     master: master && basename(master),
     addresses: [],
     ...settingsInEffect(conf(name), conf("all")),

@@ -1,11 +1,11 @@
 // Lists the routes, and packs those of a large table into blocks.
 import { entryOf } from "../../lib/memoize.ts";
 import { type MessageVisitor, type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
+import { hasContainerName } from "./container-links.ts";
 import type { NetworkFacts, Route } from "./facts.ts";
 import { LOCAL_TABLE } from "./link.ts";
 import { type BlockShape, widthOf } from "./route-blocks.ts";
 import { destinationIn, hasSelectors, type NameOf, parseRoute, RTMSG_SIZE } from "./rtnetlink-routes.ts";
-import { hasContainerName } from "./zones.ts";
 
 const RTM_GETROUTE = 26;
 /** Up to this many routes are listed one by one. */

@@ -9,6 +9,7 @@ export const IFADDRMSG_SIZE = 8;
 
 const IFLA = {
   IFNAME: 3,
+  LINK: 5,
   MASTER: 10,
   LINKINFO: 18,
   AF_SPEC: 26,
@@ -44,6 +45,10 @@ export interface LinkMessage {
   readonly bridgeCalls: readonly Family[] | undefined;
   readonly tunnelPort: number | undefined;
   readonly masterIndex: number | undefined;
+  /** The other end of a pair, or the link that this one is built on. */
+  readonly linkedIndex: number | undefined;
+  /** Whether that link is in another namespace. */
+  readonly isLinkedElsewhere: boolean;
   readonly conf: Conf;
 }
 
@@ -76,6 +81,8 @@ export function parseLink(message: Buffer): LinkMessage | undefined {
     // A device that was moved here keeps its socket where it was made.
     tunnelPort: port?.length === 2 && !attributes.has(IFLA.LINK_NETNSID) ? port.readUInt16BE() : undefined,
     masterIndex: numberAttribute(attributes, IFLA.MASTER),
+    linkedIndex: numberAttribute(attributes, IFLA.LINK),
+    isLinkedElsewhere: attributes.has(IFLA.LINK_NETNSID),
     conf: {
       forwarding: setting(ipv4, IPV4_CONF.forwarding),
       routeLocalnet: setting(ipv4, IPV4_CONF.routeLocalnet),

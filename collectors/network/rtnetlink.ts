@@ -4,6 +4,7 @@ import { withoutUndefined } from "../../lib/plain.ts";
 import { ADDRESS_FAMILIES } from "../netlink/families.ts";
 import { type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
 import type { FileTree } from "../node/files.ts";
+import { PAIRED_KINDS } from "./container-links.ts";
 import type { RoutingRule } from "./facts.ts";
 import { IFF_LOOPBACK, IFF_UP, type Link, LOCAL_TABLE, MAIN_TABLE, type Topology } from "./link.ts";
 import { dumpRoutes } from "./route-packer.ts";
@@ -35,6 +36,8 @@ export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): Topology {
     kind,
     tunnelPort,
     masterIndex,
+    linkedIndex,
+    isLinkedElsewhere: isElsewhere,
     conf,
     hardwareType,
     group,
@@ -42,6 +45,9 @@ export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): Topology {
   } of messages) {
     const state = { up: (flags & IFF_UP) !== 0, loopback: (flags & IFF_LOOPBACK) !== 0 };
     const master = names.get(masterIndex ?? 0);
+    const peer = PAIRED_KINDS.includes(kind ?? "")
+      ? { isElsewhere, name: isElsewhere ? undefined : names.get(linkedIndex ?? 0) }
+      : undefined;
     links.set(
       index,
       withoutUndefined({
@@ -50,6 +56,7 @@ export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): Topology {
         ...state,
         kind,
         master,
+        peer,
         tunnelPort,
         hardwareType,
         group,

@@ -1,40 +1,69 @@
+// Which links lead to the node's own containers. In doubt a link is external.
+import { formOf, hasContainerName, PAIRED_KINDS } from "./container-links.ts";
 import type { NetworkInterface, Route, Zone } from "./facts.ts";
 import { type Link, MAIN_TABLE } from "./link.ts";
-
-/**
- * What container runtimes and CNI plugins call their side of the node. Tunnels to other nodes (flannel.1, tunl0,
- * vxlan.calico, cilium_vxlan) are among them, as they carry the pod network.
- */
-const CONTAINER_NAME =
-  /^(cni|docker|br-[0-9a-f]{12}$|veth|cali|lxc|lxdbr|incusbr|podman|nerdctl|cbr0$|kube-bridge$|kube-ipvs|kube-dummy-if$|nodelocaldns$|flannel|cilium_|tunl0$|vxlan(-v6)?\.calico$|wireguard\.cali$|wg-v6\.cali$|pod-id-link0$|vlan[0-9a-f]{11}$|vlan\.eth\.\d+$|weave$|antrea-gw|ovn-k8s-mp|azv[0-9a-f]{11}$|eni[0-9a-f]{11}$|gke[0-9a-f]{11}$)/;
 
 /** These have a default route in a table of their own: for Cilium's proxy, and for an EKS pod with a security group. */
 const OWN_TABLE_NAME = /^(cilium_host|vlan\.eth\.\d+)$/;
 
 /** A member of one of these kinds leads to a container or a virtual machine, and not off the node. */
-const INWARD_KINDS: ReadonlySet<string | undefined> = new Set(["veth", "netkit", "tun", "dummy"]);
+const INWARD_KINDS: ReadonlySet<string | undefined> = new Set([...PAIRED_KINDS, "tun", "dummy"]);
 
-export function hasContainerName(name: string): boolean {
-  return CONTAINER_NAME.test(name);
+/** What a node that is itself a container calls its uplinks, which are veths. */
+const UPLINK_NAME = /^(eth|en)/;
+
+/** Weave joins its bridge to its Open vSwitch data path, which carries the pod network alone, by a pair. */
+const WEAVE_PEER = "vethwe-datapath";
+
+function withDefaultRoutes(routes: readonly Route[]): string[] {
+  return routes.flatMap(({ type, destination, table, interfaces }) =>
+    type === "unicast" && destination.endsWith("/0")
+      ? interfaces.filter((name) => table === MAIN_TABLE || !OWN_TABLE_NAME.test(name))
+      : [],
+  );
 }
 
 export function assignZones(links: readonly Link[], routes: readonly Route[]): NetworkInterface[] {
-  const outward = new Set<string>();
-  for (const { type, destination, table, interfaces } of routes) {
-    const leadsOut = (name: string): boolean => table === MAIN_TABLE || !OWN_TABLE_NAME.test(name);
-    if (type === "unicast" && destination.endsWith("/0"))
-      for (const name of interfaces.filter(leadsOut)) outward.add(name);
-  }
-  for (const { name, kind, master } of links) {
-    const isInward = CONTAINER_NAME.test(name) || (INWARD_KINDS.has(kind) && !/^(eth|en)/.test(name));
-    if (master !== undefined && !isInward) outward.add(master);
-  }
-  const zoneOf = ({ name, loopback }: Link): Zone => {
-    if (loopback) return "loopback";
-    return CONTAINER_NAME.test(name) && !outward.has(name) ? "container" : "external";
+  const byName = new Map(links.map((link) => [link.name, link]));
+  /** An end that is down carries nothing: engines make both ends on the node, and then move one. */
+  const peerHere = ({ peer }: Link): Link | undefined => {
+    const other = peer?.name === undefined ? undefined : byName.get(peer.name);
+    return other?.up ? other : undefined;
   };
+  /** Its other end is a port of a bridge or switch that no engine made, and so hands over what arrives there. */
+  const isPatched = (link: Link): boolean => {
+    const { name, master } = peerHere(link) ?? {};
+    return master !== undefined && !hasContainerName(master) && name !== WEAVE_PEER;
+  };
+
+  function isEngines(link: Link): boolean {
+    const form = formOf(link.name);
+    if (form === undefined || link.isKindHidden) return form !== undefined;
+    if (!PAIRED_KINDS.includes(link.kind ?? "")) return form.kinds.includes(link.kind ?? "");
+    // Whatever its name stands for, all that comes by such a link comes from another namespace of this node.
+    if (link.peer?.isElsewhere) return true;
+    const other = peerHere(link);
+    const isPaired = form.kinds.some((kind) => PAIRED_KINDS.includes(kind));
+    return isPaired && (other === undefined || (hasContainerName(other.name) && !isPatched(link)));
+  }
+
+  const leadsInward = (link: Link): boolean =>
+    isEngines(link) || (INWARD_KINDS.has(link.kind) && !UPLINK_NAME.test(link.name) && !isPatched(link));
+  const outward = new Set([
+    ...withDefaultRoutes(routes),
+    ...links.flatMap((link) => (link.master === undefined || leadsInward(link) ? [] : link.master)),
+  ]);
+  const isInner = (link: Link | undefined): boolean => link !== undefined && !outward.has(link.name) && isEngines(link);
+
+  function zoneOf(link: Link): Zone {
+    if (link.loopback) return "loopback";
+    // LXC and Weave give a bridge's ports names of no fixed form.
+    const isPortOfInner = link.master !== undefined && isInner(byName.get(link.master));
+    return isInner(link) || isPortOfInner ? "container" : "external";
+  }
+
   return links.map((link) => {
-    const { loopback: _, ...rest } = link;
-    return { ...rest, zone: zoneOf(link) };
+    const { loopback: _loopback, peer: _peer, isKindHidden: _isKindHidden, ...stored } = link;
+    return { ...stored, zone: zoneOf(link) };
   });
 }

@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
 import { audit } from "../../../agent/audit/audit.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
-import { CONTAINER_PREFIXES, containerDevices } from "../../../agent/firewall/containers.ts";
+import { containerArrivals } from "../../../agent/firewall/containers.ts";
 import { CannotProve } from "../../../agent/firewall/firewall.ts";
 import { sessionNamedBy } from "../../../agent/firewall/lockout.ts";
 import { tableOf } from "../../../agent/firewall/table.ts";
-import { assignZones } from "../../../collectors/network/zones.ts";
 import { clusterFacts, withStatus } from "../../support/cluster-facts.ts";
 import { isListed, reachFindings } from "../../support/firewall.ts";
 import { LINKS } from "../../support/links.ts";
@@ -297,22 +296,29 @@ describe("a finding's fix", () => {
   });
 });
 
-describe("containerDevices", () => {
-  const link = (name, zone, more = {}) => ({ name, zone, ...more });
+describe("containerArrivals", () => {
+  const link = (name, zone, kind, master) => ({ name, zone, kind, master });
+  const rulesFor = (pattern, ...links) =>
+    containerArrivals(links)
+      .map((matches) => matches.map(({ text }) => text).join(" "))
+      .filter((text) => pattern.test(text));
 
-  it("presumes only prefixes that the audit takes for a container's", () => {
-    const links = CONTAINER_PREFIXES.map((prefix) => ({ name: `${prefix}7` }));
-    assert.deepEqual([...new Set(assignZones(links, []).map(({ zone }) => zone))], ["container"]);
+  it("trusts a prefix only with the engine's kind, and never for an external link", () => {
+    const pod = link("veth1", "container", "veth");
+    assert.deepEqual(rulesFor(/"veth[*\d]/, pod), ['iifname "veth*" meta iifkind "veth"']);
+    assert.deepEqual(rulesFor(/"veth[*\d]/, pod, link("veth0", "external", "veth")), [
+      'iifname "veth*" iifname != "veth0" meta iifkind "veth"',
+    ]);
   });
 
-  it("names interfaces one by one where their prefix would let an external one in", () => {
-    const docker = [link("docker0", "container"), link("br-0123456789ab", "container"), link("veth1", "container")];
-    const chosen = (links) => containerDevices(links).filter((device) => /^(br-|veth)/.test(device));
-    assert.deepEqual(chosen(docker), ["br-*", "veth*"]);
-    assert.deepEqual(chosen([...docker, link("br-ex", "external"), link("veth0", "external")]), [
-      "br-0123456789ab",
-      "veth1",
-    ]);
-    assert.deepEqual(chosen([]), ["veth*"]);
+  it("names links one by one where no rule can name an external one with their prefix", () => {
+    const links = [link("veth1", "container", "veth"), link('veth"', "external", "veth")];
+    assert.deepEqual(rulesFor(/"veth[*\d]/, ...links), ['iifname "veth1"']);
+  });
+
+  it("trusts Docker's later networks only where Docker runs, and no bridge that has become external", () => {
+    assert.deepEqual(rulesFor(/br-/), []);
+    assert.equal(rulesFor(/br-/, link("docker0", "container", "bridge")).length, 16);
+    assert.deepEqual(rulesFor(/docker0/, link("docker0", "external", "bridge")), []);
   });
 });
