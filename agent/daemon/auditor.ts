@@ -4,7 +4,6 @@ import { createSettler } from "../audit/settle.ts";
 import type { TransientPort } from "../exposure/transient.ts";
 import { expiryStage, type Policy } from "../policy/policy.ts";
 import type { Report } from "../report/model.ts";
-import { createReboundWatch } from "./rebound-ports.ts";
 import type { TaskRunner } from "./task-runner.ts";
 
 interface Input {
@@ -27,11 +26,10 @@ export function createAuditor(
   runner: TaskRunner,
 ): (facts: Facts, policy: Policy, transient?: Input["transient"]) => Promise<Report | undefined> {
   let last: Input | undefined;
-  const withRebound = createReboundWatch();
   const settle = createSettler((facts) => runner.run("orphans", facts));
 
   return async (collected, policy, transient) => {
-    const input = { facts: await settle(withRebound(collected)), policy, transient };
+    const input = { facts: await settle(collected), policy, transient };
     if (last && isSame(last, input)) {
       await runner.rest();
       return undefined;

@@ -39,11 +39,11 @@ function heldInFacts({ listeners, ephemeralPorts: [low, high] }: SocketFacts, { 
   return found;
 }
 
-function heldInReport({ ports }: Report): HeldByOwner {
+function heldInReport({ ports }: Report, [low, high]: SocketFacts["ephemeralPorts"]): HeldByOwner {
   const found: HeldByOwner = new Map();
   const file = createFiler(found);
   for (const { protocol, port, kind, owner, ephemeral } of ports) {
-    if (protocol === "udp" && kind === "socket" && owner.pid !== undefined)
+    if (protocol === "udp" && kind === "socket" && low <= port && port <= high && owner.pid !== undefined)
       file(owner, port, { pid: owner.pid, isServer: !ephemeral });
   }
   return found;
@@ -75,11 +75,14 @@ function follow(before: ReadonlyMap<number, Held>, now: ReadonlyMap<number, Held
  * keeps its identity for as long as nothing changes.
  */
 export function createReboundWatch(earlier?: Report): (facts: Facts) => Facts {
-  const known: HeldByOwner = earlier ? heldInReport(earlier) : new Map();
+  let unread = earlier;
+  let known: HeldByOwner = new Map();
   let serverInodes = new Set<number | undefined>();
   let last: { from: SocketFacts; owners: Facts["owners"]; result: SocketFacts } | undefined;
 
   function serversIn(sockets: SocketFacts, facts: Facts): number[] {
+    if (unread) known = heldInReport(unread, sockets.ephemeralPorts);
+    unread = undefined;
     const current = heldInFacts(sockets, facts);
     for (const [owner, now] of current) {
       const kept = follow(known.get(owner) ?? new Map(), now);

@@ -12,6 +12,7 @@ import { optimizeDearScans } from "./compiler.ts";
 import { createFindingLog } from "./finding-log.ts";
 import { createLastRun } from "./last-run.ts";
 import type { LivePolicy } from "./live-policy.ts";
+import { createReboundWatch } from "./rebound-ports.ts";
 import { createFindingRetainer } from "./retain-findings.ts";
 import type { AgentSettings } from "./settings.ts";
 import { createTaskRunner } from "./task-runner.ts";
@@ -34,6 +35,7 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
   const transients = createTransientWatch(settings.collect, settings.sweepIntervalMs, runner, log);
   const lastRun = createLastRun(settings, log);
   let retain: ReturnType<typeof createFindingRetainer> | undefined;
+  let withRebound: ReturnType<typeof createReboundWatch> | undefined;
   const logChanges = createChangeLog(log);
   const logFindings = createFindingLog(log);
   const scanning = createFaultLog(log, "Scans work again.");
@@ -55,7 +57,9 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     collectorDurationSeconds = Object.fromEntries(
       Object.entries(durations).map(([name, seconds]) => [name, rounded(seconds)]),
     );
-    const fresh = await auditIfChanged(facts, policy, await transients.update(facts));
+    const earlier = retain ? undefined : await lastRun.read(facts.node.name);
+    withRebound ??= createReboundWatch(earlier);
+    const fresh = await auditIfChanged(withRebound(facts), policy, await transients.update(facts));
     if (fresh) {
       // On a large node each of these steps takes a while, so requests are let in between them.
       await nextTurn();
@@ -63,7 +67,7 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
       await nextTurn();
     }
     // A complete audit confirms or ends every finding, so it has no use for the last run's.
-    retain ??= createFindingRetainer(fresh?.complete ? undefined : await lastRun.read(facts.node.name));
+    retain ??= createFindingRetainer(fresh?.complete ? undefined : earlier);
     audited = fresh ? retain(fresh) : audited && { ...audited, collectedAt: facts.collectedAt };
     if (fresh && audited) logFindings(audited);
     if (audited) await lastRun.save(audited);

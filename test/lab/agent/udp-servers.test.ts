@@ -104,14 +104,15 @@ describe("UDP servers in the client range", () => {
     assert.deepEqual(serversIn((await node.audit()).report), [41641, 51820, 51871]);
   });
 
-  it("are those that outlast their owner's restart, for the agent and for diff", async () => {
+  it("are those that outlast their owner's restart, for the agent, its next run and diff", async () => {
     await node.sh(
       "nft 'add table inet own; add chain inet own input { type filter hook input priority 0; meta l4proto udp drop; }'",
     );
     const first = await listen(45000, 46000);
     const before = await snapshot();
     await node.sh("nft delete table inet own");
-    const agent = startAgent(node);
+    const state = [`--state-directory=${scratch({})}`];
+    const agent = startAgent(node, state);
     await agent.ready();
     assert.deepEqual(serversIn(await agent.report()), []);
     await first.stop();
@@ -123,6 +124,10 @@ describe("UDP servers in the client range", () => {
       assert.deepEqual(body.match(/(?<=^portscope_port_info\{protocol="udp",port=")\d+/gm), ["45000"]);
     });
     await agent.stop();
+    const next = startAgent(node, state);
+    await next.ready();
+    assert.deepEqual(warnedOf(await next.report()), [45000]);
+    await next.stop();
     assert.deepEqual(await changes(before, await snapshot()), ["widened 45000"]);
   });
 });
