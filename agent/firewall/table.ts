@@ -4,6 +4,7 @@ import { PROTOCOLS } from "../../lib/ip/protocol.ts";
 import { type Range, type Ranges, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
 import type { RuleInput } from "../rules/rule.ts";
+import { udpPortsNamedBy } from "../rules/support/udp-roles.ts";
 import { admissionRules } from "./admission-rules.ts";
 import { admissionsOf, numbersOf } from "./admissions.ts";
 import { backendAdmissions } from "./backends.ts";
@@ -91,13 +92,16 @@ function dhcpRules(family: Family): NftRule[] {
   return [between([server], client), between([client, server], server)];
 }
 
-/** The kernel's range of local ports, less those of the UDP servers in it. */
-function clientPortsOf({ facts, ports }: RuleInput): Ranges {
+/** The kernel's range of local ports, less those of the UDP servers in it, running or not. */
+function clientPortsOf({ facts, policy, ports }: RuleInput): Ranges {
   const [low, high] = facts.sockets?.ephemeralPorts ?? [0, 0];
   const servers = ports.filter(
     ({ protocol, kind, ephemeral }) => protocol === "udp" && kind === "socket" && !ephemeral,
   );
-  return subtract(span(BigInt(low), BigInt(high)), rangesOf(servers.flatMap(numbersOf)));
+  return subtract(
+    span(BigInt(low), BigInt(high)),
+    rangesOf([...servers.flatMap(numbersOf), ...udpPortsNamedBy(policy, facts)]),
+  );
 }
 
 function leftAlone(input: RuleInput): NftRule[] {

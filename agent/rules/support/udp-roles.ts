@@ -42,6 +42,11 @@ function portsNamedBy(entries: readonly AllowEntry[]): Ranges {
   );
 }
 
+/** An entry names its ports even when it has expired, or is for another owner. */
+export function udpPortsNamedBy(policy: Policy, facts: Facts): Ranges {
+  return portsNamedBy(policy.allow.filter(({ nodes }) => matchNode(nodes, facts) !== "no"));
+}
+
 interface Setting {
   readonly facts: Facts;
   readonly policy: Policy;
@@ -52,11 +57,7 @@ function createServerTest(
   { reachability }: ExposedNode,
   { facts, policy, approvalsOf }: Setting,
 ): (port: ExposedPort, held: ReadonlySet<number>) => boolean {
-  // An entry names its ports even when it has expired, or is for another owner.
-  const named = rangesOf([
-    ...portsNamedBy(policy.allow.filter(({ nodes }) => matchNode(nodes, facts) !== "no")),
-    ...reachability.namedUdpPorts,
-  ]);
+  const named = rangesOf([...udpPortsNamedBy(policy, facts), ...reachability.namedUdpPorts]);
   const rebound = new Set(facts.sockets?.reboundUdpPorts);
 
   /** A profile gives a time or DNS client every port, so that such a program is on a well-known one by chance. */

@@ -90,7 +90,12 @@ describe("UDP servers in the client range", () => {
     await assertAnswers(testbed, fromOutside(true, [41641, 51820, 51871]));
     const { closes, remains } = await loadFirewall(
       node,
-      ...policyFlags({ allow: [{ ports: 41641, protocol: "udp" }] }),
+      ...policyFlags({
+        allow: [
+          { ports: 41641, protocol: "udp" },
+          { ports: 47000, protocol: "udp", from: "10.77.0.0/24" },
+        ],
+      }),
     );
     assert.deepEqual([closes.map(({ port }) => port), remains], [[51820, 51871], []]);
     const query = { protocol: "udp", address: LINKS.outside.own[0], port: 53, sourcePort: 45000, from: "local" };
@@ -98,6 +103,12 @@ describe("UDP servers in the client range", () => {
       ...fromOutside(true, [41641]),
       ...fromOutside(false, [51820, 51871]),
       { ...query, expected: true },
+    ]);
+    // A server that starts later is held to its entry.
+    await listen(47000);
+    await assertAnswers(testbed, [
+      ...fromOutside(false, [47000]),
+      ...probes(true, ["peer"], [LINKS.peer.node[0]], [47000], "udp"),
     ]);
     // The table now has the range between the two servers, which names nobody.
     await listen(51850);
