@@ -5,8 +5,8 @@ import { AUDIT, cpuTime, interleave } from "../measure.ts";
 /** A full node under kube-proxy's IPVS mode: a veth for each pod, and an address for each Service. */
 async function measureInterfaces(node) {
   const pods = Array.from({ length: 150 }, (_, index) => [
-    `link add veth${index}a up type veth peer name veth${index}b`,
-    `link set veth${index}b up`,
+    `link add veth${2 * index} up type veth peer name veth${2 * index + 1}`,
+    `link set veth${2 * index + 1} up`,
   ]);
   const services = Array.from({ length: 5000 }, (_, n) => `address add 10.96.${n >> 8}.${n & 255}/32 dev kube-ipvs0`);
   // A bridge stands in for the dummy device, which some kernels lack.
