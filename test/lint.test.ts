@@ -2,19 +2,14 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { posix, resolve } from "node:path";
+import { ORDER } from "../scripts/import-order.mjs";
 import { scratch } from "./support/scratch.ts";
 
-const PLUGIN = "scripts/no-module-state.grit";
-const config = readFileSync("biome.json", "utf8");
-
-/** The folders in the order that biome.json lists them. Each may import only from those before it. */
-const ORDER = JSON.parse(config)
-  .overrides.filter(({ linter }) => linter?.rules.style?.noRestrictedImports)
-  .map(({ includes }) => includes[0].replace("/**", ""));
+const SETTINGS = ["biome.json", "scripts/import-order.json", "scripts/no-module-state.grit"];
 
 /** Lints `files` under the project's own settings, and gives those that break `rule`. */
 function refusedBy(rule, files) {
-  const cwd = scratch({ ...files, "biome.json": config, [PLUGIN]: readFileSync(PLUGIN) });
+  const cwd = scratch({ ...files, ...Object.fromEntries(SETTINGS.map((path) => [path, readFileSync(path)])) });
   const flags = ["lint", "--vcs-enabled=false", "--reporter=github", "--max-diagnostics=none"];
   const { stdout } = spawnSync(resolve("node_modules/.bin/biome"), flags, { cwd, encoding: "utf8" });
   const errors = [...stdout.matchAll(/^::error title=([^,]+),file=([^,]+),/gm)];
@@ -26,7 +21,7 @@ describe("the direction of imports", () => {
     const entries = readdirSync("agent", { withFileTypes: true });
     const folders = entries.filter((entry) => entry.isDirectory()).map(({ name }) => `agent/${name}`);
     const unlisted = ["lib", "collectors", ...folders].filter((folder) => !ORDER.includes(folder));
-    assert.deepEqual(unlisted, [], "Give each an override in biome.json, and add it to those before it.");
+    assert.deepEqual(unlisted, [], "Add each to the list in scripts/import-order.mjs, and run that script.");
     assert.deepEqual(
       entries.filter((entry) => entry.isFile()).map(({ name }) => name),
       ["main.ts"],
