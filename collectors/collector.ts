@@ -1,4 +1,3 @@
-import type { NetfilterFacts } from "../lib/ruleset/dumps.ts";
 import type { COLLECTORS } from "./registry.ts";
 
 export type CollectorName = (typeof COLLECTORS)[number]["name"];
@@ -25,8 +24,6 @@ export interface CollectOptions {
   readonly nodeName?: string | undefined;
   readonly kubeconfig?: string | undefined;
   readonly caFile?: string | undefined;
-  /** Throws if the rules cannot be parsed. The agent has this done off the thread that serves its metrics. */
-  readonly checkRules?: (facts: NetfilterFacts) => Promise<void>;
 }
 
 /** `partial` and `failed` need a `detail` with the cause and the remedy. On the others it is a note. */

@@ -45,8 +45,6 @@ export interface Registration<
   readonly lists?: Readonly<Record<List, string>>;
   /** It spends its time waiting for a program or a server, so such collectors run side by side. */
   readonly waits?: boolean;
-  /** About how many ports' worth of work its facts give an audit. A large node is audited on a thread. */
-  weigh?(facts: Facts): number;
   /** Called before its first reading, and never if it is off. A throw counts as a failed reading. */
   open(context: OpenContext<List>): Collector<NoInfer<Facts>, Needed<Need>>;
 }

@@ -6,7 +6,7 @@ import { netfilter } from "./netfilter/registration.ts";
 import { network } from "./network/registration.ts";
 import { openflow } from "./openflow/registration.ts";
 import { owners } from "./owners/registration.ts";
-import type { PartsOf, Registration } from "./registration.ts";
+import type { PartsOf } from "./registration.ts";
 import { selinux } from "./selinux/registration.ts";
 import { sockets } from "./sockets/registration.ts";
 
@@ -28,12 +28,3 @@ export const COLLECTORS = [
 export const COLLECTOR_NAMES = COLLECTORS.map(({ name }) => name);
 
 export type Parts = PartsOf<(typeof COLLECTORS)[number]>;
-
-/** About how many ports' worth of work the largest part gives an audit. */
-export function weigh(parts: Parts): number {
-  const weights = COLLECTORS.map((collector: Registration) => {
-    const part: unknown = Reflect.get(parts, collector.name);
-    return part === undefined ? 0 : (collector.weigh?.(part) ?? 0);
-  });
-  return Math.max(...weights);
-}

@@ -13,21 +13,10 @@ import { judge } from "./judge.ts";
 
 type Part = keyof Facts;
 
-/** The result of the walk as plain data, which can be passed to another thread. */
-export interface SavedWalk {
-  /** The parts of the facts that it was computed from. */
-  readonly parts: readonly Part[];
-  readonly hints: WalkHints;
-  readonly reachability: Omit<Reachability, "retrace">;
-}
-
 /** Its results never depend on what it was asked before. Analyzers share nothing, so several can live side by side. */
 export interface Analyzer {
   expose(facts: Facts): ExposedNode;
   audit(facts: Facts, policy: Policy, transient?: readonly TransientPort[]): Report;
-  save(): SavedWalk | undefined;
-  /** Takes over another analyzer's walk. `facts` must equal that one's in `saved.parts`. */
-  resume(saved: SavedWalk, facts: Facts): void;
 }
 
 interface Cached<Result> {
@@ -37,7 +26,7 @@ interface Cached<Result> {
 }
 
 /** A collector hands back the very same object while nothing changes. The two small parts are made anew by each scan. */
-export function isSamePart(a: Partial<Facts>, b: Partial<Facts>, part: Part): boolean {
+function isSamePart(a: Partial<Facts>, b: Partial<Facts>, part: Part): boolean {
   return a[part] === b[part] || ((part === "node" || part === "collectors") && isDeepStrictEqual(a[part], b[part]));
 }
 
@@ -84,18 +73,5 @@ export function createAnalyzer(): Analyzer {
   return {
     expose: exposeCached,
     audit: (facts, policy, transient) => judge(facts, exposeCached(facts), policy, transient),
-    save(): SavedWalk | undefined {
-      if (!walked) return undefined;
-      const { retrace: _retrace, ...reachability } = walked.result;
-      return { parts: walked.parts, hints: walked.hints, reachability };
-    },
-    resume({ parts, hints, reachability }, facts): void {
-      let again: Reachability | undefined;
-      const retrace: Reachability["retrace"] = (...packets) => {
-        again ??= computeReachability(facts, hints);
-        return again.retrace(...packets);
-      };
-      walked = { ...cached(facts, parts, { ...reachability, retrace }), hints };
-    },
   };
 }

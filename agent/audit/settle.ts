@@ -38,7 +38,7 @@ export async function readSettled(
 }
 
 /**
- * For the agent, on every scan. `findOrphans` is `orphanKeys`, on whichever thread suits. `kubernetes` keeps its
+ * For the agent, on every scan. `findOrphans` is `orphanKeys`. `kubernetes` keeps its
  * identity for as long as nothing changes.
  */
 export function createSettler(

@@ -1,10 +1,9 @@
 import type { Facts } from "../../collectors/facts.ts";
-import { isSameFacts } from "../audit/analyzer.ts";
-import { createSettler } from "../audit/settle.ts";
+import { type Analyzer, isSameFacts } from "../audit/analyzer.ts";
+import { createSettler, orphanKeys } from "../audit/settle.ts";
 import type { TransientPort } from "../exposure/transient.ts";
 import { expiryStage, type Policy } from "../policy/policy.ts";
 import type { Report } from "../report/model.ts";
-import type { TaskRunner } from "./task-runner.ts";
 
 interface Input {
   readonly facts: Facts;
@@ -23,18 +22,15 @@ function isSame(a: Input, b: Input): boolean {
 
 /** Gives a function that audits, or gives nothing when the result would be the last one again. */
 export function createAuditor(
-  runner: TaskRunner,
+  analyzer: Analyzer,
 ): (facts: Facts, policy: Policy, transient?: Input["transient"]) => Promise<Report | undefined> {
   let last: Input | undefined;
-  const settle = createSettler((facts) => runner.run("orphans", facts));
+  const settle = createSettler(async (facts) => orphanKeys(facts, analyzer));
 
   return async (collected, policy, transient) => {
     const input = { facts: await settle(collected), policy, transient };
-    if (last && isSame(last, input)) {
-      await runner.rest();
-      return undefined;
-    }
-    const report = await runner.run("audit", { ...input.facts, policy, transient });
+    if (last && isSame(last, input)) return undefined;
+    const report = analyzer.audit(input.facts, policy, transient);
     last = input;
     return report;
   };

@@ -2,20 +2,18 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { createNodeReader } from "../../collectors/collect.ts";
 import { InputError, messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
-import type { NetfilterFacts } from "../../lib/ruleset/dumps.ts";
+import { createAnalyzer } from "../audit/analyzer.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { AgentState, Report } from "../report/model.ts";
 import { inDoubt, type Status, staleAfterMs } from "../server/status.ts";
 import { createAuditor } from "./auditor.ts";
 import { createChangeLog } from "./change-log.ts";
-import { optimizeDearScans } from "./compiler.ts";
 import { createFindingLog } from "./finding-log.ts";
 import { createLastRun } from "./last-run.ts";
 import type { LivePolicy } from "./live-policy.ts";
 import { createReboundWatch } from "./rebound-ports.ts";
 import { createFindingRetainer } from "./retain-findings.ts";
 import type { AgentSettings } from "./settings.ts";
-import { createTaskRunner } from "./task-runner.ts";
 import { createTransientWatch } from "./transients.ts";
 
 export interface Scanner {
@@ -28,18 +26,16 @@ export interface Scanner {
 const rounded = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 
 export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy, "current">, log: Logger): Scanner {
-  const runner = createTaskRunner({ isServing: settings.listenAddress !== undefined });
-  const checkRules = (netfilter: NetfilterFacts): Promise<void> => runner.run("checkRules", { netfilter });
-  const reader = createNodeReader({ ...settings.collect, continuous: true, checkRules });
-  const auditIfChanged = createAuditor(runner);
-  const transients = createTransientWatch(settings.collect, settings.sweepIntervalMs, runner, log);
+  const analyzer = createAnalyzer();
+  const reader = createNodeReader({ ...settings.collect, continuous: true });
+  const auditIfChanged = createAuditor(analyzer);
+  const transients = createTransientWatch(settings.collect, settings.sweepIntervalMs, analyzer, log);
   const lastRun = createLastRun(settings, log);
   let retain: ReturnType<typeof createFindingRetainer> | undefined;
   let withRebound: ReturnType<typeof createReboundWatch> | undefined;
   const logChanges = createChangeLog(log);
   const logFindings = createFindingLog(log);
   const scanning = createFaultLog(log, "Scans work again.");
-  const noteScanTime = optimizeDearScans();
 
   let audited: Report | undefined;
   let published: Report | undefined;
@@ -98,7 +94,6 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
       sweeps: transients.state(),
     };
     published = audited && { ...audited, complete: audited.complete && failure === undefined, agent };
-    noteScanTime(agent.scanDurationSeconds);
     log.debug(`Scan ${scans} took ${agent.scanDurationSeconds} s.`);
   }
 
@@ -116,7 +111,6 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
       isClosed = true;
       reader.close();
       transients.close();
-      runner.release();
     },
   };
 }

@@ -4,11 +4,11 @@ import type { Facts } from "../../collectors/facts.ts";
 import { type Sweeper, startSweeper } from "../../collectors/sweeps/sweeper.ts";
 import type { Logger } from "../../lib/log.ts";
 import { counted, listed } from "../../lib/text.ts";
-import type { TransientPort } from "../exposure/transient.ts";
+import type { Analyzer } from "../audit/analyzer.ts";
+import { exposeTransient, type TransientPort } from "../exposure/transient.ts";
 import { ownerName, portName } from "../report/describe.ts";
 import type { AgentState } from "../report/model.ts";
 import { subjectOf } from "../rules/support/naming.ts";
-import type { TaskRunner } from "./task-runner.ts";
 
 const KEPT_MS = 15 * 60_000;
 const MOST_KEPT = 150;
@@ -67,7 +67,7 @@ function logTransient(log: Logger, ports: readonly TransientPort[], count: numbe
 export function createTransientWatch(
   options: Omit<CollectOptions, "continuous">,
   intervalMs: number,
-  runner: TaskRunner,
+  analyzer: Analyzer,
   log: Logger,
 ): TransientWatch {
   let sweeper: Sweeper | undefined;
@@ -84,7 +84,7 @@ export function createTransientWatch(
       }
       const { kept: departed = [], count = 0 } = (sockets && sweeper?.afterScan(sockets)) ?? {};
       listeners += count;
-      const fresh = departed.length === 0 ? [] : await runner.run("transient", { ...facts, departed });
+      const fresh = departed.length === 0 ? [] : exposeTransient(facts, analyzer.expose(facts).reachability, departed);
       logTransient(log, fresh, count, departed.length);
       kept = keepTransient(kept, fresh, Date.now());
       return kept;

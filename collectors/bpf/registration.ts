@@ -8,6 +8,5 @@ export const bpf = defineCollector({
   needs: [network],
   lists: { ignore: "BPF programs that you vouch for, by holder, pin, name or HOOK:INTERFACE" },
   schema: async () => (await import("./facts.ts")).bpfFactsSchema,
-  weigh: ({ cilium }) => cilium?.frontEnds.length ?? 0,
   open: ({ options, view, lists }) => createBpfCollector(options, view, lists.ignore),
 });

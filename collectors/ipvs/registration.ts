@@ -5,6 +5,5 @@ export const ipvs = defineCollector({
   name: "ipvs",
   subject: "IPVS services",
   schema: async () => (await import("./facts.ts")).ipvsFactsSchema,
-  weigh: ({ services }) => services.length,
   open: ({ options }) => createIpvsCollector(options),
 });

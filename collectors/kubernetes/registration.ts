@@ -12,7 +12,6 @@ export const kubernetes = defineCollector({
   needs: [owners, network, bpf],
   waits: true,
   schema: async () => (await import("./facts.ts")).kubernetesFactsSchema,
-  weigh: ({ services }) => services?.length ?? 0,
   open({ options, view, node }) {
     const collector = createKubernetesCollector(options);
     return {

@@ -61,11 +61,7 @@ function detailOf(error: unknown): string {
   return codeOf(error) === "EPERM" ? `The kernel refuses to list its rules. ${NEEDS_PRIVILEGE}` : messageOf(error);
 }
 
-export function createNetfilterCollector({
-  paths,
-  netlink,
-  checkRules,
-}: CollectOptions): Collector<NetfilterFacts, Needed> {
+export function createNetfilterCollector({ paths, netlink }: CollectOptions): Collector<NetfilterFacts, Needed> {
   const closing = new AbortController();
   const run: RunTool = (command, ...args) => runTool(command, args, closing.signal);
   let readers: Readers | undefined;
@@ -93,7 +89,7 @@ export function createNetfilterCollector({
     const facts: NetfilterFacts = { iptables, nftables: [...nfTables.nftables], ipsets };
     if (last === undefined || !sameFacts(last, facts)) {
       last = undefined;
-      await (checkRules ?? rulesetOf)(facts);
+      rulesetOf(facts);
       last = facts;
     }
     return { facts: last, error };

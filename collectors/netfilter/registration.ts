@@ -4,8 +4,6 @@ import type { View } from "../node/view.ts";
 import { defineCollector } from "../registration.ts";
 import { createNetfilterCollector } from "./collector.ts";
 
-const RULE_BYTES_PER_PORT = 1000;
-
 /** The rule tools list the namespace that they run in, and ours must not pass as the node's. */
 function refuseOurRules({ doubt, paths }: View): Reading<never> {
   const cause =
@@ -20,9 +18,6 @@ export const netfilter = defineCollector({
   needs: [network],
   waits: true,
   schema: async () => (await import("../../lib/ruleset/dumps.ts")).netfilterFactsSchema,
-  weigh: ({ iptables, nftables }) =>
-    [...iptables.map(({ text }) => text), ...nftables].reduce((sum, dump) => sum + dump.length, 0) /
-    RULE_BYTES_PER_PORT,
   open: ({ options, view }) =>
     view.sharesNetwork ? createNetfilterCollector(options) : { read: async () => refuseOurRules(view) },
 });

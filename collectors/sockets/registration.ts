@@ -5,6 +5,5 @@ export const sockets = defineCollector({
   name: "sockets",
   subject: "listening sockets",
   schema: async () => (await import("./facts.ts")).socketFactsSchema,
-  weigh: ({ listeners }) => listeners.length,
   open: ({ options, view }) => createSocketCollector(options, view),
 });

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { createAnalyzer } from "../../../agent/audit/analyzer.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { readSnapshot } from "../../../agent/audit/snapshot.ts";
 import { createAuditor } from "../../../agent/daemon/auditor.ts";
-import { createTaskRunner } from "../../../agent/daemon/task-runner.ts";
 import { PROJECT } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 
@@ -18,7 +18,7 @@ describe("the agent's auditor", () => {
   });
 
   async function auditsAgain(changes, nextPolicy = policy) {
-    const auditIfChanged = createAuditor(createTaskRunner({ isServing: false }));
+    const auditIfChanged = createAuditor(createAnalyzer());
     assert.equal((await auditIfChanged(facts, policy)).ports.length, 5);
     return (await auditIfChanged({ ...facts, ...changes }, nextPolicy)) !== undefined;
   }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
-import { createNode, curl, descriptorsOf, logged, replaceFile, sampleOf, startAgent } from "./support.ts";
+import { createNode, curl, logged, replaceFile, sampleOf, startAgent } from "./support.ts";
 
 const WILDCARD = [{ protocol: "tcp", address: "0.0.0.0", port: 8123 }];
 const STRICT = "version: 1\n";
@@ -134,7 +134,7 @@ describe("the agent", () => {
     assert.equal(await node.sh("ss -Hlntu"), "");
   });
 
-  it("audits a large node on a thread to the same result, and then ends the thread", async () => {
+  it("serves the same result as --audit after a large node has changed", async () => {
     const sockets = Array.from({ length: 400 }, (_, index) => ({ ...WILDCARD[0], port: 20000 + index }));
     await node.listen(sockets);
     const agent = startAgent(node);
@@ -143,13 +143,6 @@ describe("the agent", () => {
     await agent.finds([...sockets.map(({ port }) => port), 8123]);
     const [{ ports, findings }, { report }] = [await agent.report(), await node.audit()];
     assert.deepEqual({ ports, findings }, { ports: report.ports, findings: report.findings });
-
-    // Each thread of Node's has an event loop of its own.
-    const loopsOf = async (running) =>
-      descriptorsOf(await running.pid()).filter((file) => /eventpoll/.test(file)).length;
-    const small = node.start([PORTSCOPE, "--web.listen-address=", "--interval=1h"]);
-    await logged(small, /First scan/);
-    await eventually(async () => assert.equal(await loopsOf(agent), await loopsOf(small)));
   });
 
   it("refuses to start on a bad policy, web config or kubeconfig", async () => {
