@@ -48,7 +48,7 @@ function arrange(libc: Libc): void {
 
 /** Does nothing without koffi, or with a C library that has no contexts, as musl has none. */
 export async function exitWhenHeapIsFull(): Promise<void> {
-  const libc = await loadLibc();
+  const libc = attempt(loadLibc);
   if (libc === undefined || !CONTEXT.processors.some((name) => name === process.arch)) return;
   attempt(() => arrange(libc));
 }

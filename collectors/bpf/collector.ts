@@ -56,8 +56,8 @@ export function createBpfCollector(
   let searchedAt = 0;
 
   async function open(): Promise<Kernel> {
-    const libc = options.netlink ? await loadLibc() : undefined;
-    return libc === undefined ? {} : { netlink: await openNetlink(NETLINK_ROUTE), bpf: openBpf(libc) };
+    const libc = options.netlink ? loadLibc() : undefined;
+    return libc === undefined ? {} : { netlink: openNetlink(NETLINK_ROUTE), bpf: openBpf(libc) };
   }
 
   function withOrigin(attachment: Attachment): BpfProgram {

@@ -36,7 +36,7 @@ function emptyTables(net: FileTree): Set<string> {
 function readThrough(view: View, net: FileTree, before: Inside | undefined): Inside {
   const empty = emptyTables(net);
   const tables = new Map<string, readonly Listener[]>();
-  for (const table of openTables({ ...view, net }, undefined)) {
+  for (const table of openTables({ ...view, net }, false).tables) {
     const name = table.path.slice(net.path("").length);
     if (!empty.has(name)) tables.set(name, readSteadily(table, before?.tables.get(name)).listeners);
   }

@@ -1,6 +1,6 @@
 import { getSystemErrorName } from "node:util";
 import { codeOf } from "../../lib/errors.ts";
-import { type Libc, loadLibc } from "../node/libc.ts";
+import { loadLibc } from "../node/libc.ts";
 import { aligned, readU16, readU32, writeU16, writeU32 } from "./bytes.ts";
 
 export const NETLINK_ROUTE = 0;
@@ -58,21 +58,19 @@ export interface NetlinkSubscription {
 // The kernel fills at most 32 KiB at a time, unless one message is larger. All calls are synchronous, so one serves.
 const inbox = Buffer.allocUnsafeSlow(128 * 1024);
 
-/** Speaks to our own network namespace. Undefined without koffi, or where netlink is refused. */
-export async function openNetlink(protocol: number): Promise<NetlinkSocket | undefined> {
-  const channel = openChannel(await loadLibc(), protocol);
-  if (channel === undefined) return undefined;
+/** Speaks to our own network namespace. Throws if koffi does not load, or the kernel refuses. */
+export function openNetlink(protocol: number): NetlinkSocket {
+  const channel = openChannel(protocol);
   let sequence = 0;
 
   function ask(type: number, flags: number, payload: Buffer, visitor: MessageVisitor, stopFlags: number): number {
-    const open = channel as Channel;
     sequence = (sequence % 0x7fffffff) + 1;
     try {
-      open.send(frame(type, flags | NLM_F_REQUEST, sequence, payload));
-      return readAnswer(open, sequence, visitor, stopFlags);
+      channel.send(frame(type, flags | NLM_F_REQUEST, sequence, payload));
+      return readAnswer(channel, sequence, visitor, stopFlags);
     } catch (error) {
       // A dump that is left unread would make the socket refuse the next one.
-      open.drain();
+      channel.drain();
       throw error;
     }
   }
@@ -102,20 +100,15 @@ export async function openNetlink(protocol: number): Promise<NetlinkSocket | und
   return { request, visit, visitThroughChanges, close: channel.close };
 }
 
-/** Joins multicast groups, which are numbered from 1 to 32. */
-export async function subscribe(protocol: number, groups: readonly number[]): Promise<NetlinkSubscription | undefined> {
-  const channel = openChannel(await loadLibc(), protocol);
-  if (channel === undefined) return undefined;
-  if (channel.bind(groups.reduce((mask, group) => mask + 2 ** (group - 1), 0))) {
-    const { drain, setRoom, close } = channel;
-    return { hasNews: drain, read: (visitor) => readAnnouncements(channel, visitor), setRoom, close };
-  }
-  channel.close();
-  return undefined;
+/** Joins multicast groups, which are numbered from 1 to 32. Throws as `openNetlink` does. */
+export function subscribe(protocol: number, groups: readonly number[]): NetlinkSubscription {
+  const mask = groups.reduce((sum, group) => sum + 2 ** (group - 1), 0);
+  const channel = openChannel(protocol, mask);
+  const { drain, setRoom, close } = channel;
+  return { hasNews: drain, read: (visitor) => readAnnouncements(channel, visitor), setRoom, close };
 }
 
 interface Channel {
-  bind(groupMask: number): boolean;
   setRoom(bytes: number): void;
   send(message: Buffer): void;
   /** Fills the inbox, and gives the length. */
@@ -126,19 +119,25 @@ interface Channel {
 }
 
 // No call waits: the kernel answers within send(), and prepares the next part of a dump within recv().
-function openChannel(libc: Libc | undefined, protocol: number): Channel | undefined {
-  if (libc === undefined) return undefined;
+function openChannel(protocol: number, groupMask = 0): Channel {
+  const libc = loadLibc();
   let fd = libc.func("int socket(int, int, int)")(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
-  if (fd < 0) return undefined;
+  if (fd < 0) throw netlinkError(libc.errorName());
+  const close = (): void => {
+    if (fd >= 0) libc.func("int close(int)")(fd);
+    fd = -1;
+  };
+  const address = Buffer.alloc(12);
+  writeU16(address, AF_NETLINK, 0);
+  writeU32(address, groupMask, 8);
+  if (groupMask !== 0 && libc.func("int bind(int, const void *, unsigned int)")(fd, address, address.length) < 0) {
+    const error = netlinkError(libc.errorName());
+    close();
+    throw error;
+  }
   const send = libc.func("long send(int, const void *, size_t, int)");
   const recv = libc.func("long recv(int, void *, size_t, int)");
   return {
-    bind(groupMask: number): boolean {
-      const address = Buffer.alloc(12);
-      writeU16(address, AF_NETLINK, 0);
-      writeU32(address, groupMask, 8);
-      return libc.func("int bind(int, const void *, unsigned int)")(fd, address, address.length) === 0;
-    },
     setRoom(bytes: number): void {
       // The kernel doubles what it is given. Without NET_ADMIN it allows only as much as net.core.rmem_max.
       const value = Buffer.alloc(4);
@@ -163,10 +162,7 @@ function openChannel(libc: Libc | undefined, protocol: number): Channel | undefi
         if (error !== "ENOBUFS") return found || error !== "EAGAIN";
       }
     },
-    close(): void {
-      if (fd >= 0) libc.func("int close(int)")(fd);
-      fd = -1;
-    },
+    close,
   };
 }
 

@@ -35,8 +35,8 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
 
   async function open(): Promise<NonNullable<typeof kernel>> {
     if (!options.netlink || !view.sharesNetwork) return {};
-    const netlink = await openNetlink(NETLINK_ROUTE);
-    return { netlink, changes: options.continuous ? await subscribe(NETLINK_ROUTE, CHANGE_GROUPS) : undefined };
+    const netlink = openNetlink(NETLINK_ROUTE);
+    return { netlink, changes: options.continuous ? subscribe(NETLINK_ROUTE, CHANGE_GROUPS) : undefined };
   }
 
   function publish({ links, ...routing }: Topology): NetworkFacts {

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { getSystemErrorName } from "node:util";
+import { messageOf } from "../../lib/errors.ts";
 
 /** A C function whose result is a number. A pointer is passed as a Buffer or a string. */
 export type CFunction = (...parameters: readonly (number | string | Buffer | null)[]) => number;
@@ -11,29 +12,32 @@ export interface Libc {
   errorName(): string;
 }
 
-let loaded: { readonly libc: Libc | undefined } | undefined;
+let loaded: Libc | undefined;
 
-/** The C library, for the few calls that Node lacks. koffi is optional, so every caller needs another way. */
-export async function loadLibc(): Promise<Libc | undefined> {
-  loaded ??= { libc: load() };
-  return loaded.libc;
+/** The C library, for the calls that Node lacks: netlink, bpf() and getxattr(). Throws the cause and the remedy. */
+export function loadLibc(): Libc {
+  try {
+    loaded ??= load();
+    return loaded;
+  } catch (error) {
+    const [cause] = messageOf(error).split("\n", 1);
+    throw new Error(
+      `The koffi package, by which portscope asks the kernel, does not load (${cause}). Install portscope again, on this kind of machine and without --omit=optional.`,
+    );
+  }
 }
 
-function load(): Libc | undefined {
-  try {
-    // require() loads it in half the time of import().
-    const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
-    const self = koffi.load(null);
-    const functions = new Map<string, CFunction>();
-    return {
-      func(prototype: string): CFunction {
-        const bound: CFunction = functions.get(prototype) ?? self.func(prototype);
-        functions.set(prototype, bound);
-        return bound;
-      },
-      errorName: (): string => getSystemErrorName(-koffi.errno()),
-    };
-  } catch {
-    return undefined;
-  }
+function load(): Libc {
+  // require() loads it in half the time of import().
+  const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
+  const self = koffi.load(null);
+  const functions = new Map<string, CFunction>();
+  return {
+    func(prototype: string): CFunction {
+      const bound: CFunction = functions.get(prototype) ?? self.func(prototype);
+      functions.set(prototype, bound);
+      return bound;
+    },
+    errorName: (): string => getSystemErrorName(-koffi.errno()),
+  };
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { attempt } from "../../lib/attempt.ts";
 import type { CollectOptions, Collector, Reading } from "../collector.ts";
 import { loadLibc } from "../node/libc.ts";
 import type { OwnerFacts } from "../owners/facts.ts";
@@ -39,7 +40,7 @@ export function createSelinuxCollector({ paths }: CollectOptions): Collector<Sel
     async read({ sockets, owners }): Promise<Reading<SelinuxFacts>> {
       const state = readSecurityState(paths);
       const policy = "selinuxfs" in state ? policyAt(state.selinuxfs) : undefined;
-      const libc = policy && (await loadLibc());
+      const libc = policy && attempt(loadLibc);
       const processes = new Map<number, ReturnType<typeof readLabel>>();
 
       const labelsOf = ({ inode, protocol, port }: Listener): SecurityLabels => {
@@ -68,7 +69,7 @@ export function createSelinuxCollector({ paths }: CollectOptions): Collector<Sel
         ...(policy && "problem" in policy
           ? [`Port types are left out: the policy cannot be read (${policy.problem}).`]
           : []),
-        ...(policy && !libc ? ["Socket types are left out: the optional koffi package did not load."] : []),
+        ...(policy && !libc ? ["Socket types are left out: the koffi package did not load."] : []),
       ];
       return { ...statusOf(state, hiddenProcesses, notes), facts: previous };
     },

@@ -1,7 +1,6 @@
 import { attempt } from "../../lib/attempt.ts";
 import { codeOf, messageOf } from "../../lib/errors.ts";
 import type { CollectOptions, Collector, Reading } from "../collector.ts";
-import { NETLINK_SOCK_DIAG, type NetlinkSocket, openNetlink } from "../netlink/socket.ts";
 import type { View } from "../node/view.ts";
 import type { Listener, SocketFacts } from "./facts.ts";
 import { readSteadily } from "./steady.ts";
@@ -13,15 +12,9 @@ const PROC_ONLY_NOTE =
   "Read from /proc, which does not tell IPV6_V6ONLY or a bound device: a socket on :: is taken to answer on IPv4 too.";
 
 export function createSocketCollector(options: CollectOptions, view: View): Collector<SocketFacts> {
-  let netlink: NetlinkSocket | undefined;
-  let tables: readonly Table[] | undefined;
+  const { tables, close } = openTables(view, options.netlink);
   const rows = new Map<Table, readonly Listener[]>();
   let facts: SocketFacts | undefined;
-
-  async function open(): Promise<readonly Table[]> {
-    if (options.netlink && view.live && view.sharesNetwork) netlink = await openNetlink(NETLINK_SOCK_DIAG);
-    return openTables(view, netlink);
-  }
 
   /** Tells whether they changed. */
   function keepRows(table: Table, listeners: readonly Listener[] | undefined): boolean {
@@ -38,7 +31,6 @@ export function createSocketCollector(options: CollectOptions, view: View): Coll
   }
 
   async function read(): Promise<Reading<SocketFacts>> {
-    tables ??= await open();
     const problems: string[] = [];
     let changed = false;
     let usedNetlink = false;
@@ -78,7 +70,7 @@ export function createSocketCollector(options: CollectOptions, view: View): Coll
     return changed && facts !== undefined ? publish(facts.ephemeralPorts) : facts;
   }
 
-  return { read, recheck: dropClosed, close: (): void => netlink?.close() };
+  return { read, recheck: dropClosed, close };
 }
 
 function readEphemeralPorts(view: View): SocketFacts["ephemeralPorts"] {

@@ -2,7 +2,7 @@ import { attempt } from "../../lib/attempt.ts";
 import { codeOf } from "../../lib/errors.ts";
 import { FAMILIES, type Family } from "../../lib/ip/address.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
-import type { NetlinkSocket } from "../netlink/socket.ts";
+import { NETLINK_SOCK_DIAG, type NetlinkSocket, openNetlink } from "../netlink/socket.ts";
 import type { View } from "../node/view.ts";
 import type { Listener } from "./facts.ts";
 import { type InetProtocol, parseSocketTable, readLines } from "./proc-net.ts";
@@ -22,11 +22,19 @@ export interface Table {
   read(pass: number): Pass;
 }
 
-export function openTables(view: View, netlink: NetlinkSocket | undefined): Table[] {
+export interface Tables {
+  readonly tables: readonly Table[];
+  close(): void;
+}
+
+/** /proc/net has every socket too, so these alone of the node's facts can be read where netlink cannot be opened. */
+export function openTables(view: View, mayUseNetlink: boolean): Tables {
+  const useNetlink = mayUseNetlink && view.live && view.sharesNetwork;
+  const netlink = useNetlink ? attempt(() => openNetlink(NETLINK_SOCK_DIAG)) : undefined;
   const inet = (["tcp", "udp"] as const).flatMap((protocol) =>
     FAMILIES.map((family) => inetTable(view, netlink, protocol, family)),
   );
-  return [...inet, sctpTable(view, netlink)];
+  return { tables: [...inet, sctpTable(view, netlink)], close: () => netlink?.close() };
 }
 
 function inetTable(view: View, netlink: NetlinkSocket | undefined, protocol: InetProtocol, family: Family): Table {

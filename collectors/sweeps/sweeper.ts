@@ -2,7 +2,6 @@
 import { attempt } from "../../lib/attempt.ts";
 import { PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
 import type { CollectOptions } from "../collector.ts";
-import { NETLINK_SOCK_DIAG, openNetlink } from "../netlink/socket.ts";
 import { findView } from "../node/view.ts";
 import type { SocketFacts } from "../sockets/facts.ts";
 import { openTables } from "../sockets/tables.ts";
@@ -26,8 +25,7 @@ export async function startSweeper(
 ): Promise<Sweeper | undefined> {
   const view = findView(options.paths);
   if (!view.live) return undefined;
-  const netlink = options.netlink && view.sharesNetwork ? await openNetlink(NETLINK_SOCK_DIAG) : undefined;
-  const tables = openTables(view, netlink);
+  const { tables, close } = openTables(view, options.netlink);
   const sightings = createSightings(first.sockets);
   const seekOwners = options.disabled.includes("owners") ? undefined : createOwnerSeeker(view, first.nodeName);
   // Each protocol has its own pace, so that 20,000 UDP sockets do not slow the sweeps of TCP.
@@ -62,7 +60,7 @@ export async function startSweeper(
       >,
     close(): void {
       clearInterval(timer);
-      netlink?.close();
+      close();
     },
   };
 }
