@@ -112,6 +112,9 @@ const portEntrySchema = z.object({
 });
 
 const stepSchema = z.object({
+  id: text.describe("Names what the step does."),
+  alternative: z.literal(true).optional().describe("It may be taken in place of the steps before it."),
+  caution: z.literal(true).optional().describe("It can lock you out, or closes a port that the policy allows."),
   kind: z.enum(STEP_KINDS),
   summary: z.string(),
   text: z.string().describe("The lines to run or paste. Where there are none, the summary."),

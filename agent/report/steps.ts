@@ -3,6 +3,12 @@
 export const STEP_KINDS = ["command", "setting", "policy"] as const;
 
 export interface Step {
+  /** Names what the step does, such as `approve`. One that only its own rule gives is named by its place: `RULE/2`. */
+  readonly id?: string;
+  /** It may be taken in place of the steps before it. Any other is taken as well as those. */
+  readonly alternative?: true;
+  /** It can lock the operator out, or closes a port that the policy allows. Its summary starts by saying so. */
+  readonly caution?: true;
   /** Shell commands to run on the node; a change to a program's settings; or a change to portscope's policy. */
   readonly kind: (typeof STEP_KINDS)[number];
   /** What the step does, in a sentence or two. */

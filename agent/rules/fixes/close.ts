@@ -6,18 +6,16 @@ import { cautions, serviceCautions } from "./cautions.ts";
 import { mayIgnoreHostIp } from "./cilium.ts";
 import { closeForwards, closeSocket } from "./firewall.ts";
 import { closeRoutedBehind } from "./routed.ts";
-import { byHand, type Fix, prefixed, setting, steps } from "./steps.ts";
+import { alternative, byHand, cautioned, type Fix, setting, steps } from "./steps.ts";
 import { plain, shellWord } from "./text.ts";
 
 /** How to stop a port from answering on `addresses`: at its owner first, else at the firewall. */
 export function closePort(port: JudgedPort, addresses: readonly string[], input: RuleInput): Fix {
   if (addresses.length === 0) return [atOwner(port, input)];
   const summary = "Or close it at the firewall:";
-  return steps(
-    atOwner(port, input),
-    port.kind === "socket" ? closeSocket(summary, port, input) : closeForwards(summary, [{ port, addresses }], input),
-    closeRoutedBehind([port], input),
-  );
+  const atFirewall =
+    port.kind === "socket" ? closeSocket(summary, port, input) : closeForwards(summary, [{ port, addresses }], input);
+  return steps(atOwner(port, input), alternative(atFirewall), closeRoutedBehind([port], input));
 }
 
 export function atOwner(port: JudgedPort, input: RuleInput): Step {
@@ -25,7 +23,7 @@ export function atOwner(port: JudgedPort, input: RuleInput): Step {
   const owner = ownerPhrase(port.owner);
   switch (port.kind) {
     case "socket":
-      return prefixed(cautions([port]), atSocket(port));
+      return cautioned(cautions([port]), atSocket(port));
     case "docker": {
       const suffix = port.protocol === "tcp" ? "" : `/${port.protocol}`;
       const mapping = `127.0.0.1:${port.port}:${port.insight.targets[0]?.port ?? "CONTAINER_PORT"}${suffix}`;
@@ -50,10 +48,8 @@ export function atOwner(port: JudgedPort, input: RuleInput): Step {
           ? `Remove the Service's externalIPs, or ${balancerRemedy}`
           : "If no other machine needs the Service, give it the type ClusterIP";
       if (namespace === undefined || service === undefined) return setting(`${change}.`);
-      const warning = serviceCautions(port, [port.kind, "service"], input);
-      return byHand(`${warning}${change}:`, [
-        `kubectl -n ${shellWord(namespace)} edit ${shellWord(`service/${service}`)}`,
-      ]);
+      const edit = `kubectl -n ${shellWord(namespace)} edit ${shellWord(`service/${service}`)}`;
+      return cautioned(serviceCautions(port, [port.kind, "service"], input), byHand(`${change}:`, [edit]));
     }
     case "forward":
       return byHand("Remove the rule that forwards it. This shows the rule:", [

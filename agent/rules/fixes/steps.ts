@@ -30,7 +30,17 @@ export function byHand(summary: string, show: Lines, undo?: string): Step {
 
 /** A change to portscope's policy, with the YAML to paste if there is any. */
 export function inPolicy(summary: string, lines: Lines = []): Step {
-  return { ...setting(summary, lines, "Take the change out of the policy."), kind: "policy" };
+  return { ...setting(summary, lines, "Take the change out of the policy."), kind: "policy", alternative: true };
+}
+
+/** The step as one that may be taken in place of those before it. A change to the policy always is. */
+export function alternative(step: FixStep): FixStep {
+  return { ...step, alternative: true };
+}
+
+/** The step with a warning from cautions.ts, if there is one. */
+export function cautioned(warning: string, step: FixStep): FixStep {
+  return warning === "" ? step : { ...prefixed(warning, step), caution: true };
 }
 
 /** Joins steps and fixes, and leaves out those that do not apply. */
