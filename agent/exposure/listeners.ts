@@ -10,6 +10,7 @@ import { isWildcard } from "../../lib/ip/well-known.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import { haveSameMembers } from "../../lib/shallow.ts";
 import type { Owner } from "../report/model.ts";
+import { socketRank } from "../walk/sockets.ts";
 
 export interface Socket extends Listener {
   readonly family: Family;
@@ -123,10 +124,10 @@ export function covers(socket: Socket, family: Family, address: bigint): boolean
   return family === 4 && socket.value === 0n && socket.v6only !== true;
 }
 
-/** As the kernel ranks them: a named address before a wildcard, a bound device before none, IPv4 before dual-stack. */
+/** 0 for a socket that cannot take the packet. */
 function rank(socket: Socket, family: Family, address: bigint, device: string): number {
   if (!covers(socket, family, address) || (socket.device !== undefined && socket.device !== device)) return 0;
-  return 1 + (socket.value === 0n ? 0 : 4) + (socket.device === undefined ? 0 : 2) + (socket.family === family ? 1 : 0);
+  return socketRank(socket.address, socket.device !== undefined);
 }
 
 /** Of the listeners on one port, those that get the packet. With SO_REUSEPORT there can be several. */

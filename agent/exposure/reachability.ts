@@ -51,7 +51,10 @@ export interface Reachability {
   ): readonly Outcome[];
 }
 
-const NO_RULES: Ruleset = { tables: [], ipsets: new Map() };
+/** The node's rules, or none if they were not read. */
+export function rulesetIn({ netfilter }: Facts): Ruleset {
+  return netfilter === undefined ? { tables: [], ipsets: new Map() } : rulesetOf(netfilter);
+}
 
 const TOO_INTRICATE: Gap = {
   source: "walk",
@@ -91,13 +94,16 @@ function retracer(
   };
 }
 
-export function computeReachability(facts: Facts, hints: WalkHints = walkHintsOf(facts)): Reachability {
-  const { network, netfilter } = facts;
+/** A `ruleset` takes the place of the node's own. */
+export function computeReachability(
+  facts: Facts,
+  hints: WalkHints = walkHintsOf(facts),
+  ruleset: Ruleset = rulesetIn(facts),
+): Reachability {
   const { binds } = hints;
-  const ruleset = netfilter === undefined ? NO_RULES : rulesetOf(netfilter);
   const planes = planesOf(facts, ruleset);
   const stages = planes.map((plane) => plane.stages);
-  const topology = topologyOf(network ?? assumedNetwork(binds), {
+  const topology = topologyOf(facts.network ?? assumedNetwork(binds), {
     binds,
     podNetworks: unionOf(
       podNetworksIn(ruleset),
@@ -148,7 +154,7 @@ export function computeReachability(facts: Facts, hints: WalkHints = walkHintsOf
   }
 }
 
-export function walkHintsOf(facts: Facts): WalkHints {
+export function walkHintsOf(facts: Facts, { tables }: Ruleset = rulesetIn(facts)): WalkHints {
   const { network, ipvs, sockets, kubernetes } = facts;
   const list = <T>(items: readonly T[]): T[] => [...new Set(items)].sort();
   const held = new Set(
@@ -166,6 +172,6 @@ export function walkHintsOf(facts: Facts): WalkHints {
     ),
     podNetworks: list(podNetworks),
     clusterAddresses: list(services.flatMap(({ clusterAddresses }) => clusterAddresses)),
-    sockets: socketsAskedAbout(facts),
+    sockets: sockets && socketsAskedAbout(tables, listeners),
   };
 }

@@ -1,16 +1,7 @@
 // Finds what a client reaches only by picking its source port. Like the walk, it takes no account of sockets.
+import { subtractBoxes } from "../../lib/ip/boxes.ts";
 import { PROTOCOL_NUMBERS, type Protocol } from "../../lib/ip/protocol.ts";
-import {
-  contains,
-  intersect,
-  only,
-  overlaps,
-  type Range,
-  type Ranges,
-  rangesOf,
-  size,
-  subtract,
-} from "../../lib/ip/ranges.ts";
+import { contains, intersect, only, type Range, type Ranges, rangesOf, size } from "../../lib/ip/ranges.ts";
 import type { Table } from "../../lib/ruleset/model.ts";
 import type { Gap } from "../report/model.ts";
 import { limitOf } from "../walk/chain-index.ts";
@@ -23,7 +14,8 @@ import { sharingJourneys } from "../walk/shared-journeys.ts";
 import { type InterfaceOutcomes, packetSetOf } from "./outcomes.ts";
 import type { Ingress } from "./topology.ts";
 
-type Box = Pick<Flow, "source" | "destination">;
+const SIDES = ["destination", "source"] as const;
+type Box = Pick<Flow, (typeof SIDES)[number]>;
 
 export interface RulePlace extends Pick<Table, "dialect" | "family"> {
   readonly table: string;
@@ -64,17 +56,6 @@ function typicalPort(outcomes: readonly Outcome[]): bigint {
   const sets = [...new Set(outcomes.map(({ flow }) => flow.sourcePort))];
   const { bounds } = segmentsOf([...sets, CLIENT_PORTS], (set) => intersect(set, CLIENT_PORTS));
   return bounds.reduce((longest, run) => (size([run]) > size([longest]) ? run : longest))[0];
-}
-
-function without(boxes: readonly Box[], removed: Box): Box[] {
-  return boxes.flatMap((box) => {
-    const { source, destination } = box;
-    if (!overlaps(source, removed.source) || !overlaps(destination, removed.destination)) return box;
-    return [
-      { source, destination: subtract(destination, removed.destination) },
-      { source: subtract(source, removed.source), destination: intersect(destination, removed.destination) },
-    ].filter((part) => part.source.length > 0 && part.destination.length > 0);
-  });
 }
 
 /** Forwards count as one place, since a balancer may choose its server by the source port. */
@@ -136,14 +117,11 @@ function openingsOf(kernel: Kernel, byInterface: readonly InterfaceOutcomes[]): 
     return bounds.flatMap((ports, index) => {
       const delivered = items[index] ?? [];
       const usual = delivered.filter(isTypical);
-      return delivered.flatMap((picked) =>
-        isTypical(picked)
-          ? []
-          : usual
-              .filter((other) => endAlike(other, picked))
-              .reduce((boxes: Box[], { flow }) => without(boxes, flow), [picked.flow])
-              .map((box) => openingOf(picked, ports, box)),
-      );
+      return delivered.flatMap((picked) => {
+        if (isTypical(picked)) return [];
+        const alike = usual.filter((other) => endAlike(other, picked)).map(({ flow }) => flow);
+        return subtractBoxes(SIDES, [picked.flow], alike).map((box) => openingOf(picked, ports, box));
+      });
     });
   });
 }

@@ -5,7 +5,6 @@ import { type Ranges, rangesOf, subtract } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LOOPBACK } from "../../lib/ip/well-known.ts";
 import { listed } from "../../lib/text.ts";
 import { segmentsOf } from "../walk/segments.ts";
-import type { Admission } from "./admissions.ts";
 import {
   ACCEPT,
   addressField,
@@ -15,20 +14,21 @@ import {
   header,
   match,
   meta,
-  type NftRule,
-  type NftSet,
   oneOf,
   type Piece,
   portRange,
+  type WrittenRule,
+  type WrittenSet,
   word,
-} from "./nft.ts";
+} from "../what-if/nft.ts";
+import type { Admission } from "./admissions.ts";
 
 const MOST_INLINE_RANGES = 8;
 const MOST_SOURCES_NAMED = 3;
 
 interface AdmissionRules {
-  readonly sets: readonly NftSet[];
-  readonly rules: readonly NftRule[];
+  readonly sets: readonly WrittenSet[];
+  readonly rules: readonly WrittenRule[];
 }
 
 /** The shorter of "is one of" and "is none of". No match if all are wanted, and undefined if none is. */
@@ -72,7 +72,7 @@ function elementsOf(admissions: readonly Admission[]): Piece[] {
 }
 
 export function admissionRules(admissions: readonly Admission[]): AdmissionRules {
-  const sets: NftSet[] = [];
+  const sets: WrittenSet[] = [];
   const planned = admissions.map((admission) => ({ admission, conditions: conditionsOf(admission) }));
   const alike = groupBy(
     planned.filter(({ conditions }) => conditions.length > 0),

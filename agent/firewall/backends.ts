@@ -9,9 +9,9 @@ import { interfacesIn } from "../policy/scope.ts";
 import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
+import { isDevicePattern } from "../what-if/nft.ts";
 import { byFamily, inAny } from "./address-sets.ts";
 import type { Admission } from "./admissions.ts";
-import { isDevicePattern } from "./nft.ts";
 import { type Permit, type PermitFinder, permittedSources } from "./permits.ts";
 import { type Route, routeOf } from "./routes.ts";
 

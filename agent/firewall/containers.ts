@@ -3,7 +3,7 @@ import { LINK_FORMS } from "../../collectors/network/container-links.ts";
 import type { NetworkInterface } from "../../collectors/network/facts.ts";
 import { SERVICE_DEVICES } from "../planes/ipvs.ts";
 import { matchesGlob } from "../policy/glob.ts";
-import { arrivesOn, isDevicePattern, match, meta, oneOf, type Piece } from "./nft.ts";
+import { arrivesOn, isDevicePattern, match, meta, oneOf, type Piece, quoted } from "../what-if/nft.ts";
 
 /** Links of one of `kinds` that `pattern` matches, but for the external ones in `except`. */
 interface Presumed {
@@ -13,7 +13,6 @@ interface Presumed {
 }
 
 const isDeviceName = (name: string): boolean => isDevicePattern(name) && !name.endsWith("*");
-const quoted = (text: string): Piece => ({ text: `"${text}"`, json: text });
 
 /** A pattern is not used if it takes in an external link that no rule can name. */
 function presumedLinks(entrances: readonly NetworkInterface[], inner: readonly NetworkInterface[]): Presumed[] {
@@ -43,7 +42,7 @@ export function containerArrivals(interfaces: readonly NetworkInterface[]): Piec
     ...names.sort().map((name) => [arrivesOn(name)]),
     ...presumed.map(({ pattern, kinds, except }) => [
       arrivesOn(pattern),
-      ...except.map((name) => match({ ...meta("iifname"), text: "iifname" }, "!=", quoted(name))),
+      ...except.map((name) => arrivesOn(name, "!=")),
       match(meta("iifkind"), "==", oneOf(kinds.map(quoted))),
     ]),
   ];

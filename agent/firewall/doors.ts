@@ -5,8 +5,8 @@ import type { NodeAddress } from "../exposure/topology.ts";
 import { matchesGlob } from "../policy/glob.ts";
 import { addressTermsIn, interfacesIn, namesInterface, type Scope } from "../policy/scope.ts";
 import type { RuleInput } from "../rules/rule.ts";
+import { isDevicePattern } from "../what-if/nft.ts";
 import { inAny, inBoth, without } from "./address-sets.ts";
-import { isDevicePattern } from "./nft.ts";
 
 /** Packets for these addresses that arrive on `device`, which may end in `*`. With none, on any interface. */
 export interface Door {

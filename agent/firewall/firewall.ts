@@ -6,19 +6,19 @@ import { listed } from "../../lib/text.ts";
 import { audit } from "../audit/audit.ts";
 import { ruleInput } from "../audit/judge.ts";
 import { expose } from "../exposure/expose.ts";
-import { computeReachability, type Reachability, walkHintsOf } from "../exposure/reachability.ts";
 import { createApprover } from "../policy/approvals.ts";
 import type { Policy } from "../policy/policy.ts";
 import { blindSpots, portRuns } from "../report/describe.ts";
 import type { RuleInput } from "../rules/rule.ts";
+import { isSsh } from "../rules/support/ssh.ts";
 import { ALL_PORTS } from "../walk/flow.ts";
+import { tableData, tableText, type WrittenTable } from "../what-if/nft.ts";
+import { variantOf } from "../what-if/variant.ts";
 import { effectLines, headText } from "./head.ts";
-import { isSsh, lockouts } from "./lockout.ts";
-import { type NftTable, tableText } from "./nft.ts";
+import { lockouts } from "./lockout.ts";
 import { createPermitFinder, type PermitFinder } from "./permits.ts";
-import { withoutTable, withTable } from "./preview.ts";
 import { type Proof, prove } from "./proof.ts";
-import { tableOf } from "./table.ts";
+import { TABLE, tableOf } from "./table.ts";
 
 /** Too much was out of sight for a table to be proved. Each line of the message is a cause. */
 export class CannotProve extends Error {}
@@ -34,10 +34,6 @@ export interface Firewall extends Omit<Proof, "losses"> {
 
 /** An audit is complete without these if the user turns them off, but no port could then be judged. */
 const NEEDED: readonly CollectorName[] = ["sockets", "owners", "network", "netfilter"];
-
-function walkEverySourcePort(facts: Facts): Reachability {
-  return computeReachability(facts, { ...walkHintsOf(facts), sourcePorts: ALL_PORTS });
-}
 
 function checkSight({ facts, policy, coverage, ports }: RuleInput): void {
   const off = NEEDED.filter((name) => coverage.statusOf(name) === "disabled");
@@ -67,16 +63,17 @@ function checkApprovals({ facts, policy, ports }: RuleInput, { closes }: Proof):
 
 /** Throws CannotProve, or an Error if the table takes something from an approved port. */
 export function planFirewall(
-  node: Facts,
+  facts: Facts,
   policy: Policy,
-  makeTable: (input: RuleInput, permitsOf: PermitFinder) => NftTable = tableOf,
+  makeTable: (input: RuleInput, permitsOf: PermitFinder) => WrittenTable = tableOf,
 ): Firewall {
-  const facts = withoutTable(node);
-  const input = ruleInput(facts, expose(facts, walkEverySourcePort(facts)), policy);
+  // Loading a file replaces the table, so one that is loaded now must have no say in the next.
+  const node = variantOf(facts).without(({ family, name }) => family === TABLE.family && name === TABLE.name);
+  const input = ruleInput(facts, expose(facts, node.walk(ALL_PORTS)), policy);
   checkSight(input);
   const permitsOf = createPermitFinder(input);
   const table = makeTable(input, permitsOf);
-  const after = walkEverySourcePort(withTable(facts, table));
+  const after = node.adding([tableData(table)]).walk(ALL_PORTS);
   if (after.gaps.length > 0) throw new CannotProve(after.gaps.map(({ reason }) => reason).join("\n"));
 
   const proof = prove(input, permitsOf, after);

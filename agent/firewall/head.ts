@@ -6,9 +6,9 @@ import { linkLocalLast, ownerName, portName, portRuns, sourcesText } from "../re
 import type { PortKind } from "../report/model.ts";
 import { plain } from "../rules/fixes/text.ts";
 import type { RuleInput } from "../rules/rule.ts";
-import { TABLE_NAME } from "./nft.ts";
 import type { Effect, Proof } from "./proof.ts";
 import type { Path } from "./routes.ts";
+import { TABLE_NAME } from "./table.ts";
 
 /** Past this many ports that fare alike, only their numbers are listed. `--output json` has every name and path. */
 const MOST_NAMED = 20;

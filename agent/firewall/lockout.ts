@@ -1,5 +1,4 @@
 // An open SSH session outlives the table's loading. What matters is whether its user could connect again.
-import { basename } from "node:path";
 import type { NetworkInterface } from "../../collectors/network/facts.ts";
 import { routesWithin } from "../../collectors/network/route-blocks.ts";
 import type { Connection } from "../../collectors/sockets/connections.ts";
@@ -8,24 +7,12 @@ import { addressSet } from "../../lib/ip/cidr.ts";
 import { contains, only, overlaps } from "../../lib/ip/ranges.ts";
 import type { Reachability } from "../exposure/reachability.ts";
 import { portName } from "../report/describe.ts";
-import type { Port } from "../report/model.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import { CLIENT_PORTS } from "../walk/flow.ts";
 import { prefixLengthOf } from "../walk/routing.ts";
 import { hasSenders } from "../walk/source-classes.ts";
 import { type PermitFinder, permittedSources } from "./permits.ts";
 import type { Proof } from "./proof.ts";
-
-const SSH_PORT = 22;
-const SSH_SERVER = /^(ssh|sshd|dropbear|tinyssh|tinysshd)(?![a-z\d])/;
-
-/** Port 22, whoever holds it, and an SSH server on any port. */
-export function isSsh({ protocol, port, kind, owner }: Pick<Port, "protocol" | "port" | "kind" | "owner">): boolean {
-  const names = [owner.process, owner.exe && basename(owner.exe), owner.unit];
-  // The program `ssh` is the client, which listens for the ports that it forwards.
-  const isServer = names.some((name) => name !== undefined && name !== "ssh" && SSH_SERVER.test(name));
-  return protocol === "tcp" && kind === "socket" && (port === SSH_PORT || isServer);
-}
 
 /** sshd's `SSH_CONNECTION`: the client's address and port, then the server's. */
 export function sessionNamedBy(variable: string | undefined): Connection[] {

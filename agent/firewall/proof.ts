@@ -10,8 +10,16 @@ import type { ScopeResolver } from "../policy/resolve-scope.ts";
 import type { Owner, PortKind, Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
+import {
+  compareWalks,
+  type Deliveries,
+  difference,
+  limitedTo,
+  lostIn,
+  type Packets,
+  sourcesIn,
+} from "../what-if/deliveries.ts";
 import { numbersOf } from "./admissions.ts";
-import { createDeliveryFinder, difference, limitedTo, type Packets, sourcesIn } from "./deliveries.ts";
 import { isStockClient, type Permit, type PermitFinder, permitsAt, permittedSources } from "./permits.ts";
 import { REASONS, whyClosed, whyItRemains, whyKept } from "./reasons.ts";
 import { type Path, type Route, routeOf } from "./routes.ts";
@@ -45,13 +53,10 @@ interface Change
   readonly sample?: Packets | undefined;
 }
 
-interface Case {
+interface Case extends Deliveries {
   readonly route: Route;
   readonly permits: readonly Permit[];
   readonly protocol: Protocol;
-  readonly numbers: Ranges;
-  readonly before: readonly Packets[];
-  readonly after: readonly Packets[];
 }
 
 /** Packets between DHCP's own ports, in one direction. */
@@ -62,10 +67,11 @@ function dhcpPackets(family: Family, to: "client" | "server"): Packets {
   return { port: only(BigInt(ports[to])), source: ANY_ADDRESS[family], sourcePort };
 }
 
-function changeOf({ route, permits, protocol, numbers, before, after }: Case, scopes: ScopeResolver): Change {
+function changeOf(asked: Case, scopes: ScopeResolver): Change {
+  const { route, permits, protocol, ports, after } = asked;
   const { ingress, place, served, pathFor } = route;
-  const has = limitedTo(after, numbers, served);
-  const gone = sourcesIn(difference(limitedTo(before, numbers, served), has));
+  const has = limitedTo(after, ports, served);
+  const gone = sourcesIn(lostIn(asked, served));
   const open = sourcesIn(has);
   if (ingress.zone !== "external") {
     const isStray = ingress.zone === "loopback" && permits.length > 0 && permitsAt(permits, place, scopes).length === 0;
@@ -75,7 +81,7 @@ function changeOf({ route, permits, protocol, numbers, before, after }: Case, sc
   const lessDhcp = (packets: readonly Packets[], to: "client" | "server"): readonly Packets[] =>
     protocol === "udp" ? difference(packets, [dhcpPackets(ingress.family, to)]) : packets;
   // What comes to a DHCP client is a reply.
-  const unpermitted = lessDhcp(limitedTo(has, numbers, subtract(open, permitted)), "client");
+  const unpermitted = lessDhcp(limitedTo(has, ports, subtract(open, permitted)), "client");
   const excess = lessDhcp(unpermitted, "server");
   return {
     route,
@@ -106,7 +112,7 @@ function createChangeFinder(scopes: ScopeResolver): (asked: Case, port: JudgedPo
 /** `input` is the node without the table, and `after` its walk with it. Both follow every source port. */
 export function prove(input: RuleInput, permitsOf: PermitFinder, after: Reachability): Proof {
   const { reachability: before, scopes } = input;
-  const [deliveredBefore, deliveredAfter] = [createDeliveryFinder(before), createDeliveryFinder(after)];
+  const compare = compareWalks(before, after);
   const findChange = createChangeFinder(scopes);
   const routes = new Map<Reach, Route>();
   const proof: Record<keyof Proof, Effect[]> = { closes: [], keeps: [], remains: [], losses: [] };
@@ -116,8 +122,7 @@ export function prove(input: RuleInput, permitsOf: PermitFinder, after: Reachabi
     const [permits, numbers] = [permitsOf(port), numbersOf(port)];
     const changeOn = (reach: Reach, isIndirect: boolean): Change => {
       const route = entryOf(routes, reach, () => routeOf(reach, isIndirect, before.topology));
-      const [had, has] = [deliveredBefore(route.way, protocol, numbers), deliveredAfter(route.way, protocol, numbers)];
-      return findChange({ route, permits, protocol, numbers, before: had, after: has }, port);
+      return findChange({ route, permits, protocol, ...compare(route.way, protocol, numbers) }, port);
     };
     const changes = [
       ...port.reach.filter(({ verdict }) => verdict !== "blocked").map((reach) => changeOn(reach, false)),

@@ -7,9 +7,8 @@ import type { Flow, Path } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 import { addressesOfSenders } from "../walk/source-classes.ts";
 import { HANDED_BACK } from "./backends.ts";
-import { TABLE } from "./nft.ts";
 import type { Permit } from "./permits.ts";
-import { COMMENTS } from "./table.ts";
+import { COMMENTS, TABLE } from "./table.ts";
 
 export const REASONS = {
   fromInside: "The node itself and its containers must reach all that they did.",

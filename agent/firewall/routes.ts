@@ -5,7 +5,7 @@ import type { Ingress, Topology } from "../exposure/topology.ts";
 import { sourcesButForBans, sourcesOf } from "../report/admitted.ts";
 import type { Reach } from "../report/model.ts";
 import { describeSources } from "../report/networks.ts";
-import type { Way } from "./deliveries.ts";
+import type { Way } from "../what-if/deliveries.ts";
 
 /** A way in. Without `sources` it is everyone's. The members of the node's block lists may fall on either side. */
 export interface Path extends Pick<Reach, "address" | "interface" | "sources" | "except"> {

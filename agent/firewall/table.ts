@@ -3,35 +3,40 @@ import { FAMILIES, type Family } from "../../lib/ip/address.ts";
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
 import { type Range, type Ranges, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
+import { GENERATED_TABLE } from "../exposure/named-ports.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import { udpPortsNamedBy } from "../rules/support/udp-roles.ts";
-import { admissionRules } from "./admission-rules.ts";
-import { admissionsOf, numbersOf } from "./admissions.ts";
-import { backendAdmissions } from "./backends.ts";
-import { containerArrivals } from "./containers.ts";
 import {
   ACCEPT,
   addressField,
   addressRange,
   addressType,
   arrivesOn,
-  CT_STATE,
   concatenated,
   DROP,
   goto,
   header,
+  inState,
   match,
   meta,
-  type NftRule,
-  type NftSet,
-  type NftTable,
   oneOf,
+  opensConnection,
   type Piece,
   portRange,
+  type WrittenRule,
+  type WrittenSet,
+  type WrittenTable,
   word,
-} from "./nft.ts";
+} from "../what-if/nft.ts";
+import { admissionRules } from "./admission-rules.ts";
+import { admissionsOf, numbersOf } from "./admissions.ts";
+import { backendAdmissions } from "./backends.ts";
+import { containerArrivals } from "./containers.ts";
 import type { PermitFinder } from "./permits.ts";
 import { foreignForwards, localClusterServices, type Served } from "./served.ts";
+
+export const TABLE = { family: "inet", name: GENERATED_TABLE } as const;
+export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
 /** After conntrack (-200), so that replies are known, and before DNAT (-100), so that a NodePort still has its number. */
 const PRIORITY = -190;
@@ -45,27 +50,23 @@ export const DHCP_PORTS: Readonly<Record<Family, { readonly server: number; read
 /** The comments of the rules that let in more than the policy allows. The proof tells them apart by these. */
 export const COMMENTS = { untracked: "may be a reply: it is not tracked" } as const;
 
-function rule(comment: string, ...statements: Piece[]): NftRule {
+function rule(comment: string, ...statements: Piece[]): WrittenRule {
   return { statements, comment };
 }
 
-const REPLIES = rule(
-  "replies",
-  match(CT_STATE, "in", { text: "established,related", json: ["established", "related"] }),
-  ACCEPT,
-);
-const IS_UNTRACKED = match(CT_STATE, "in", word("untracked"));
-const SYN_AND_ACK: Piece = {
-  text: "tcp flags & (syn | ack)",
-  json: { "&": [header("tcp", "flags").json, { "|": ["syn", "ack"] }] },
-};
+const REPLIES = rule("replies", inState("established", "related"), ACCEPT);
 
 /** A set for each family that has members, and a rule that gives them `verdict`. */
-function bySet(name: string, served: readonly Served[], comment: string, verdict: Piece): [NftSet[], NftRule[]] {
+function bySet(
+  name: string,
+  served: readonly Served[],
+  comment: string,
+  verdict: Piece,
+): [WrittenSet[], WrittenRule[]] {
   const parts = FAMILIES.flatMap((family) => {
     const members = served.filter((member) => member.family === family);
     if (members.length === 0) return [];
-    const set: NftSet = {
+    const set: WrittenSet = {
       name: `${name}_ipv${family}`,
       types: [`ipv${family}_addr`, "inet_proto", "inet_service"],
       hasRanges: members.some(({ addresses, ports }) => addresses[0] < addresses[1] || ports[0] < ports[1]),
@@ -79,9 +80,9 @@ function bySet(name: string, served: readonly Served[], comment: string, verdict
   return [parts.map(({ set }) => set), parts.map((part) => part.rule)];
 }
 
-function dhcpRules(family: Family): NftRule[] {
+function dhcpRules(family: Family): WrittenRule[] {
   const { server, client } = DHCP_PORTS[family];
-  const between = (sources: readonly number[], port: number): NftRule =>
+  const between = (sources: readonly number[], port: number): WrittenRule =>
     rule(
       "DHCP",
       match(header("udp", "dport"), "==", word(port)),
@@ -104,15 +105,15 @@ function clientPortsOf({ facts, policy, ports }: RuleInput): Ranges {
   );
 }
 
-function leftAlone(input: RuleInput): NftRule[] {
+function leftAlone(input: RuleInput): WrittenRule[] {
   const { reachability } = input;
   const clientPorts = clientPortsOf(input).map(portRange);
   return [
     rule("the node itself", arrivesOn("lo"), ACCEPT),
     rule("ICMP and other protocols", match(meta("l4proto"), "!=", oneOf(PROTOCOLS.map(word))), ACCEPT),
     // Conntrack may be off until this table turns it on, and then takes every open connection for a new one.
-    rule("opens no connection", match(SYN_AND_ACK, "!=", word("syn")), ACCEPT),
-    rule("opens no connection", IS_UNTRACKED, match(header("sctp", "vtag"), "!=", word(0)), ACCEPT),
+    rule("opens no connection", opensConnection("!="), ACCEPT),
+    rule("opens no connection", inState("untracked"), match(header("sctp", "vtag"), "!=", word(0)), ACCEPT),
     ...containerArrivals(reachability.topology.network.interfaces).map((matches) =>
       rule("the node's own containers", ...matches, ACCEPT),
     ),
@@ -123,12 +124,19 @@ function leftAlone(input: RuleInput): NftRule[] {
     ),
     ...(clientPorts.length === 0
       ? []
-      : [rule(COMMENTS.untracked, IS_UNTRACKED, match(header("udp", "dport"), "==", oneOf(clientPorts)), ACCEPT)]),
+      : [
+          rule(
+            COMMENTS.untracked,
+            inState("untracked"),
+            match(header("udp", "dport"), "==", oneOf(clientPorts)),
+            ACCEPT,
+          ),
+        ]),
     ...FAMILIES.flatMap(dhcpRules),
   ];
 }
 
-export function tableOf(input: RuleInput, permitsOf: PermitFinder): NftTable {
+export function tableOf(input: RuleInput, permitsOf: PermitFinder): WrittenTable {
   const forwards = foreignForwards(input.reachability);
   const admitted = admissionRules([
     ...admissionsOf(input, permitsOf, forwards),
@@ -138,6 +146,7 @@ export function tableOf(input: RuleInput, permitsOf: PermitFinder): NftTable {
   const [clusterSets, passClusterIps] = bySet("cluster", localClusterServices(input), "ClusterIPs", ACCEPT);
   const isShared = match(addressType("daddr"), "==", oneOf(["broadcast", "anycast", "multicast"].map(word)));
   return {
+    ...TABLE,
     sets: [...admitted.sets, ...forwardSets, ...clusterSets],
     chains: [
       {

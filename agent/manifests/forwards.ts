@@ -3,12 +3,14 @@ import { FAMILIES, type Family, familyOf, parseAddress } from "../../lib/ip/addr
 import { addressSet } from "../../lib/ip/cidr.ts";
 import { intersect, only } from "../../lib/ip/ranges.ts";
 import { type InterfaceOutcomes, type PortOutcome, packetSetOf } from "../exposure/outcomes.ts";
-import type { Ingress } from "../exposure/topology.ts";
+import { type Ingress, STAND_IN } from "../exposure/topology.ts";
 import { createVerdictResolver, type Target as Destination } from "../exposure/verdicts.ts";
 import type { Reach } from "../report/model.ts";
 import { intendedScope } from "../rules/cluster/intended-scope.ts";
 import { ALL_PORTS } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
+import { dnat, tableData, type WrittenTable } from "../what-if/nft.ts";
+import { variantOf } from "../what-if/variant.ts";
 import type { Opening } from "./model.ts";
 import type { Target } from "./target.ts";
 
@@ -17,22 +19,31 @@ export interface Extent {
   readonly wildcardFamilies: readonly Family[];
 }
 
-const DNAT_PRIORITY = -100;
 const UNASSIGNED: Readonly<Record<Family, string>> = { 4: "0.0.0.0", 6: "::" };
 const NETFILTER_MODES: readonly unknown[] = ["iptables", "nftables", "ipvs"];
 
+/** Stands for any forward to come. It runs just before the usual NAT chains, and sends everything to a made-up pod. */
+const FORWARD: WrittenTable = {
+  family: "inet",
+  name: "forward",
+  chains: [
+    {
+      name: "prerouting",
+      hook: { type: "nat", name: "prerouting", priority: -101 },
+      rules: FAMILIES.map((family) => ({ statements: [dnat(family, STAND_IN[family])] })),
+    },
+  ],
+};
+
 /** What comes after the DNAT depends on the pod, which is not known yet. So only a rule before it counts. */
-function isDroppedBeforeNat({ fate, cause, flow }: Outcome): boolean {
-  if (fate !== "refused" || typeof cause !== "object" || flow.state.doubt !== undefined) return false;
-  let path = cause;
-  while (path.caller !== undefined) path = path.caller;
-  const { hook } = path.chain;
-  return hook?.name === "ingress" || (hook?.name === "prerouting" && hook.priority < DNAT_PRIORITY);
+function isDroppedBeforeNat({ fate, cause, flow: { state } }: Outcome): boolean {
+  return fate === "refused" && typeof cause === "object" && state.doubt === undefined && !state.translatedBy;
 }
 
 export function createForwardPlanner({ facts, node, isAssumed }: Target): (opening: Opening) => Extent {
   const { proxy, reachability, coverage } = node;
   const { ingresses } = reachability.topology;
+  const withForward = variantOf(facts, reachability).adding([tableData(FORWARD)]);
   const resolveVerdict = createVerdictResolver(coverage);
   const meetsRules = NETFILTER_MODES.includes(proxy?.mode);
   const { kubeProxy, node: clusterNode, services = [] } = facts.kubernetes ?? {};
@@ -53,11 +64,12 @@ export function createForwardPlanner({ facts, node, isAssumed }: Target): (openi
   function reachAt(opening: Opening, ingress: Ingress, destination: Destination, isTaken: boolean): Reach {
     const { protocol, port, sources = [] } = opening;
     const via: InterfaceOutcomes = { ingress, protocol, outcomes: [], refusedByInput: [] };
-    const canRetrace = isTaken && meetsRules && port !== undefined && ingress.zone === "external";
-    const traced = canRetrace ? reachability.retrace(ingress, protocol, destination.value, port) : [];
-    const { flow: anyone } = packetSetOf(ingress, protocol, only(destination.value), ALL_PORTS);
-    const passing =
-      traced.length === 0 ? [anyone] : traced.filter((one) => !isDroppedBeforeNat(one)).map(({ flow }) => flow);
+    const packets = packetSetOf(ingress, protocol, only(destination.value), port ? only(BigInt(port)) : ALL_PORTS);
+    const canFollow = isTaken && meetsRules && port !== undefined && ingress.zone === "external";
+    const outcomes = canFollow ? withForward.follow(packets) : undefined;
+    const passing = outcomes?.length
+      ? outcomes.filter((one) => !isDroppedBeforeNat(one)).map(({ flow }) => flow)
+      : [packets.flow];
     // kube-proxy leaves a family open if no range is of it.
     const admitted = addressSet(sources)[ingress.family];
     const delivered = (isTaken ? passing : []).flatMap((flow): PortOutcome[] => {

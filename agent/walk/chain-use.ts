@@ -30,7 +30,7 @@ function visitRule({ clauses }: FilterRule, visit: (part: Part) => void): void {
   }
 }
 
-function hasPart(rule: FilterRule, test: (part: Part) => boolean): boolean {
+export function hasPart(rule: FilterRule, test: (part: Part) => boolean): boolean {
   let found = false;
   visitRule(rule, (part) => {
     found ||= test(part);
@@ -153,10 +153,11 @@ function mayMatch(rule: FilterRule): boolean {
   return rule.clauses[0]?.conditions[0] !== NEVER && Object.values(PROTOCOL_NUMBERS).some(isOurs);
 }
 
-export function censusOf(tables: readonly Table[]): Census {
-  const variables = new Set<string>();
-  const bridgePortTests: Ranges[] = [];
-  const sourcePortRules: PlacedRule[] = [];
+/** `earlier` is the census of other tables, which the result takes in. */
+export function censusOf(tables: readonly Table[], earlier?: Census): Census {
+  const variables = new Set(earlier?.variables);
+  const bridgePortTests = [...(earlier?.bridgePortTests ?? [])];
+  const sourcePortRules = [...(earlier?.sourcePortRules ?? [])];
   const obscure: PlacedRule[] = [];
   let asksSourcePort = false;
   let isObscure = false;
@@ -181,6 +182,11 @@ export function censusOf(tables: readonly Table[]): Census {
   const natChains = [...new Set(obscure.map(({ chain }) => chain.table))]
     .flatMap(({ chains }) => [...chains.values()].filter(({ hook }) => hook?.translates))
     .map(reachableChains);
-  const obscureNatRules = obscure.filter(({ chain }) => natChains.some((reached) => reached.has(chain)));
-  return { variables, bridgePortTests, sourcePortRules, obscureNatRules };
+  const inNat = obscure.filter(({ chain }) => natChains.some((reached) => reached.has(chain)));
+  return {
+    variables,
+    bridgePortTests,
+    sourcePortRules,
+    obscureNatRules: [...(earlier?.obscureNatRules ?? []), ...inNat],
+  };
 }

@@ -1,7 +1,7 @@
 import type { NetworkFacts } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import { memoized } from "../../lib/memoize.ts";
-import type { Chain, Lookup, Table } from "../../lib/ruleset/model.ts";
+import type { Lookup, Table } from "../../lib/ruleset/model.ts";
 import { type ChainIndex, createChainIndex } from "./chain-index.ts";
 import { type Census, censusOf } from "./chain-use.ts";
 import { deviceOf, entrancesOf } from "./devices.ts";
@@ -28,15 +28,15 @@ export interface Kernel {
   device(name: string): Device;
   /** The device, once for each way into it that the rules tell apart. */
   entrances(name: string, family: Family): readonly Device[];
+  /** The ports of a data plane's switch. */
+  switchPorts(master: string): readonly string[] | undefined;
   /** The ports of a bridge, bond or switch, if any stage looks at what comes in by them. */
   filteredPorts(master: string): readonly Device[];
   /** Counts the steps of one journey, and throws TooIntricate when there are too many. */
   budget(): (steps: number) => void;
-  /** The same node with more tables, which may only filter by a packet's headers. It shares this one's indexes. */
+  /** The same node with more tables. It shares this one's indexes. */
   adding(tables: readonly Table[]): Kernel;
 }
-
-type HookedParts = Pick<Kernel, "stages" | "deviceStages" | "filteredPorts">;
 
 /** Rules can be written whose cases multiply without end. A scan must still finish. */
 export class TooIntricate extends Error {}
@@ -52,58 +52,58 @@ export function kernelOf(
   sockets?: readonly BoundSocket[],
 ): Kernel {
   const links = new Map(network.interfaces.map((link) => [link.name, link]));
-  const hooked = hookedChains(tables);
   const supplied = (stageOf: (plane: PlaneStages) => PlaneStage | undefined): Stage[] =>
     planes.flatMap((plane) => stageOf(plane) ?? []).map((run) => ({ kind: "plane", run }));
   const planeEntries = planes.reduce((sum, { size }) => sum + size, 0);
-  const ruleCount = tables
-    .flatMap((table) => [...table.chains.values()])
-    .reduce((sum, chain) => sum + chain.rules.length, 0);
-  const natUse = memoized((family: Family) => natUseOf(tables, family));
-  function hookedParts(baseChains: readonly Chain[]): HookedParts {
-    const parts: HookedParts = {
-      stages: memoized((family, hook) => ipStages(baseChains, planes, family, hook, natUse(family))),
-      deviceStages: memoized((hook, device) => {
-        const [chains, programs] = [deviceStages(baseChains, hook, device), supplied((plane) => plane[hook]?.(device))];
-        return hook === "ingress" ? [...programs, ...chains] : [...chains, ...programs];
-      }),
-      filteredPorts: memoized((master) => {
-        const ports =
-          planes.map((plane) => plane.portsOf?.(master)).find(Boolean) ??
-          network.interfaces.filter((device) => device.master === master && device.up).map(({ name }) => name);
-        const isFiltered =
-          kernel.switchStages(master).length > 0 ||
-          ports.some((name) => parts.deviceStages("ingress", name).length > 0);
-        return isFiltered ? ports.map((name) => kernel.device(name)) : [];
-      }),
-    };
-    return parts;
-  }
-  const kernel: Kernel = {
-    routing: memoized((family) => routingOf(network, family)),
-    ...hookedParts(hooked),
-    adding: (added) => ({ ...kernel, ...hookedParts([...hooked, ...hookedChains(added)]) }),
-    switchStages: memoized((master) => [
-      ...(kernel.device(master).isBridge ? bridgeStages(hooked) : []),
-      ...supplied((plane) => plane.switching?.(master)),
-    ]),
+  const shared = {
+    routing: memoized((family: Family) => routingOf(network, family)),
     connectStages: supplied(({ connect }) => connect),
     translatesLate: planes.some((plane) => plane.hooked?.some(({ hook }) => hook !== "prerouting")),
     keyIndexes: new WeakMap(),
     chainIndex: memoized(createChainIndex),
-    census: censusOf(tables),
-    sockets: memoized((family) => sockets && socketLookupOf(sockets, network, family)),
-    device: memoized((name) => deviceOf(network, links.get(name), name)),
-    entrances: memoized((name, family) =>
-      entrancesOf(network, kernel.device(name), family, kernel.census.bridgePortTests),
-    ),
-    budget() {
-      let stepsLeft = BASE_STEPS + STEPS_A_RULE * (ruleCount + planeEntries);
-      return (steps) => {
-        stepsLeft -= steps;
-        if (stepsLeft < 0) throw new TooIntricate();
-      };
-    },
+    sockets: memoized((family: Family) => sockets && socketLookupOf(sockets, network, family)),
+    device: memoized((name: string) => deviceOf(network, links.get(name), name)),
+    switchPorts: (master: string) => planes.map((plane) => plane.portsOf?.(master)).find(Boolean),
   };
-  return kernel;
+
+  function withTables(all: readonly Table[], census: Census): Kernel {
+    const hooked = hookedChains(all);
+    const ruleCount = all
+      .flatMap(({ chains }) => [...chains.values()])
+      .reduce((sum, { rules }) => sum + rules.length, 0);
+    const natUse = memoized((family: Family) => natUseOf(all, family));
+    const kernel: Kernel = {
+      ...shared,
+      census,
+      adding: (added) => withTables([...all, ...added], censusOf(added, census)),
+      stages: memoized((family, hook) => ipStages(hooked, planes, family, hook, natUse(family))),
+      deviceStages: memoized((hook, device) => {
+        const [chains, programs] = [deviceStages(hooked, hook, device), supplied((plane) => plane[hook]?.(device))];
+        return hook === "ingress" ? [...programs, ...chains] : [...chains, ...programs];
+      }),
+      switchStages: memoized((master) => [
+        ...(kernel.device(master).isBridge ? bridgeStages(hooked) : []),
+        ...supplied((plane) => plane.switching?.(master)),
+      ]),
+      filteredPorts: memoized((master) => {
+        const ports =
+          kernel.switchPorts(master) ??
+          network.interfaces.filter((device) => device.master === master && device.up).map(({ name }) => name);
+        const isFiltered =
+          kernel.switchStages(master).length > 0 ||
+          ports.some((name) => kernel.deviceStages("ingress", name).length > 0);
+        return isFiltered ? ports.map((name) => kernel.device(name)) : [];
+      }),
+      entrances: memoized((name, family) => entrancesOf(network, kernel.device(name), family, census.bridgePortTests)),
+      budget() {
+        let stepsLeft = BASE_STEPS + STEPS_A_RULE * (ruleCount + planeEntries);
+        return (steps) => {
+          stepsLeft -= steps;
+          if (stepsLeft < 0) throw new TooIntricate();
+        };
+      },
+    };
+    return kernel;
+  }
+  return withTables(tables, censusOf(tables));
 }

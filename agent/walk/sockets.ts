@@ -1,28 +1,32 @@
 // The node's sockets, as the `socket` match of a rule finds them.
-import type { Facts } from "../../collectors/facts.ts";
 import type { NetworkFacts } from "../../collectors/network/facts.ts";
 import type { Listener } from "../../collectors/sockets/facts.ts";
 import { type Family, parseAddress } from "../../lib/ip/address.ts";
 import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
-import { only, type Ranges } from "../../lib/ip/ranges.ts";
+import { contains, only, type Ranges } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, isWildcard } from "../../lib/ip/well-known.ts";
 import { field } from "../../lib/ruleset/build.ts";
-import type { Element, Lookup } from "../../lib/ruleset/model.ts";
+import type { Condition, Element, Lookup, Table } from "../../lib/ruleset/model.ts";
 import { interfaceRange } from "../../lib/ruleset/values.ts";
+import { hasPart } from "./chain-use.ts";
 
 export type BoundSocket = Pick<Listener, "protocol" | "address" | "port" | "v6only" | "deviceIndex" | "transparent">;
 
-/** The sockets that a rule may ask about. Undefined if they were not read. Other sockets come and go with no new walk. */
-export function socketsAskedAbout({ netfilter, sockets }: Facts): BoundSocket[] | undefined {
-  const texts = [...(netfilter?.iptables.map(({ text }) => text) ?? []), ...(netfilter?.nftables ?? [])];
-  const asks = (pattern: RegExp): boolean => texts.some((text) => pattern.test(text));
-  if (sockets === undefined) return undefined;
-  // In an inline chain the word may follow an escaped tab.
-  if (!asks(/socket\b/)) return [];
+function needsTransparentSocket(condition: Condition): boolean {
+  if (condition.kind !== "in" || condition.key.kind !== "socket") return false;
+  return condition.key.attribute === "transparent" && contains(condition.values, 0n) === condition.negated;
+}
+
+/** The sockets that a rule may ask about. Other sockets come and go with no new walk. */
+export function socketsAskedAbout(tables: readonly Table[], listeners: readonly Listener[]): BoundSocket[] {
+  const asking = tables
+    .flatMap(({ chains }) => [...chains.values()])
+    .flatMap(({ rules }) => rules.filter((rule) => hasPart(rule, ({ kind }) => kind === "socket")));
+  if (asking.length === 0) return [];
   // Cilium asks for transparent sockets alone, and few ports have one.
-  const asksAboutAll = asks(/ -m socket(?! --transparent)|"socket":|socket (transparent|wildcard)/);
-  const ports = new Set(sockets.listeners.filter((one) => one.transparent !== false).map(({ port }) => port));
-  return sockets.listeners
+  const asksAboutAll = asking.some(({ clauses }) => !clauses[0]?.conditions.some(needsTransparentSocket));
+  const ports = new Set(listeners.filter((one) => one.transparent !== false).map(({ port }) => port));
+  return listeners
     .filter(({ port }) => asksAboutAll || ports.has(port))
     .map(({ protocol, address, port, v6only, deviceIndex, transparent }) => ({
       protocol,
@@ -40,9 +44,12 @@ function addressesOf({ address, v6only }: BoundSocket, family: Family): Ranges {
   return parsed?.family === family || (family === 4 && !v6only) ? ANY_ADDRESS[family] : [];
 }
 
-/** The kernel prefers a socket that is bound to the address, then one bound to the device, then one of the packet's family. */
-function rank({ address, deviceIndex }: BoundSocket): number {
-  return (isWildcard(address) ? 4 : 0) + (deviceIndex === undefined ? 2 : 0) + (address === "::" ? 1 : 0);
+/**
+ * Of the sockets that could take a packet, the highest ranked does: one bound to the address, then one bound to the
+ * device, then an IPv4 socket before a dual-stack one. The lowest rank is 1.
+ */
+export function socketRank(address: string, isBoundToDevice: boolean): number {
+  return (isWildcard(address) ? 0 : 4) + (isBoundToDevice ? 2 : 0) + (address === "::" ? 1 : 2);
 }
 
 export function socketLookupOf(
@@ -51,8 +58,9 @@ export function socketLookupOf(
   family: Family,
 ): Lookup<BoundSocket> {
   const asksDevice = sockets.some(({ deviceIndex }) => deviceIndex !== undefined);
+  const rank = ({ address, deviceIndex }: BoundSocket): number => socketRank(address, deviceIndex !== undefined);
   const elements = sockets
-    .toSorted((a, b) => rank(a) - rank(b))
+    .toSorted((a, b) => rank(b) - rank(a))
     .map((socket): Element<BoundSocket> => {
       const { protocol, port, address, deviceIndex } = socket;
       const device = network.interfaces.find(({ index }) => index === deviceIndex)?.name ?? "";

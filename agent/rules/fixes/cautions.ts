@@ -6,12 +6,12 @@ import type { PortKind, Reach } from "../../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
 import { portAndOwner } from "../support/naming.ts";
 import { answeringExternally } from "../support/reach.ts";
-import type { Drop } from "./drops.ts";
+import { isSsh } from "../support/ssh.ts";
+import { type Drop, isLimitedByAddress } from "./drops.ts";
 
 /** SSH, and the Talos API, which takes its place there. */
-function isRemoteLogin({ protocol, port, owner }: JudgedPort): boolean {
-  const byName = /^(sshd|dropbear|apid$)/.test(owner.process ?? "") || /^(sshd?|dropbear)[.@]/.test(owner.unit ?? "");
-  return protocol === "tcp" && (port === 22 || byName);
+function isRemoteLogin(port: JudgedPort): boolean {
+  return isSsh(port) || (port.protocol === "tcp" && port.owner.process === "apid");
 }
 
 /** Sentences to put before a step that narrows `targets`, and closes `bystanders` with them. Empty if it is safe. */
@@ -50,14 +50,15 @@ export function approvedPortsHit(
   const others = new Set(targets.flatMap((port) => input.portsSharing(port, "approved")));
   for (const target of targets) others.delete(target);
   return [...others].filter((port) =>
-    approvedReach(port, input).some((reach) => drops.some((drop) => hits(drop, port, reach))),
+    approvedReach(port, input).some((reach) => drops.some((drop) => hits(drop, port, reach, input))),
   );
 }
 
-function hits(drop: Drop, port: JudgedPort, reach: Reach): boolean {
+function hits(drop: Drop, port: JudgedPort, reach: Reach, { firewall }: RuleInput): boolean {
   const { point, family, arrival = reach.interface, to, destinations, sparedDestinations } = drop;
   if (arrival !== reach.interface) return false;
-  if (family !== familyOf(reach.address) || (point === "input" && port.kind !== "socket")) return false;
+  if (family !== familyOf(reach.address) && (isLimitedByAddress(drop) || firewall.startsWith("iptables"))) return false;
+  if (point === "input" && port.kind !== "socket") return false;
   if (to?.protocol !== port.protocol) return false;
   if (!to.ports.some(([low, high]) => low <= (port.portEnd ?? port.port) && port.port <= high)) return false;
   if (destinations) return includesAddress(addressSet(destinations), reach.address);

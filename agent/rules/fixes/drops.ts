@@ -1,14 +1,18 @@
 // A suggested firewall rule as data, so that its effect can be worked out before anyone runs it.
-import type { Facts } from "../../../collectors/facts.ts";
+import { crc32 } from "node:zlib";
+import { groupBy } from "../../../lib/group.ts";
 import type { Family } from "../../../lib/ip/address.ts";
+import { addressSet } from "../../../lib/ip/cidr.ts";
 import type { Protocol } from "../../../lib/ip/protocol.ts";
+import { type Ranges, rangesOf } from "../../../lib/ip/ranges.ts";
 import type { PortRange } from "../../policy/policy.ts";
+import * as nft from "../../what-if/nft.ts";
 
 /** Where a rule is put. A forward never meets `input`; `before_nat` is after conntrack, and `raw` before it. */
-export const DROP_POINTS = {
-  input: { hook: "input", priority: -1 },
-  before_nat: { hook: "prerouting", priority: -150 },
-  raw: { hook: "prerouting", priority: -300 },
+const DROP_POINTS = {
+  input: { name: "input", priority: -1 },
+  before_nat: { name: "prerouting", priority: -150 },
+  raw: { name: "prerouting", priority: -300 },
 } as const;
 
 /** Drops new connections that come from another machine or a container. A field that is left out matches everything. */
@@ -27,55 +31,59 @@ export interface Drop {
   readonly uplink?: string;
 }
 
-const TABLE = { family: "inet", table: "portscope_preview" };
-const UPLINK_TABLE = { ...TABLE, family: "netdev" };
-
-/** The drops as nft would list them in JSON. */
-export function previewOf(drops: readonly Drop[]): string {
-  const uplinks = [...new Set(drops.flatMap(({ uplink }) => uplink ?? []))];
-  const filter = { type: "filter", policy: "accept" };
-  const nftables = [
-    ...[TABLE, UPLINK_TABLE].map(({ family, table }) => ({ table: { family, name: table } })),
-    ...Object.entries(DROP_POINTS).map(([name, { hook, priority }]) => ({
-      chain: { ...TABLE, ...filter, name, hook, prio: priority },
-    })),
-    ...uplinks.map((dev) => ({ chain: { ...UPLINK_TABLE, ...filter, name: dev, hook: "ingress", prio: 0, dev } })),
-    ...drops.map((drop) => ({
-      rule: {
-        ...(drop.uplink === undefined ? TABLE : UPLINK_TABLE),
-        chain: drop.uplink ?? drop.point,
-        expr: [...matchesOf(drop), { drop: null }],
-      },
-    })),
-  ];
-  return JSON.stringify({ nftables });
+export function portsIn(ports: readonly PortRange[]): Ranges {
+  return rangesOf(ports.map(([low, high]) => [BigInt(low), BigInt(high)]));
 }
 
-/** The facts as they would be with these rules in place. Any audit can then walk them. */
-export function withDrops(facts: Facts, drops: readonly Drop[]): Facts {
-  const dumps = facts.netfilter ?? { iptables: [], nftables: [], ipsets: "" };
-  return { ...facts, netfilter: { ...dumps, nftables: [...dumps.nftables, previewOf(drops)] } };
+/** In nft's and ufw's rules, a drop that is not limited by address holds for both families. */
+export function isLimitedByAddress({ destinations, sparedDestinations, sparedSources }: Drop): boolean {
+  return Boolean(destinations ?? sparedDestinations ?? sparedSources);
 }
 
-function matchesOf(drop: Drop): object[] {
+function ruleOf(drop: Drop): nft.WrittenRule {
   const { to, family, arrival, destinations, sparedDestinations, sparedSources, uplink } = drop;
-  const match = (left: object, op: string, right: unknown): object => ({ match: { op, left, right } });
-  const header = (field: string): object => ({ payload: { protocol: family === 6 ? "ip6" : "ip", field } });
-  const ports = to?.ports.map((range) => ({ range }));
-  return [
-    match({ meta: { key: "iifname" } }, arrival === undefined ? "!=" : "==", arrival ?? "lo"),
-    match({ meta: { key: "protocol" } }, "==", family === 6 ? "ip6" : "ip"),
-    ...(sparedDestinations && uplink === undefined
-      ? [match({ fib: { result: "type", flags: ["daddr"] } }, "==", "local")]
-      : []),
-    ...(sparedDestinations?.length ? [match(header("daddr"), "!=", networkSet(sparedDestinations))] : []),
-    ...(destinations ? [match(header("daddr"), "==", networkSet(destinations))] : []),
-    ...(sparedSources?.length ? [match(header("saddr"), "!=", networkSet(sparedSources))] : []),
-    ...(to ? [match({ payload: { protocol: to.protocol, field: "dport" } }, "==", { set: ports })] : []),
+  const { match, meta, word } = nft;
+  const isTracked = uplink === undefined;
+  const addresses = (
+    field: "saddr" | "daddr",
+    op: "==" | "!=",
+    networks: readonly string[] = [],
+  ): nft.Piece | false => {
+    const ranges = addressSet(networks)[family].map((range) => nft.addressRange(family, range));
+    return networks.length > 0 && match(nft.addressField(family, field), op, nft.oneOf(ranges));
+  };
+  const namesFamily = Boolean(destinations?.length || sparedDestinations?.length || sparedSources?.length);
+  const [familyKey, familyName] = isTracked ? ["nfproto", `ipv${family}`] : ["protocol", family === 6 ? "ip6" : "ip"];
+  const statements = [
+    isTracked &&
+      (arrival === undefined ? match({ ...meta("iif"), text: "iif" }, "!=", word("lo")) : nft.arrivesOn(arrival)),
+    !namesFamily && isLimitedByAddress(drop) && match(meta(familyKey), "==", word(familyName)),
+    addresses("daddr", "==", destinations),
+    isTracked && sparedDestinations && match(nft.addressType("daddr"), "==", word("local")),
+    addresses("daddr", "!=", sparedDestinations),
+    addresses("saddr", "!=", sparedSources),
+    to && match(nft.header(to.protocol, "dport"), "==", nft.oneOf(portsIn(to.ports).map(nft.portRange))),
+    // The ingress hook comes before conntrack, so only TCP's flags can tell a new connection there.
+    isTracked ? to && nft.inState("new", "untracked") : to?.protocol === "tcp" && nft.opensConnection("=="),
+    nft.DROP,
   ];
+  return { statements: statements.filter((statement) => typeof statement === "object") };
 }
 
-function networkSet(networks: readonly string[]): object {
-  const elements = networks.map((network) => network.split("/"));
-  return { set: elements.map(([addr, len]) => (len === undefined ? addr : { prefix: { addr, len: Number(len) } })) };
+/**
+ * An inet table of the drops in the host's own hooks, and a netdev table of those at uplinks, if there are any. Each is
+ * named after its rules, so that undoing one step takes no other step's rules away.
+ */
+export function tablesOf(drops: readonly Drop[]): nft.WrittenTable[] {
+  return [...groupBy(drops, ({ uplink }) => (uplink === undefined ? "inet" : "netdev"))].map(([family, own]) => {
+    const chains = [...groupBy(own, ({ point, uplink }) => uplink ?? point).values()].map((alike, index) => {
+      const [{ point, uplink: device }] = alike;
+      const rules = [...groupBy(alike.map(ruleOf), nft.ruleText).values()].map(([rule]) => rule);
+      if (device === undefined) return { name: point, hook: DROP_POINTS[point], rules };
+      return { name: `uplink${index}`, hook: { name: "ingress", priority: 0, device }, rules };
+    });
+    // A checksum will do, and node:crypto would add 5 ms to the start of every audit.
+    const sum = crc32(chains.flatMap(({ name, rules }) => rules.map((rule) => `${name} ${nft.ruleText(rule)}`)).join());
+    return { family, name: `portscope_${sum.toString(16).padStart(8, "0")}`, chains };
+  });
 }

@@ -14,7 +14,7 @@ import { addressesOf, answeringExternally, isLoopbackPath } from "../support/rea
 import { approvedPortsHit, cautions } from "./cautions.ts";
 import { scriptFor } from "./dialects.ts";
 import type { Drop } from "./drops.ts";
-import { command, type FixStep, setting } from "./steps.ts";
+import { cautioned, command, type FixStep, setting } from "./steps.ts";
 import { plain } from "./text.ts";
 import { PLAIN_DEVICE } from "./trial.ts";
 
@@ -106,19 +106,17 @@ export function firewallStep(
   const odd = wanted.find(({ arrival }) => arrival !== undefined && !PLAIN_DEVICE.test(arrival))?.arrival;
   if (odd !== undefined)
     return setting(`No firewall rule is suggested: a command cannot name the interface ${plain(odd)}. Rename it.`);
-  const hasWalkGivenUp = input.coverage.gaps.some(({ source, hides }) => source === "walk" && hides === "verdicts");
   const onlySockets = targets.length > 0 && targets.every(({ kind }) => kind === "socket");
-  // A trial would spend the walk's budget again, and fail as the walk did.
-  const drops = input.reachability.servedBy && hasWalkGivenUp ? "too intricate" : input.tryDrops(wanted, onlySockets);
+  const drops = input.tryDrops(wanted, onlySockets);
   if (drops === "too intricate")
     return setting(
       `No firewall rule is suggested: the rules have too many cases to tell whether ${name} passes it by.`,
     );
   if (drops === "leaks")
     return setting(`A rule in the node's firewall would not close this: ${name} takes the packets before it.`);
-  const { lines, undo, note } = scriptFor(drops, input);
+  const { dialect, lines, undo, note } = scriptFor(drops, input);
   const warning = cautions(targets, approvedPortsHit(drops, targets, input));
-  return { ...command(warning + summary, lines, undo, note), drops };
+  return cautioned(warning, { id: `firewall-${dialect}`, ...command(summary, lines, undo, note), drops });
 }
 
 function portsOf({ protocol, port, portEnd = port }: ExposedPort): NonNullable<Drop["to"]> {

@@ -4,7 +4,7 @@ import type { Step } from "../../report/steps.ts";
 import type { Drop } from "./drops.ts";
 
 export interface FixStep extends Step {
-  /** The firewall rules that it adds. See `withDrops`. */
+  /** The firewall rules that it adds. See `tablesOf`. */
   readonly drops?: readonly Drop[];
 }
 

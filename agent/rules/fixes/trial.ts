@@ -3,17 +3,14 @@ import type { Facts } from "../../../collectors/facts.ts";
 import { addressSet } from "../../../lib/ip/cidr.ts";
 import { PROTOCOLS } from "../../../lib/ip/protocol.ts";
 import { only, rangesOf, subtract } from "../../../lib/ip/ranges.ts";
-import { memoized } from "../../../lib/memoize.ts";
-import { parseNftables } from "../../../lib/ruleset/nft/tables.ts";
-import { rulesetOf } from "../../../lib/ruleset/parse.ts";
 import { packetSetOf } from "../../exposure/outcomes.ts";
 import type { Reachability } from "../../exposure/reachability.ts";
 import { type Ingress, STAND_IN } from "../../exposure/topology.ts";
-import { planesOf } from "../../planes/index.ts";
 import { ALL_PORTS, narrowed } from "../../walk/flow.ts";
-import { type Outcome, type PacketSet, travel } from "../../walk/journey.ts";
-import { type Kernel, kernelOf, TooIntricate } from "../../walk/kernel.ts";
-import { type Drop, previewOf } from "./drops.ts";
+import type { Outcome, PacketSet } from "../../walk/journey.ts";
+import { tableData } from "../../what-if/nft.ts";
+import { variantOf } from "../../what-if/variant.ts";
+import { type Drop, portsIn, tablesOf } from "./drops.ts";
 
 /**
  * Gives the drops, with any that an uplink needs beside them. Otherwise it says why they will not do.
@@ -39,56 +36,39 @@ function packetsOf(drop: Drop, ingress: Ingress): PacketSet[] {
   const sources = subtract(ingress.plausibleSources, addressSet(sparedSources)[family]);
   const isItsWay = family === ingress.family && (drop.arrival ?? ingress.device) === ingress.device;
   if (!isItsWay || addresses.length === 0 || sources.length === 0) return [];
-  const ports = to ? rangesOf(to.ports.map(([low, high]) => [BigInt(low), BigInt(high)])) : ALL_PORTS;
+  const ports = to ? portsIn(to.ports) : ALL_PORTS;
   return (to ? [to.protocol] : PROTOCOLS).map((protocol) => {
     const packets = packetSetOf(ingress, protocol, addresses, ports);
     return { ...packets, flow: narrowed(packets.flow, "source", sources) };
   });
 }
 
-function getsThrough(kernel: Kernel, packets: PacketSet, isForSockets: boolean): boolean {
-  const counts = ({ fate, flow }: Outcome): boolean =>
-    fate !== "refused" && !(isForSockets && flow.state.translatedBy !== undefined);
-  return travel(kernel, packets).outcomes.some(counts);
-}
-
-export function createDropTrial(facts: Facts, { topology, servedBy, gaps }: Reachability): DropTrial {
+export function createDropTrial(facts: Facts, reachability: Reachability): DropTrial {
+  const { topology, servedBy } = reachability;
   // Netfilter alone needs no trial: every NAT chain runs after these hooks, and a drop is final.
   if (servedBy === undefined) return (drops) => drops;
   const external = topology.ingresses.filter(({ zone }) => zone === "external");
-  const node = memoized(() => {
-    const ruleset = rulesetOf(facts.netfilter ?? { iptables: [], nftables: [], ipsets: "" });
-    const planes = planesOf(facts, ruleset).map(({ stages }) => stages);
-    return { planes, kernel: kernelOf(topology.network, ruleset.tables, planes) };
-  });
-  const uplinksOf = ({ device }: Ingress): string[] => node().planes.flatMap((plane) => plane.portsOf?.(device) ?? []);
+  const node = variantOf(facts, reachability);
 
-  const attempt: DropTrial = (drops, isForSockets) => {
-    function leaksWith(added: readonly Drop[]): { drop: Drop; ingress: Ingress }[] {
-      const kernel = node().kernel.adding(parseNftables([previewOf(added)]));
-      return drops.flatMap((drop) =>
-        external
-          .filter((ingress) => packetsOf(drop, ingress).some((packets) => getsThrough(kernel, packets, isForSockets)))
-          .map((ingress) => ({ drop, ingress })),
-      );
-    }
-
-    const leaks = leaksWith(drops);
-    if (leaks.length === 0) return drops;
-    const more = leaks.flatMap(({ drop, ingress }) => atUplinks(drop, uplinksOf(ingress)));
-    const all = [...drops, ...more];
-    return more.length > 0 && leaksWith(all).length === 0 ? all : "leaks";
-  };
-
-  // Rules that have used up one walk's budget would do so again for every finding.
-  let isTooIntricate = gaps.some(({ source, hides }) => source === "walk" && hides === "verdicts");
   return (drops, isForSockets) => {
-    try {
-      if (!isTooIntricate) return attempt(drops, isForSockets);
-    } catch (error) {
-      if (!(error instanceof TooIntricate)) throw error;
-      isTooIntricate = true;
+    const getsThrough = ({ fate, flow }: Outcome): boolean =>
+      fate !== "refused" && !(isForSockets && flow.state.translatedBy !== undefined);
+    function leaksWith(added: readonly Drop[]): { drop: Drop; ingress: Ingress }[] | undefined {
+      const { follow } = node.adding(tablesOf(added).map(tableData));
+      const tried = drops.flatMap((drop) =>
+        external.map((ingress) => ({ drop, ingress, outcomes: packetsOf(drop, ingress).flatMap(follow) })),
+      );
+      if (tried.some(({ outcomes }) => outcomes.includes(undefined))) return undefined;
+      return tried.filter(({ outcomes }) => outcomes.some((outcome) => outcome && getsThrough(outcome)));
     }
-    return "too intricate";
+
+    let leaks = leaksWith(drops);
+    const more = leaks?.flatMap(({ drop, ingress }) =>
+      atUplinks(drop, node.kernel().switchPorts(ingress.device) ?? []),
+    );
+    const all = [...drops, ...(more ?? [])];
+    if (more?.length) leaks = leaksWith(all);
+    if (leaks === undefined) return "too intricate";
+    return leaks.length === 0 ? all : "leaks";
   };
 }

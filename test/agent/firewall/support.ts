@@ -4,8 +4,8 @@ import { stringify } from "yaml";
 import { audit } from "../../../agent/audit/audit.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { planFirewall } from "../../../agent/firewall/firewall.ts";
-import { withTable } from "../../../agent/firewall/preview.ts";
 import { tableOf } from "../../../agent/firewall/table.ts";
+import { withTables } from "../../support/added-tables.ts";
 import { policiesFor, reachFindings } from "../../support/firewall.ts";
 import { policyFile } from "../../support/judging.ts";
 
@@ -20,7 +20,7 @@ export async function loaded(facts, written) {
   let after = null;
   const firewall = planFirewall(facts, policy, (...args) => {
     const table = tableOf(...args);
-    after = withTable(facts, table);
+    after = withTables(facts, [table]);
     return table;
   });
   return { ...firewall, after, before: audit(facts, policy), report: audit(after, policy) };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { withDrops } from "../../../agent/rules/fixes/drops.ts";
+import { withDrops } from "../../support/added-tables.ts";
 import { summary } from "../../support/judging.ts";
 import { checked, daemonSet, nodePortService, podSpec, service } from "../../support/manifests.ts";
 import { sceneFacts } from "../../support/scenes.ts";

@@ -3,8 +3,8 @@ import { audit } from "../../../../agent/audit/audit.ts";
 import { ruleInput } from "../../../../agent/audit/judge.ts";
 import { expose } from "../../../../agent/exposure/expose.ts";
 import { BUILT_IN_POLICY } from "../../../../agent/policy/policy.ts";
-import { withDrops } from "../../../../agent/rules/fixes/drops.ts";
 import { RULES } from "../../../../agent/rules/index.ts";
+import { withDrops } from "../../../support/added-tables.ts";
 import { sceneFacts } from "../../../support/scenes.ts";
 
 describe("a suggested firewall rule, walked before it is run", () => {

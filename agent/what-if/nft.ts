@@ -1,11 +1,12 @@
-// The little of nft's language that the table needs. Each piece is made once, as text to print and as JSON to walk.
+// The little of nft's language that portscope writes. Each piece is made once, as text to print and as data to walk,
+// so that the rule that is walked is the rule that is printed.
 
 import { type Family, formatAddress } from "../../lib/ip/address.ts";
 import { toCidrs } from "../../lib/ip/cidr.ts";
 import type { Range } from "../../lib/ip/ranges.ts";
 import type { Json } from "../../lib/ruleset/nft/json.ts";
+import type { NftTable } from "../../lib/ruleset/nft/schema.ts";
 import { PAGE_WIDTH, printable } from "../../lib/text.ts";
-import { GENERATED_TABLE } from "../exposure/named-ports.ts";
 
 export interface Piece {
   readonly text: string;
@@ -13,37 +14,36 @@ export interface Piece {
   readonly json: Json;
 }
 
-export interface NftSet {
+export interface WrittenSet {
   readonly name: string;
   readonly types: readonly string[];
   readonly hasRanges: boolean;
   readonly elements: readonly Piece[];
 }
 
-export interface NftRule {
+export interface WrittenRule {
   readonly statements: readonly Piece[];
-  readonly comment: string;
+  readonly comment?: string;
 }
 
-export interface NftChain {
+export interface WrittenChain {
   readonly name: string;
-  readonly hook?: { readonly name: string; readonly priority: number };
-  readonly rules: readonly NftRule[];
+  readonly hook?: { readonly name: string; readonly priority: number; readonly type?: "nat"; readonly device?: string };
+  readonly rules: readonly WrittenRule[];
 }
 
-export interface NftTable {
-  readonly sets: readonly NftSet[];
-  readonly chains: readonly NftChain[];
+export interface WrittenTable {
+  readonly family: "inet" | "netdev";
+  readonly name: string;
+  readonly sets?: readonly WrittenSet[];
+  readonly chains: readonly WrittenChain[];
 }
-
-export const TABLE = { family: "inet", name: GENERATED_TABLE } as const;
-export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
 const LONGEST_COMMENT_BYTES = 128;
 
 export const word = (value: string | number): Piece => ({ text: String(value), json: value });
+export const quoted = (text: string): Piece => ({ text: `"${text}"`, json: text });
 export const meta = (key: string): Piece => ({ text: `meta ${key}`, json: { meta: { key } } });
-export const CT_STATE: Piece = { text: "ct state", json: { ct: { key: "state" } } };
 export const ACCEPT: Piece = { text: "accept", json: { accept: null } };
 export const DROP: Piece = { text: "drop", json: { drop: null } };
 
@@ -66,6 +66,21 @@ export function addressType(field: "saddr" | "daddr"): Piece {
 export function match(left: Piece, op: "==" | "!=" | "in", right: Piece): Piece {
   const text = `${left.text} ${op === "!=" ? "!= " : ""}${right.text}`;
   return { text, json: { match: { op, left: left.json, right: right.json } } };
+}
+
+export function inState(...states: string[]): Piece {
+  return match({ text: "ct state", json: { ct: { key: "state" } } }, "in", { text: states.join(), json: states });
+}
+
+/** Whether a TCP packet is its connection's first, told without conntrack. */
+export function opensConnection(op: "==" | "!="): Piece {
+  const left = { "&": [header("tcp", "flags").json, { "|": ["syn", "ack"] }] };
+  return { text: `tcp flags & (syn | ack) ${op} syn`, json: { match: { op, left, right: "syn" } } };
+}
+
+export function dnat(family: Family, value: bigint): Piece {
+  const [ip, addr] = [family === 4 ? "ip" : "ip6", formatAddress({ family, value })];
+  return { text: `dnat ${ip} to ${addr}`, json: { dnat: { family: ip, addr } } };
 }
 
 export function concatenated(parts: readonly Piece[]): Piece {
@@ -97,8 +112,8 @@ export function isDevicePattern(text: string): boolean {
   return /^(?!@)[^"\\*?\s\p{C}]+\*?$/u.test(text) && Buffer.byteLength(text) <= 15;
 }
 
-export function arrivesOn(device: string): Piece {
-  return match({ ...meta("iifname"), text: "iifname" }, "==", { text: `"${device}"`, json: device });
+export function arrivesOn(device: string, op: "==" | "!=" = "=="): Piece {
+  return match({ ...meta("iifname"), text: "iifname" }, op, quoted(device));
 }
 
 /** Cut from the front if it is too long, so that a line number stays. */
@@ -127,8 +142,17 @@ function block(opening: string, lines: readonly string[]): string[] {
   return [`${opening} {`, ...lines.map((line) => (line === "" ? "" : `    ${line}`)), "}"];
 }
 
+export function ruleText({ statements, comment }: WrittenRule): string {
+  const text = statements.map((statement) => statement.text).join(" ");
+  return comment === undefined ? text : `${text} comment "${commentText(comment)}"`;
+}
+
+function hookText({ name, priority, type, device }: NonNullable<WrittenChain["hook"]>): string {
+  return `type ${type ?? "filter"} hook ${name} ${device === undefined ? "" : `device "${device}" `}priority ${priority};`;
+}
+
 /** The first line makes the table if it is missing, so that the second can always delete it. nft commits a file whole. */
-export function tableText({ sets, chains }: NftTable): string {
+export function tableText({ family, name, sets = [], chains }: WrittenTable): string {
   const setBlocks = sets.map(({ name, types, hasRanges, elements }) =>
     block(`set ${name}`, [
       `type ${types.join(" . ")}`,
@@ -137,36 +161,44 @@ export function tableText({ sets, chains }: NftTable): string {
     ]),
   );
   const chainBlocks = chains.map(({ name, hook, rules }) =>
-    block(`chain ${name}`, [
-      ...(hook ? [`type filter hook ${hook.name} priority ${hook.priority}; policy accept;`] : []),
-      ...rules.map(
-        ({ statements, comment }) =>
-          `${statements.map(({ text }) => text).join(" ")} comment "${commentText(comment)}"`,
-      ),
-    ]),
+    block(`chain ${name}`, [...(hook ? [`${hookText(hook)} policy accept;`] : []), ...rules.map(ruleText)]),
   );
   const body = [...setBlocks, ...chainBlocks].flatMap((lines) => ["", ...lines]).slice(1);
-  return [`table ${TABLE_NAME}`, `delete table ${TABLE_NAME}`, ...block(`table ${TABLE_NAME}`, body), ""].join("\n");
+  const table = `table ${family} ${name}`;
+  return [table, `delete ${table}`, ...block(table, body), ""].join("\n");
 }
 
-/** What `nft -j list table` would print once the text is loaded. */
-export function tableJson({ sets, chains }: NftTable): string {
-  const place = { family: TABLE.family, table: TABLE.name };
-  const nftables = [
-    { table: TABLE },
-    ...sets.map(({ name, elements }) => ({ set: { ...place, name, elem: elements.map(({ json }) => json) } })),
-    ...chains.map(({ name, hook }) => ({
-      chain: {
-        ...place,
-        name,
-        ...(hook && { type: "filter", hook: hook.name, prio: hook.priority, policy: "accept" }),
-      },
-    })),
-    ...chains.flatMap(({ name, rules }) =>
-      rules.map(({ statements, comment }) => ({
-        rule: { ...place, chain: name, comment: commentText(comment), expr: statements.map(({ json }) => json) },
-      })),
-    ),
+/** Shell commands that load a table of base chains. Nothing in it may hold a single quote. */
+export function tableCommands({ family, name, chains }: Omit<WrittenTable, "sets">): string[] {
+  const table = `${family} ${name}`;
+  const heads = chains.map((chain) => `${chain.name} { ${chain.hook ? hookText(chain.hook) : ""}`);
+  const [only, ...more] = chains.flatMap(({ rules }) => rules);
+  // A first audit often has a dozen of these, so a single rule takes a single line, unless a device lengthens it.
+  if (only && more.length === 0 && family !== "netdev")
+    return [`nft 'table ${table} { chain ${heads[0]} ${ruleText(only)}; }; }'`];
+  return [
+    `nft add table ${table}`,
+    ...heads.map((head) => `nft 'add chain ${table} ${head} }'`),
+    ...chains.flatMap((chain) => chain.rules.map((rule) => `nft 'add rule ${table} ${chain.name} ${ruleText(rule)}'`)),
   ];
-  return JSON.stringify({ nftables });
+}
+
+/** The table as it would be collected once it is loaded. */
+export function tableData({ family, name, sets = [], chains }: WrittenTable): NftTable {
+  const values = (pieces: readonly Piece[]): Json[] => pieces.map(({ json }) => json);
+  return {
+    family,
+    name,
+    objects: [],
+    sets: sets.map((set) => ({ name: set.name, elem: values(set.elements) })),
+    chains: chains.map(({ name, hook, rules }) => ({
+      name,
+      ...(hook && { type: hook.type ?? "filter", hook: hook.name, prio: hook.priority }),
+      ...(hook?.device && { dev: [hook.device] }),
+      rules: rules.map((rule) => ({
+        expr: values(rule.statements),
+        comment: rule.comment && commentText(rule.comment),
+      })),
+    })),
+  };
 }

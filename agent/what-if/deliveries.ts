@@ -1,16 +1,15 @@
-// Which packets a walk delivers to one address, to a socket or onward.
+// Which packets two walks deliver to one address, to a socket or onward, and how those differ.
 
 import type { Family } from "../../lib/ip/address.ts";
+import { subtractBoxes } from "../../lib/ip/boxes.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import {
   createRangesNumbering,
   intersect,
   isSubset,
   NOTHING,
-  overlaps,
   type Ranges,
   soleMember,
-  subtract,
   union,
 } from "../../lib/ip/ranges.ts";
 import { entryOf, memoized } from "../../lib/memoize.ts";
@@ -31,9 +30,9 @@ export interface Way {
 }
 
 /** Packets that may be delivered count as delivered. */
-export type DeliveryFinder = (way: Way, protocol: Protocol, ports: Ranges) => readonly Packets[];
+type DeliveryFinder = (way: Way, protocol: Protocol, ports: Ranges) => readonly Packets[];
 
-export function createDeliveryFinder({ byInterface }: Reachability): DeliveryFinder {
+function createDeliveryFinder({ byInterface }: Reachability): DeliveryFinder {
   const idOf = createRangesNumbering();
   const exact = new Map<string, Ranges>();
   /** The walk keeps a large set whole. Here it is cut out, once for all the outcomes that met it alike. */
@@ -89,17 +88,25 @@ export function limitedTo(all: readonly Packets[], ports: Ranges, sources: Range
     .filter(({ port, source }) => port.length > 0 && source.length > 0);
 }
 
-function cutOut(packets: Packets, removed: Packets): Packets[] {
-  if (SIDES.every((side) => isSubset(packets[side], removed[side]))) return [];
-  if (!SIDES.every((side) => overlaps(packets[side], removed[side]))) return [packets];
-  let inside = packets;
-  return SIDES.flatMap((side) => {
-    const outside = { ...inside, [side]: subtract(inside[side], removed[side]) };
-    inside = { ...inside, [side]: intersect(inside[side], removed[side]) };
-    return outside[side].length > 0 ? [outside] : [];
-  });
+export function difference(all: readonly Packets[], removed: readonly Packets[]): readonly Packets[] {
+  return subtractBoxes(SIDES, all, removed);
 }
 
-export function difference(all: readonly Packets[], removed: readonly Packets[]): readonly Packets[] {
-  return removed.reduce((left, one) => left.flatMap((packets) => cutOut(packets, one)), all);
+/** What each walk delivers of some ports by one way. Neighbouring ports that fare alike may be among them. */
+export interface Deliveries {
+  readonly ports: Ranges;
+  readonly before: readonly Packets[];
+  readonly after: readonly Packets[];
+}
+
+export type Comparison = (way: Way, protocol: Protocol, ports: Ranges) => Deliveries;
+
+export function compareWalks(before: Reachability, after: Reachability): Comparison {
+  const [had, has] = [createDeliveryFinder(before), createDeliveryFinder(after)];
+  return (way, protocol, ports) => ({ ports, before: had(way, protocol, ports), after: has(way, protocol, ports) });
+}
+
+/** The packets from these sources that only the first walk delivers. Compare the other way round for what is gained. */
+export function lostIn({ ports, before, after }: Deliveries, sources: Ranges): readonly Packets[] {
+  return difference(limitedTo(before, ports, sources), after);
 }

@@ -1,0 +1,63 @@
+// A node as it would be with some tables added or removed. Its facts stay as they are: only the parsed rules differ.
+import type { Facts } from "../../collectors/facts.ts";
+import type { Ranges } from "../../lib/ip/ranges.ts";
+import { memoized } from "../../lib/memoize.ts";
+import type { Ruleset, Table } from "../../lib/ruleset/model.ts";
+import type { NftTable } from "../../lib/ruleset/nft/schema.ts";
+import { tableOf } from "../../lib/ruleset/nft/tables.ts";
+import { computeReachability, type Reachability, rulesetIn, walkHintsOf } from "../exposure/reachability.ts";
+import { planesOf } from "../planes/index.ts";
+import { type Outcome, type PacketSet, travel } from "../walk/journey.ts";
+import { type Kernel, kernelOf, TooIntricate } from "../walk/kernel.ts";
+import { anySource, hasSenders } from "../walk/source-classes.ts";
+
+/** Nothing is walked until it is asked for. */
+export interface Variant {
+  /** It shares this one's indexes, so that trying a small table costs little. */
+  adding(tables: readonly NftTable[]): Variant;
+  without(isRemoved: (table: Table) => boolean): Variant;
+  /** Every packet, as an audit follows them. `compareWalks` takes two of these, and `expose` makes ports of one. */
+  walk(sourcePorts?: Ranges): Reachability;
+  /** Only these packets. Undefined if the rules have too many cases to follow. */
+  follow(packets: PacketSet): readonly Outcome[] | undefined;
+  kernel(): Kernel;
+}
+
+/** The node as it is. `walked` is its walk, if it has had one. */
+export function variantOf(facts: Facts, walked?: Reachability): Variant {
+  const among = anySource();
+  // Rules that have used up one walk's budget would do so again for every question.
+  let isTooIntricate = walked?.gaps.some(({ source, hides }) => source === "walk" && hides === "verdicts");
+
+  function kernelWith(ruleset: Ruleset): Kernel {
+    const stages = planesOf(facts, ruleset).map((plane) => plane.stages);
+    const { network } = (walked ?? computeReachability(facts)).topology;
+    return kernelOf(network, ruleset.tables, stages, facts.sockets?.listeners);
+  }
+
+  function variant(ruleset: Ruleset, kernel = memoized(() => kernelWith(ruleset))): Variant {
+    return {
+      kernel,
+      adding(tables): Variant {
+        const added = tables.map(tableOf);
+        const grown = memoized(() => kernel().adding(added));
+        return variant({ ...ruleset, tables: [...ruleset.tables, ...added] }, grown);
+      },
+      without: (isRemoved) => variant({ ...ruleset, tables: ruleset.tables.filter((table) => !isRemoved(table)) }),
+      walk: (sourcePorts) =>
+        computeReachability(facts, { ...walkHintsOf(facts, ruleset), ...(sourcePorts && { sourcePorts }) }, ruleset),
+      follow(packets): readonly Outcome[] | undefined {
+        if (isTooIntricate) return undefined;
+        try {
+          const { outcomes } = travel(kernel(), { ...packets, flow: { ...packets.flow, among } });
+          return outcomes.filter(({ flow }) => hasSenders(flow));
+        } catch (error) {
+          if (!(error instanceof TooIntricate)) throw error;
+          isTooIntricate = true;
+          return undefined;
+        }
+      },
+    };
+  }
+  return variant(rulesetIn(facts));
+}
