@@ -10,6 +10,7 @@ export const ORDER = [
   "agent/walk",
   "agent/planes",
   "agent/exposure",
+  "agent/what-if",
   "agent/policy",
   "agent/rules",
   "agent/audit",

@@ -4,16 +4,14 @@ import { groupBy } from "../../lib/group.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
 import { NOTHING, only, type Ranges } from "../../lib/ip/ranges.ts";
-import { entryOf } from "../../lib/memoize.ts";
 import { interfacesIn } from "../policy/scope.ts";
-import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
 import { isDevicePattern } from "../what-if/nft.ts";
 import { byFamily, inAny } from "./address-sets.ts";
 import type { Admission } from "./admissions.ts";
 import { type Permit, type PermitFinder, permittedSources } from "./permits.ts";
-import { type Route, routeOf } from "./routes.ts";
+import { createRouteFinder, type Route } from "./routes.ts";
 
 /** The source of the admissions for packets that a data plane sends back in from an address of its own. */
 export const HANDED_BACK = "a Service's backend, from the data plane";
@@ -55,17 +53,10 @@ function admissionsOn(route: Route, port: JudgedPort, permits: readonly Permit[]
 export function backendAdmissions(input: RuleInput, permitsOf: PermitFinder): Admission[] {
   const { topology } = input.reachability;
   const own = new Set(topology.addresses.map(({ address }) => address));
-  const routes = new Map<Reach, Route>();
-  const routeFor = (reach: Reach, isIndirect: boolean): Route =>
-    entryOf(routes, reach, () => routeOf(reach, isIndirect, topology));
+  const routesOf = createRouteFinder(topology);
   const all = input.ports
     .filter(({ insight }) => insight.targets.some(({ address }) => own.has(address)))
-    .flatMap((port) =>
-      [
-        ...port.reach.filter(({ verdict }) => verdict !== "blocked").map((reach) => routeFor(reach, false)),
-        ...port.indirect.map((reach) => routeFor(reach, true)),
-      ].flatMap((route) => admissionsOn(route, port, permitsOf(port), input)),
-    );
+    .flatMap((port) => routesOf(port).flatMap((route) => admissionsOn(route, port, permitsOf(port), input)));
   const alike = groupBy(all, ({ source, device, protocol, ports, destinations }) =>
     [source, device, protocol, ports, destinations[4], destinations[6]].join(" "),
   );

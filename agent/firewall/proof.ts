@@ -7,7 +7,7 @@ import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import type { Reachability } from "../exposure/reachability.ts";
 import type { ScopeResolver } from "../policy/resolve-scope.ts";
-import type { Owner, PortKind, Reach } from "../report/model.ts";
+import type { Owner, PortKind } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
 import {
@@ -22,7 +22,7 @@ import {
 import { numbersOf } from "./admissions.ts";
 import { isStockClient, type Permit, type PermitFinder, permitsAt, permittedSources } from "./permits.ts";
 import { REASONS, whyClosed, whyItRemains, whyKept } from "./reasons.ts";
-import { type Path, type Route, routeOf } from "./routes.ts";
+import { createRouteFinder, type Path, type Route } from "./routes.ts";
 import { DHCP_PORTS } from "./table.ts";
 
 /** A port, on some of its paths. One that the table narrows is under both `closes` and `keeps`. */
@@ -45,9 +45,10 @@ export interface Proof {
   readonly losses: readonly Effect[];
 }
 
+type Share = "closed" | "kept" | "lost" | "stray" | "dhcp" | "excess";
+
 /** What the table does to one port on one route: each list's share of the sources. */
-interface Change
-  extends Readonly<Partial<Record<"closed" | "kept" | "lost" | "stray" | "dhcp" | "excess", Path | undefined>>> {
+interface RouteEffect extends Readonly<Partial<Record<Share, Path | undefined>>> {
   readonly route: Route;
   /** Some of the packets in `excess`. */
   readonly sample?: Packets | undefined;
@@ -67,7 +68,7 @@ function dhcpPackets(family: Family, to: "client" | "server"): Packets {
   return { port: only(BigInt(ports[to])), source: ANY_ADDRESS[family], sourcePort };
 }
 
-function changeOf(asked: Case, scopes: ScopeResolver): Change {
+function changeOf(asked: Case, scopes: ScopeResolver): RouteEffect {
   const { route, permits, protocol, ports, after } = asked;
   const { ingress, place, served, pathFor } = route;
   const has = limitedTo(after, ports, served);
@@ -95,9 +96,9 @@ function changeOf(asked: Case, scopes: ScopeResolver): Change {
 }
 
 /** Single ports whose packets fare alike share one answer. A range, or a port of DHCP's, is worked out alone. */
-function createChangeFinder(scopes: ScopeResolver): (asked: Case, port: JudgedPort) => Change {
+function createChangeFinder(scopes: ScopeResolver): (asked: Case, port: JudgedPort) => RouteEffect {
   const idOf = createRangesNumbering();
-  const known = new Map<Route, Map<readonly Permit[], Map<string, Change>>>();
+  const known = new Map<Route, Map<readonly Permit[], Map<string, RouteEffect>>>();
   const special = Object.values(DHCP_PORTS).flatMap(({ client, server }) => [client, server]);
   const nameOf = (all: readonly Packets[]): string =>
     all.map(({ source, sourcePort }) => `${idOf(source)}:${idOf(sourcePort)}`).join();
@@ -114,39 +115,22 @@ export function prove(input: RuleInput, permitsOf: PermitFinder, after: Reachabi
   const { reachability: before, scopes } = input;
   const compare = compareWalks(before, after);
   const findChange = createChangeFinder(scopes);
-  const routes = new Map<Reach, Route>();
+  const routesOf = createRouteFinder(before.topology);
   const proof: Record<keyof Proof, Effect[]> = { closes: [], keeps: [], remains: [], losses: [] };
 
   for (const port of input.ports.filter((one) => !isStockClient(one))) {
     const { protocol, portEnd, kind, owner } = port;
     const [permits, numbers] = [permitsOf(port), numbersOf(port)];
-    const changeOn = (reach: Reach, isIndirect: boolean): Change => {
-      const route = entryOf(routes, reach, () => routeOf(reach, isIndirect, before.topology));
-      return findChange({ route, permits, protocol, ...compare(route.way, protocol, numbers) }, port);
-    };
-    const changes = [
-      ...port.reach.filter(({ verdict }) => verdict !== "blocked").map((reach) => changeOn(reach, false)),
-      ...port.indirect.map((reach) => changeOn(reach, true)),
-    ];
-    const note = (
-      list: keyof Proof,
-      share: Exclude<keyof Change, "route" | "sample">,
-      why: (paths: Path[]) => string,
-    ): void => {
+    const changes = routesOf(port).map((route) =>
+      findChange({ route, permits, protocol, ...compare(route.way, protocol, numbers) }, port),
+    );
+    const subject = { protocol, port: port.port, ...(portEnd && { portEnd }), kind, owner };
+    const note = (list: keyof Proof, share: Share, why: (paths: Path[]) => string): void => {
       const paths = changes.map((change) => change[share]).filter((path) => path !== undefined);
-      if (paths.length > 0)
-        proof[list].push({
-          protocol,
-          port: port.port,
-          ...(portEnd && { portEnd }),
-          kind,
-          owner,
-          paths,
-          reason: why(paths),
-        });
+      if (paths.length > 0) proof[list].push({ ...subject, paths, reason: why(paths) });
     };
     const whyExcess = (): string => {
-      const { route, sample } = changes.find(({ excess }) => excess !== undefined) as Required<Change>;
+      const { route, sample } = changes.find(({ excess }) => excess !== undefined) as Required<RouteEffect>;
       const number = portEnd === undefined ? port.port : Number(sample?.port[0]?.[0]);
       return whyItRemains(after.retrace(route.ingress, protocol, route.way.address, number), sample?.source ?? NOTHING);
     };

@@ -1,9 +1,10 @@
 // A path that answered without the table, in the terms that the proof needs.
 import { parseAddress } from "../../lib/ip/address.ts";
 import { type Ranges, subtract } from "../../lib/ip/ranges.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import type { Ingress, Topology } from "../exposure/topology.ts";
 import { sourcesButForBans, sourcesOf } from "../report/admitted.ts";
-import type { Reach } from "../report/model.ts";
+import type { Port, Reach } from "../report/model.ts";
 import { describeSources } from "../report/networks.ts";
 import type { Way } from "../what-if/deliveries.ts";
 
@@ -25,7 +26,7 @@ export interface Route {
   pathFor(sources: Ranges): Path | undefined;
 }
 
-export function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): Route {
+function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): Route {
   const { family = 4, value = 0n } = parseAddress(reach.address) ?? {};
   const ingress = ingresses.find((one) => one.family === family && one.device === reach.interface) as Ingress;
   const whole: Path = { address: reach.address, interface: reach.interface, ...(isIndirect && { indirect: true }) };
@@ -42,4 +43,13 @@ export function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topolo
       return others.length === 0 ? whole : { ...whole, ...describeSources(family, sources, others) };
     },
   };
+}
+
+/** Makes a function that gives the routes on which a port may answer. */
+export function createRouteFinder(topology: Topology): (port: Pick<Port, "reach" | "indirect">) => Route[] {
+  const routes = new Map<Reach, Route>();
+  return ({ reach, indirect }) =>
+    [...reach.filter(({ verdict }) => verdict !== "blocked"), ...indirect].map((path) =>
+      entryOf(routes, path, () => routeOf(path, indirect.includes(path), topology)),
+    );
 }

@@ -29,10 +29,10 @@ export interface Way {
   readonly address: bigint;
 }
 
-/** Packets that may be delivered count as delivered. */
-type DeliveryFinder = (way: Way, protocol: Protocol, ports: Ranges) => readonly Packets[];
+type Finder<Found> = (way: Way, protocol: Protocol, ports: Ranges) => Found;
 
-function createDeliveryFinder({ byInterface }: Reachability): DeliveryFinder {
+/** Packets that may be delivered count as delivered. */
+function createDeliveryFinder({ byInterface }: Reachability): Finder<readonly Packets[]> {
   const idOf = createRangesNumbering();
   const exact = new Map<string, Ranges>();
   /** The walk keeps a large set whole. Here it is cut out, once for all the outcomes that met it alike. */
@@ -99,9 +99,7 @@ export interface Deliveries {
   readonly after: readonly Packets[];
 }
 
-export type Comparison = (way: Way, protocol: Protocol, ports: Ranges) => Deliveries;
-
-export function compareWalks(before: Reachability, after: Reachability): Comparison {
+export function compareWalks(before: Reachability, after: Reachability): Finder<Deliveries> {
   const [had, has] = [createDeliveryFinder(before), createDeliveryFinder(after)];
   return (way, protocol, ports) => ({ ports, before: had(way, protocol, ports), after: has(way, protocol, ports) });
 }

@@ -38,6 +38,17 @@ describe("a finding's fix under real ufw", () => {
     });
   }
 
+  it("closes a range of ports that ufw allows as one", async () => {
+    const { node, outside } = testbed;
+    await node.listen(
+      Array.from({ length: 40 }, (_, index) => ({ protocol: "tcp", address: "::", port: 7000 + index })),
+    );
+    await ufw.sh("ufw allow 7000:7039/tcp");
+    const targets = [7000, 7039].map((port) => ({ protocol: "tcp", address: LINKS.outside.node[0], port }));
+
+    await tryFix(await finding("wildcard-bind/tcp/7000"), ufw.sh, (seconds) => outside.probe(targets, seconds));
+  });
+
   it("closes a port that another program's chain lets in ahead of ufw", async () => {
     const { node, outside } = testbed;
     await node.listen([7000, 7001].map((port) => ({ protocol: "tcp", address: "::", port })));
