@@ -6,7 +6,7 @@ import type { ZodType } from "zod";
 import { InputError, messageOf } from "../../lib/errors.ts";
 import { MEBIBYTE, readAndParse } from "../../lib/input/document.ts";
 import { formatPath, mistakesIn } from "../../lib/input/issues.ts";
-import { MAX_DEPTH, nestedTooDeeply, type Parsed, ParseError } from "../../lib/input/parsed.ts";
+import { type Parsed, ParseError } from "../../lib/input/parsed.ts";
 import { lineFinder, readBytes, readStandardInput } from "../../lib/input/text.ts";
 import { parseYamlStream } from "../../lib/input/yaml-stream.ts";
 import { formatNumber, printable } from "../../lib/text.ts";
@@ -109,8 +109,6 @@ function readText(file: string, text: string, defaultNamespace: string, into: Ma
     const refusal = (why: string, ...keys: Path): ParseError =>
       new ParseError(why, document.offsetOf([...root, ...keys]));
     if (typeof value !== "object" || value === null) return;
-    // An alias can make a list hold itself.
-    if (root.length > MAX_DEPTH) throw nestedTooDeeply(document.offsetOf(root));
     if (Array.isArray(value)) {
       for (const index of value.keys()) visit(document, [...root, index], listed);
       return;

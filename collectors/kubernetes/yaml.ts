@@ -1,4 +1,4 @@
-import { parse } from "yaml";
+import { parseYamlStream } from "../../lib/input/yaml-stream.ts";
 
 export type Mapping = Readonly<Record<string, unknown>>;
 
@@ -16,7 +16,9 @@ const parsed = new Map<string, Mapping | undefined>();
 
 function parseOnce(text: string): Mapping | undefined {
   try {
-    return mappingOf(parse(text, { uniqueKeys: false, logLevel: "error" }));
+    const values: unknown[] = [];
+    parseYamlStream(text, ({ value }) => value === null || values.push(value));
+    return values.length === 1 ? mappingOf(values[0]) : undefined;
   } catch {
     // The parser's message quotes the file, which may hold credentials.
     return undefined;

@@ -1,103 +1,158 @@
-// Many documents, read as kubectl reads them. yaml.ts is nine times slower, and refuses indentation that kubectl takes.
+// YAML documents with the place of each value, and with limits on what aliases can make of them.
 import * as yaml from "js-yaml";
 import { formatNumber } from "../text.ts";
 import { MAX_DEPTH, nestedTooDeeply, type Parsed, ParseError, yamlSyntaxError } from "./parsed.ts";
+import { shown } from "./shown.ts";
 
-/** With every alias written out. */
-const MAX_VALUES = 5_000_000;
 const TEMPLATE = "it is a template that was never rendered: give what `helm template` prints";
 
 /** The library's type definitions leave out its tags. */
-const { merge, binary } = (yaml as unknown as { types: Record<"merge" | "binary", yaml.Type> }).types;
-const SCHEMA = yaml.CORE_SCHEMA.extend({ implicit: [merge], explicit: [binary] });
+export const TAGS = (yaml as unknown as { types: Record<"merge" | "binary" | "null", yaml.Type> }).types;
+
+export interface YamlDialect {
+  readonly schema: yaml.Schema;
+  /** Refuses a key that is given twice, and a quote or bracket that runs on into lines that are indented less. */
+  readonly isStrict: boolean;
+  /** No error quotes the text. */
+  readonly hideValues: boolean;
+  /** The limits of one document, with every alias written out. */
+  readonly maxValues: number;
+  readonly maxDepth: number;
+  /** How many values a string counts as. The default is one. */
+  readonly sizeOf?: (text: string) => number;
+}
 
 /** A value as it is written. A mapping's children are its keys and values in turn. */
 interface Written {
   value: unknown;
-  offset: number;
+  /** Where the library began to look for the value, which may be before white space and comments. */
+  start: number;
   size: number;
-  children?: Written[];
+  depth: number;
+  children: Written[] | undefined;
+}
+
+const KUBERNETES_SCHEMA = yaml.CORE_SCHEMA.extend({ implicit: [TAGS.merge], explicit: [TAGS.binary] });
+
+/** Reads as kubectl does: the last of two equal keys wins, and the lines within brackets need no indentation. */
+export function parseYamlStream(text: string, take: (document: Parsed) => void): void {
+  const limits = { maxValues: 5_000_000, maxDepth: 2 * MAX_DEPTH };
+  const dialect = { schema: KUBERNETES_SCHEMA, isStrict: false, hideValues: text.includes("Secret"), ...limits };
+  parseDocuments(text, dialect, take);
 }
 
 /** Gives each document to `take` as soon as it is read, so that the places of only one are held at a time. */
-export function parseYamlStream(text: string, take: (document: Parsed) => void): void {
+export function parseDocuments(text: string, dialect: YamlDialect, take: (document: Parsed) => void): void {
+  const { schema, isStrict, maxValues, maxDepth, sizeOf } = dialect;
   const open: Written[] = [];
-  const sizes = new Map<unknown, number>();
+  const collections = new Map<unknown, Written>();
+  const refusal = (why: string, { start }: Written): ParseError => new ParseError(why, valueStart(text, start));
 
   function listener(event: yaml.EventType, state: yaml.State): void {
     if (event === "open") {
-      // The library opens two nodes for each level of a block.
-      if (open.length > 2 * MAX_DEPTH) throw nestedTooDeeply(state.position);
-      open.push({ value: undefined, offset: 0, size: 1, children: undefined });
+      // The library may open two nodes for one value: it first tries to read the value as a key.
+      if (open.length > 2 * maxDepth) throw nestedTooDeeply(state.position);
+      open.push({ value: undefined, start: state.position, size: 1, depth: 0, children: undefined });
       return;
     }
     const node = closed(open.pop() as Written, state);
+    if (node.depth > maxDepth) throw nestedTooDeeply(valueStart(text, node.start));
     const parent = open.at(-1);
     if (parent === undefined) {
-      checkOneObject(node);
-      sizes.clear();
-      take({ value: node.value, offsetOf: (path) => offsetIn(node, path) });
+      // Files that were joined with no `---` would otherwise lose all their objects but the last.
+      const [, again] = Array.isArray(node.value) ? [] : (node.children?.filter(isKindKey) ?? []);
+      if (again) throw refusal('the key "kind" is given twice. Is a "---" missing?', again);
+      collections.clear();
+      take({ value: node.value, offsetOf: (path) => valueStart(text, startOf(node, path)) });
       return;
     }
     parent.children ??= [];
     parent.children.push(node);
     parent.size += node.size;
-    if (parent.size > MAX_VALUES) {
-      throw new ParseError(
-        `a document has over ${formatNumber(MAX_VALUES)} values, with its aliases written out`,
-        node.offset,
-      );
+    parent.depth = Math.max(parent.depth, node.depth + 1);
+    if (parent.size > maxValues) {
+      throw refusal(`it is too large: over ${formatNumber(maxValues)} values, with its aliases written out`, node);
     }
   }
 
-  function closed(node: Written, { result, position }: yaml.State): Written {
+  function closed(node: Written, { result, kind }: yaml.State): Written {
     const first = node.children?.[0];
-    if (first !== undefined && first.value === result) return first;
+    if (first !== undefined && Object.is(first.value, result)) return first;
     node.value = result;
-    node.offset = first?.offset ?? position - 1;
+    if (sizeOf && typeof result === "string") node.size = sizeOf(result);
     if (typeof result !== "object" || result === null) return node;
-    // An alias has no children of its own.
-    if (first === undefined) node.size = sizes.get(result) ?? 1;
-    else sizes.set(result, node.size);
+    const isAlias = !kind && text[valueStart(text, node.start)] === "*";
+    if (isAlias) {
+      const anchored = collections.get(result);
+      if (anchored === undefined) throw refusal("an alias is inside its own anchor", node);
+      return { ...anchored, start: node.start };
+    }
     // This is what the library makes of the key in `{{ .Values.port }}`.
-    if (Object.hasOwn(result, "[object Object]")) throw new ParseError(TEMPLATE, node.offset);
+    if (Object.hasOwn(result, "[object Object]")) throw refusal(TEMPLATE, node);
+    collections.set(result, node);
     return node;
   }
 
+  /** The library only warns of it, though a quote that is never closed can swallow the entries after it. */
+  function onWarning({ reason, mark }: yaml.YAMLException): void {
+    const isInBlock = text[valueStart(text, open[0]?.start ?? 0)] !== "{";
+    if (reason !== "deficient indentation" || !isInBlock || /[\]}]/.test(text.charAt(mark.position))) return;
+    const cause = "a quote or bracket is not closed, or the lines within it are not indented";
+    throw yamlSyntaxError(text, cause, valueStart(text, open.at(-1)?.start ?? 0));
+  }
+
   try {
-    // As in kubectl, the last of two equal keys wins.
-    yaml.loadAll(text, null, { schema: SCHEMA, json: true, listener, maxDepth: 4 * MAX_DEPTH } as yaml.LoadOptions);
+    const limits = { maxDepth: 4 * maxDepth, maxTotalMergeKeys: 10 * maxValues };
+    yaml.loadAll(text, null, { schema, json: !isStrict, listener, ...limits, ...(isStrict && { onWarning }) });
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
-    const offset = Math.min(error.mark?.position ?? 0, text.trimEnd().length);
-    // A template breaks the syntax at its own line, or at the next.
-    const nearby = text.lastIndexOf("\n", text.lastIndexOf("\n", offset) - 1) + 1;
-    const braces = text.slice(nearby, offset + 80).search(/(?<=(?:^|: |- ) *)\{\{/m);
-    // The library quotes an alias or a tag, which is what it makes of a bare password that starts with * or !.
-    const reason = text.includes("Secret") ? error.reason.replace(/(: | "| !<).*/s, "") : error.reason;
-    throw braces < 0 ? yamlSyntaxError(text, reason, offset) : new ParseError(TEMPLATE, nearby + braces);
+    const key = open.at(-1)?.children?.findLast(({ start }) => start === error.mark?.position)?.value;
+    throw explained(error, text, dialect.hideValues, key);
   }
 }
 
-/** Files that were joined with no `---` would otherwise lose all their objects but the last. */
-function checkOneObject({ children = [], value }: Written): void {
-  if (Array.isArray(value)) return;
-  const [, second] = children.filter((child, index) => index % 2 === 0 && child.value === "kind");
-  if (second !== undefined) throw new ParseError('the key "kind" is given twice. Is a "---" missing?', second.offset);
+const isKindKey = ({ value }: Written, index: number): boolean => index % 2 === 0 && value === "kind";
+
+function explained({ reason, mark }: yaml.YAMLException, text: string, hideValues: boolean, key: unknown): ParseError {
+  const offset = Math.min(mark?.position ?? 0, text.trimEnd().length);
+  if (reason === "duplicated mapping key") {
+    const name = hideValues ? "on this line" : shown(key);
+    return new ParseError(`the key ${name} is given twice. Is a "- " missing before a new entry?`, offset);
+  }
+  // A template breaks the syntax at its own line, or at the next.
+  const nearby = text.lastIndexOf("\n", text.lastIndexOf("\n", offset) - 1) + 1;
+  const braces = text.slice(nearby, offset + 80).search(/(?<=(?:^|: |- ) *)\{\{/m);
+  if (braces >= 0) return new ParseError(TEMPLATE, nearby + braces);
+  // The library quotes an alias or a tag, which is what it makes of a bare password that starts with * or !.
+  const cause = hideValues ? reason.replace(/(: | "| !<).*/s, "") : reason;
+  return yamlSyntaxError(text, /\balias\b/.test(cause) ? `${cause}. Quote text that starts with *` : cause, offset);
 }
 
-function offsetIn(root: Written, path: readonly PropertyKey[]): number {
-  let [node, offset] = [root, root.offset];
+/** Skips the white space, comments, anchor and tag before a value. */
+function valueStart(text: string, start: number): number {
+  const filler = /\s+|#.*|[&!][^\s,\]}]*/y;
+  let offset = start;
+  for (filler.lastIndex = start; filler.test(text); ) offset = filler.lastIndex;
+  return offset < text.length ? offset : start;
+}
+
+function startOf(root: Written, path: readonly PropertyKey[]): number {
+  let [node, start] = [root, root.start];
   for (const key of path) {
     const { children = [], value } = node;
+    const isList = Array.isArray(value);
+    // A single value may stand for a list of one.
+    if (key === 0 && !isList) continue;
     const wanted: unknown = Reflect.get(Object(value), key);
-    const index = Array.isArray(value)
+    let index = isList
       ? Number(key)
       : children.findLastIndex((child, at) => child.value === key && children[at + 1]?.value === wanted);
+    // The library tells of no node for an empty item, so the items after one are not at their own index.
+    if (isList && children[index]?.value !== wanted) index = children.findIndex((child) => child.value === wanted);
     const [found, next] = [children[index], children[index + 1]];
     if (found === undefined) break;
-    offset = found.offset;
-    node = Array.isArray(value) ? found : (next ?? found);
+    start = found.start;
+    node = isList ? found : (next ?? found);
   }
-  return offset;
+  return start;
 }

@@ -1,5 +1,4 @@
 import { join } from "node:path";
-import { stringify } from "yaml";
 import { loadPolicy } from "../../agent/audit/load-policy.ts";
 import { checkManifests } from "../../agent/manifests/check.ts";
 import { readManifests } from "../../agent/manifests/read.ts";
@@ -7,6 +6,7 @@ import { resultOf } from "../../agent/manifests/result.ts";
 import { targetOf } from "../../agent/manifests/target.ts";
 import { policyFile } from "./judging.ts";
 import { scratch } from "./scratch.ts";
+import { stringify } from "./yaml.ts";
 
 export const service = (name, spec, metadata = {}) => ({
   apiVersion: "v1",

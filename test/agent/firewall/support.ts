@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { stringify } from "yaml";
 import { audit } from "../../../agent/audit/audit.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { planFirewall } from "../../../agent/firewall/firewall.ts";
@@ -8,6 +7,7 @@ import { tableOf } from "../../../agent/firewall/table.ts";
 import { withTables } from "../../support/added-tables.ts";
 import { policiesFor, reachFindings } from "../../support/firewall.ts";
 import { policyFile } from "../../support/judging.ts";
+import { stringify } from "../../support/yaml.ts";
 
 const policyOf = (policy) => loadPolicy({ file: policyFile(stringify({ version: 1, ...policy })) });
 export const plan = async (facts, policy = {}, makeTable = undefined) =>

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { parse } from "yaml";
 import { judge } from "../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { draftPolicy } from "../../../agent/learn/draft.ts";
@@ -18,6 +17,7 @@ import {
   policyFile,
   summary,
 } from "../../support/judging.ts";
+import { parse } from "../../support/yaml.ts";
 
 const learn = (ports, facts = nodeFacts()) =>
   draftText(draftPolicy(facts, { ports, firewall: "none", coverage: coverageOf(facts), reachability: NOT_WALKED }));

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { parse } from "yaml";
 import { judge } from "../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { draftPolicy } from "../../../agent/learn/draft.ts";
@@ -8,6 +7,7 @@ import { draftText } from "../../../agent/learn/draft-text.ts";
 import { mergeDrafts } from "../../../agent/learn/merge.ts";
 import { coverageOf } from "../../../agent/report/coverage.ts";
 import { exposedPort, LOOPBACK, nodeFacts, nodePort, PRIVATE, PUBLIC, policyFile } from "../../support/judging.ts";
+import { parse } from "../../support/yaml.ts";
 
 const app = (port, changes = {}) => exposedPort(port, { unit: "app.service" }, changes);
 

@@ -69,7 +69,7 @@ describe("reading manifests", () => {
     "an error message": ["Error: chart not found\n", /holds no Kubernetes object/],
     "aliases that multiply": [bomb, /with its aliases written out/],
     "endless nesting": ["[".repeat(100_000), /nested more than/],
-    "a list that holds itself": ["&a [*a]", /nested more than/],
+    "a list that holds itself": ["&a [*a]", /inside its own anchor/],
   };
   for (const [what, [text, message]] of Object.entries(refusals)) {
     it(`refuses ${what}`, () => assert.rejects(checked(text), message));

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { parse } from "yaml";
 import { output, PORTSCOPE, PROJECT } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { parse } from "../../support/yaml.ts";
 import { CHART, findKind, helm, MANIFEST, render, renderObjects } from "./helm.ts";
 
 const { version } = JSON.parse(readFileSync(join(PROJECT, "package.json"), "utf8"));

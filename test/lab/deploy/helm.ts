@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { parseAllDocuments } from "yaml";
 import { PROJECT, run } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { parseAll } from "../../support/yaml.ts";
 import { tool } from "../support/tools.ts";
 
 export const CHART = join(PROJECT, "deploy/helm/portscope");
@@ -23,8 +23,6 @@ export async function render(values = {}, { version = "1.34", chart = CHART, fla
   return stdout;
 }
 
-const parseObjects = (yaml) => parseAllDocuments(yaml).map((document) => document.toJS());
-
-export const renderObjects = async (values = {}, options = {}) => parseObjects(await render(values, options));
+export const renderObjects = async (values = {}, options = {}) => parseAll(await render(values, options));
 
 export const findKind = (objects, kind) => objects.find((object) => object.kind === kind);

@@ -1,10 +1,10 @@
 // For a longer run: FIREWALL_POLICIES=20 FIREWALL_SEED=7 test/lab/run.sh test/lab/firewall/generated.test.ts
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { stringify } from "yaml";
 import { claimFor, indirectProbes, wrongClaims } from "../../support/claims.ts";
 import { isListed, policiesFor, reachFindings } from "../../support/firewall.ts";
 import { SCENES } from "../../support/scenes.ts";
+import { stringify } from "../../support/yaml.ts";
 import { loadScene } from "../support/scene.ts";
 import { createTestbed, LINKS, send } from "../support/testbed.ts";
 import { assertAnswers, describeProbe, loadFirewall, policyFlags } from "./support.ts";

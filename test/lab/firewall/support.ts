@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { stringify } from "yaml";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { stringify } from "../../support/yaml.ts";
 import { send } from "../support/testbed.ts";
 
 export const REMOVE = "nft delete table inet portscope_policy";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { parse } from "yaml";
 import { PORTSCOPE } from "../../support/processes.ts";
+import { parse } from "../../support/yaml.ts";
 import { startCluster } from "../support/cluster.ts";
 import { createTestbed, LINKS } from "../support/testbed.ts";
 

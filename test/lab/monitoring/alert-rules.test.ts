@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { parse } from "yaml";
 import { output, PROJECT } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { parse } from "../../support/yaml.ts";
 import { ALERTS_FILE } from "../support/monitoring.ts";
 import { tool } from "../support/tools.ts";
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
-import { parse } from "yaml";
 import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE, PROJECT } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { parse } from "../../support/yaml.ts";
 import { createAuthority } from "../support/certificates.ts";
 import { createHost } from "../support/host.ts";
 import { PROMETHEUS_URL, startAlertmanager, startPrometheus } from "../support/monitoring.ts";

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { parse } from "yaml";
 import { renderMetrics } from "../../../agent/output/metrics.ts";
 import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE, PROJECT } from "../../support/processes.ts";
 import { aReport, crowdedReport, hostileReport } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
+import { parse } from "../../support/yaml.ts";
 import { runPod, scrapeToken, VOLUME_CONTROLLERS } from "../deploy/pod.ts";
 import { NODE_NAME, startCluster } from "../support/cluster.ts";
 import { assertPromtoolAccepts, startPrometheus } from "../support/monitoring.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { dirname } from "node:path";
-import { parse } from "yaml";
 import { pasted, policyFile } from "../../support/judging.ts";
+import { parse } from "../../support/yaml.ts";
 import { startCluster } from "../support/cluster.ts";
 import { tryFix } from "../support/fixes.ts";
 import { createTestbed, LINKS } from "../support/testbed.ts";

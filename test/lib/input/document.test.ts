@@ -167,14 +167,15 @@ describe("readDocument", () => {
       ["a bare glob", "a: 1\nb: *.example", /^file:2: .*Quote text that starts with \*/],
       ["a key given twice", "a: 1\nb: 2\na: 3", /^file:3: .*"a" is given twice/],
       ["a second document", "a: 1\n---\nb: 2", /^file:3: .*second document/],
-      ["a tab for indentation", "a:\n\tb: 1", /^file:2: .*Tabs/],
+      ["a tab for indentation", "a:\n\tb: 1", /^file:2: .*tab characters/],
       ["a Markdown fence", "```yaml\na: 1\nb: 2\n```", /^file:1: .*backticks/],
       ["a // comment", '// note\n{\n"a": 1\n}', /^file:1: .*starts with #/],
       ["a no-break space", "a: 1\nb:\u00a02\nc: 3", /^file:2: .*no-break space/],
       ["a tag", "a: !vault x", /^file:1: .*!vault/],
-      ["a template", "a: {{ value }}", /never filled in/],
+      ["a template", "a: {{ value }}", /never rendered/],
       ["deep block nesting", "- ".repeat(100_000), /nested more than 64/],
       ["comments alone", "# nothing\n", /it is empty/],
+      ["a quote that swallows the next entry", "- a: 'x\n- b: y'", /^file:1: .*not closed/],
     ];
     for (const [name, text, expected] of refused) {
       it(`refuses ${name}`, async () => assert.match(await refusal(text, "yaml"), expected));

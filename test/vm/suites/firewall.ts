@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { stringify } from "yaml";
 import { reachFindings } from "../../support/firewall.ts";
+import { stringify } from "../../support/yaml.ts";
 import { LINKS, patiently } from "../support/guest.ts";
 import { assertAgreesWithPackets } from "../support/packets.ts";
 import { assertComplete } from "../support/report.ts";

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { stringify } from "yaml";
 import { storedReportSchema } from "../../../agent/report/schema.ts";
 import { scrapeToken, VOLUME_CONTROLLERS } from "../../lab/deploy/pod.ts";
 import { kubeProxyConfig, kubeProxyConfigMap } from "../../lab/support/cluster/objects.ts";
 import { startServer } from "../../lab/support/cluster/server.ts";
 import { startCluster } from "../../lab/support/cluster.ts";
 import { PROJECT } from "../../support/processes.ts";
+import { stringify } from "../../support/yaml.ts";
 import { bootGuest, createNeighbours, LINKS, patiently } from "./guest.ts";
 import { IMAGE, kubeProxyDaemonSet } from "./workloads.ts";
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { parse } from "yaml";
 import { alertsOf } from "../../../../agent/daemon/alertmanager/alerts.ts";
 import { PROJECT } from "../../../support/processes.ts";
 import { aFinding, aPort, aReport, hostileReport } from "../../../support/reports.ts";
+import { parse } from "../../../support/yaml.ts";
 
 const alertsFor = (changes) => alertsOf(aReport({ findings: [aFinding(aPort(22), changes)] }));
 

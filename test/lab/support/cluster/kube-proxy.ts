@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { stringify } from "yaml";
 import { eventually } from "../../../support/eventually.ts";
 import { scratch } from "../../../support/scratch.ts";
+import { stringify } from "../../../support/yaml.ts";
 import { LINKS } from "../testbed.ts";
 import { kubeProxyConfig, kubeProxyConfigMap, serviceObjects } from "./objects.ts";
 import { startServer } from "./server.ts";

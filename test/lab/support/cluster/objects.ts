@@ -1,4 +1,4 @@
-import { stringify } from "yaml";
+import { stringify } from "../../../support/yaml.ts";
 import { LINKS } from "../testbed.ts";
 
 export const NODE_NAME = "node-a";
