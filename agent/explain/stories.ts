@@ -11,14 +11,14 @@ import type { Reach } from "../report/model.ts";
 import type { Flow, Path, Trace } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 
-export type Step =
+export type StoryStep =
   | { readonly kind: "rule"; readonly place: string; readonly text: string }
   | { readonly kind: "remark"; readonly text: string };
 
 export interface Story {
   /** Left out when it is the story of every source. */
   readonly from?: Pick<Reach, "sources" | "except" | "summary">;
-  readonly steps: readonly Step[];
+  readonly steps: readonly StoryStep[];
   readonly ending: string;
   readonly isDelivered: boolean;
 }
@@ -28,7 +28,7 @@ function placeOf({ table, name, writtenIn }: Chain): string {
   return `${table.family === "ip6" ? "ip6tables" : "iptables"}${table.dialect === "iptables-legacy" ? "-legacy" : ""} -t ${table.name}`;
 }
 
-function stepOf({ chain, rule, element }: Path): Step {
+function stepOf({ chain, rule, element }: Path): StoryStep {
   const policy = chain.table.dialect === "nftables" ? "policy drop" : `-P ${chain.name} DROP`;
   const text =
     rule === undefined ? policy : element === undefined ? rule.text : `${rule.text}  # finds ${element.text()}`;
@@ -36,13 +36,13 @@ function stepOf({ chain, rule, element }: Path): Step {
 }
 
 /** A rule that only sets a mark is shown without the jumps that led to it. */
-function stepsOf(trace: Trace | undefined): Step[] {
+function stepsOf(trace: Trace | undefined): StoryStep[] {
   if (trace === undefined) return [];
   const { cause, earlier } = trace;
   if (typeof cause === "string") return [...stepsOf(earlier), { kind: "remark", text: cause }];
   const onlyMarks =
     cause.rule?.clauses.every(({ action }) => action.kind === "set" || action.kind === "assign") ?? false;
-  const jumps: Step[] = [];
+  const jumps: StoryStep[] = [];
   for (let path = onlyMarks ? undefined : cause.caller; path !== undefined; path = path.caller)
     jumps.unshift(stepOf(path));
   return [...stepsOf(earlier), ...jumps, stepOf(cause)];

@@ -5,7 +5,7 @@ import type { Matcher } from "./selector.ts";
 /** In an expression, `$target` stands for the labels that say whose series it is. */
 export type Ask = (expression: string, secondsEarlier?: number) => Promise<readonly Series[]>;
 
-interface Scope {
+interface QueryContext {
   readonly time: number;
   /** Gains what the server warns of. */
   readonly warnings: Set<string>;
@@ -17,7 +17,7 @@ interface Scope {
 const METRIC = /\b(portscope_\w+|kube_node_info|up)\b(\{)?/g;
 
 /** Asks at one instant, about the series that the selector takes. */
-export function askAt(server: Prometheus, { time, warnings, selector = [], naming }: Scope): Ask {
+export function askAt(server: Prometheus, { time, warnings, selector = [], naming }: QueryContext): Ask {
   const matchers = selector.map(({ text }) => text).join(",");
   const select = (all: string, metric: string, brace?: string): string =>
     matchers === "" ? all : `${metric}{${matchers}${brace ? "," : "}"}`;

@@ -32,7 +32,7 @@ export interface FleetFinding extends Graded {
 }
 
 /** One node's finding. */
-export interface Sighting extends Omit<FleetFinding, "nodes"> {
+export interface NodeFinding extends Omit<FleetFinding, "nodes"> {
   readonly node: string;
 }
 
@@ -57,7 +57,7 @@ export interface Unlisted extends Graded {
   readonly withheld?: true;
 }
 
-export interface Gap {
+export interface NodeGap {
   readonly node: string;
   readonly reason: string;
 }
@@ -68,8 +68,8 @@ export interface Fleet {
   /** Each expected node is one of covered, missing and blind. */
   readonly expected: number;
   readonly covered: readonly string[];
-  readonly missing: readonly Gap[];
-  readonly blind: readonly Gap[];
+  readonly missing: readonly NodeGap[];
+  readonly blind: readonly NodeGap[];
   readonly findings: readonly FleetFinding[];
   readonly unlisted: readonly Unlisted[];
   readonly warnings: readonly string[];
@@ -87,7 +87,7 @@ export interface Fleet {
   readonly since?: string | undefined;
   readonly changes?: readonly FleetChange[] | undefined;
   /** The nodes on which a change may have gone unseen. */
-  readonly uncompared?: readonly Gap[] | undefined;
+  readonly uncompared?: readonly NodeGap[] | undefined;
 }
 
 export function nodeOf({ labels }: Series): string {
@@ -112,7 +112,7 @@ export function surveyFleet(series: FleetSeries): Fleet {
   const [auditsOf, listedOf, ownOf, targetsOf] = [complete, clusterNodes, ownTargets, targets].map((members) =>
     groupBy(members, nodeOf),
   );
-  const missing = expected.flatMap((node): Gap[] => {
+  const missing = expected.flatMap((node): NodeGap[] => {
     const audits = auditsOf?.get(node);
     if (audits === undefined) return [{ node, reason: whyMissing(targetsOf?.get(node)) }];
     const machines = Math.max(countMachines(listedOf?.get(node) ?? []), countHosts(ownOf?.get(node) ?? []));
@@ -151,7 +151,7 @@ function whyMissing(targets: readonly Series[] | undefined): string {
   return targets.some(({ value }) => value === 1) ? "its target answers with no audit" : "its scrape fails";
 }
 
-function blindNodes({ complete, age, interval, failing, withheld }: FleetSeries): Gap[] {
+function blindNodes({ complete, age, interval, failing, withheld }: FleetSeries): NodeGap[] {
   const withholding = new Set(withheld.map(nodeOf));
   const [completeOf, ageOf, intervalOf, failingOf] = [complete, age, interval, failing].map((series) =>
     groupBy(series, nodeOf),
@@ -191,12 +191,12 @@ export function oddPolicies({ policies }: Fleet): PolicyInUse[] {
   return policies.filter(({ nodes }) => 2 * nodes.length <= total);
 }
 
-function sightingOf(series: Series): Sighting {
+function sightingOf(series: Series): NodeFinding {
   const { id = "", protocol, port } = series.labels;
   return { id, ...gradeOf(series), protocol, port: port ? Number(port) : undefined, node: nodeOf(series) };
 }
 
-export function groupFindings(sightings: readonly Sighting[]): FleetFinding[] {
+export function groupFindings(sightings: readonly NodeFinding[]): FleetFinding[] {
   const findings = [...groupBy(sightings, ({ id }) => id).values()].map((group): FleetFinding => {
     const { node: _node, ...worst } = worstFirst(group)[0] ?? group[0];
     return { ...worst, nodes: namesIn(group) };

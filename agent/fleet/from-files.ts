@@ -8,7 +8,7 @@ import type { Grant, Policy } from "../policy/policy.ts";
 import { coverageOf } from "../report/coverage.ts";
 import { REPORT_SCHEMA_VERSION, type Report } from "../report/model.ts";
 import { reportSchema, storedReportSchema } from "../report/schema.ts";
-import { type Fleet, type Gap, groupFindings, groupPolicies, incompleteAudit, type Sighting } from "./fleet.ts";
+import { type Fleet, groupFindings, groupPolicies, incompleteAudit, type NodeFinding, type NodeGap } from "./fleet.ts";
 import { createPortTally, isAskedFor, type PortFilter, type PortOfNode } from "./ports.ts";
 
 const { shape } = reportSchema;
@@ -23,13 +23,13 @@ const summarySchema = reportSchema.omit({ containers: true }).extend({
 
 interface Summary extends Omit<Report, "ports" | "findings"> {
   readonly ports: readonly (PortOfNode & { readonly ephemeral?: true })[];
-  readonly findings: readonly Omit<Sighting, "node">[];
+  readonly findings: readonly Omit<NodeFinding, "node">[];
 }
 
 interface Node extends OfNode {
   readonly blindness: string | undefined;
   readonly hash: string | undefined;
-  readonly findings: readonly Sighting[];
+  readonly findings: readonly NodeFinding[];
   readonly ports: readonly PortOfNode[];
   /** For a snapshot: the entries of the policy that apply to one of its ports. */
   readonly used: ReadonlySet<Grant | undefined> | undefined;
@@ -94,7 +94,7 @@ export async function surveyFiles(query: FileQuery): Promise<Fleet> {
   const missing = ungathered
     .filter((node) => !named.has(node))
     .map((node) => ({ node, reason: "gather could not read it" }));
-  const blind = nodes.flatMap(({ name, blindness }): Gap[] => {
+  const blind = nodes.flatMap(({ name, blindness }): NodeGap[] => {
     const reason = ungathered.includes(name.toLowerCase())
       ? "gather could not read it, so its file is older"
       : blindness;

@@ -4,7 +4,7 @@ import { byName } from "../../lib/natural-order.ts";
 import { ownerName, portName } from "../report/describe.ts";
 import { EXPOSURES, type Exposure } from "../report/model.ts";
 import type { Ask } from "./ask.ts";
-import { type FleetChange, type Gap, nodeOf } from "./fleet.ts";
+import { type FleetChange, type NodeGap, nodeOf } from "./fleet.ts";
 import { CAPPED, PORT_LABELS, portOf, portSelectors } from "./port-series.ts";
 import { isAskedFor, type PortFilter, type PortOfNode } from "./ports.ts";
 import type { Series } from "./prometheus.ts";
@@ -14,7 +14,7 @@ export interface History {
   readonly since: string;
   readonly changes: readonly FleetChange[];
   /** The nodes on which a change may have gone unseen. */
-  readonly gaps: readonly Gap[];
+  readonly gaps: readonly NodeGap[];
 }
 
 interface Seen {
@@ -25,7 +25,10 @@ interface Seen {
   readonly scrapes: number;
 }
 
-type Change = Pick<FleetChange, "change" | "lasting"> & { readonly port: PortOfNode; readonly was?: PortOfNode };
+type NodePortChange_ = Pick<FleetChange, "change" | "lasting"> & {
+  readonly port: PortOfNode;
+  readonly was?: PortOfNode;
+};
 
 const width = (exposure: Exposure): number => EXPOSURES.indexOf(exposure);
 
@@ -38,13 +41,13 @@ function isWider(one: Seen, other: Seen): boolean {
 }
 
 /** Of one port on one node. */
-function changesOf(before: readonly Seen[], between: readonly Seen[], present: readonly Seen[]): Change[] {
+function changesOf(before: readonly Seen[], between: readonly Seen[], present: readonly Seen[]): NodePortChange_[] {
   const [was, peak, now] = [widest(before), widest(between), widest(present)];
   if (!was) {
     const opened = now ?? peak;
     return opened ? [{ change: "opened", lasting: now !== undefined, port: opened.port }] : [];
   }
-  const changes: Change[] = now ? [] : [{ change: "closed", lasting: true, port: was.port }];
+  const changes: NodePortChange_[] = now ? [] : [{ change: "closed", lasting: true, port: was.port }];
   const wider = [now, peak].find((seen) => seen && isWider(seen, was));
   if (wider) changes.push({ change: "widened", lasting: wider === now, port: wider.port, was: was.port });
   const owners = new Set(before.map(({ port }) => ownerName(port.owner)));
@@ -99,7 +102,7 @@ async function readSight(ask: Ask, seconds: number) {
   const scrapes = await nodesIn(`sum by ($target) (count_over_time(portscope_audit_complete[${seconds}s]))`);
   const gaps = [...new Set([...before.keys(), ...now.keys(), ...scrapes.keys()])]
     .sort(byName)
-    .flatMap((node): Gap[] => {
+    .flatMap((node): NodeGap[] => {
       if (!now.has(node)) return [{ node, reason: "it gives no audit now" }];
       if (!before.has(node))
         return [{ node, reason: "it gave no audit at the start, so only later changes are known" }];

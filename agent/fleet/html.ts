@@ -4,7 +4,7 @@ import { htmlDocument, PORT_FILTERS } from "../output/html/document.ts";
 import { lines, type Markup, markup } from "../output/markup.ts";
 import { worstFirst } from "../report/describe.ts";
 import type { Fleet } from "./fleet.ts";
-import { type Column, MARKS, type Matrix, markOf, matrixOf, termsOf } from "./matrix.ts";
+import { MARKS, type Matrix, markOf, matrixOf, type NodeGroup, termsOf } from "./matrix.ts";
 import { absences, coverageText, fewNodesText, nodesText, noticesOf, outcomeText, timeText } from "./notices.ts";
 import type { PortFilter } from "./ports.ts";
 
@@ -21,14 +21,14 @@ function nodeList(nodes: readonly string[]): Markup {
   return markup`<details><summary>${fewNodesText(nodes)}</summary><p>${nodes.join(", ")}</p></details>`;
 }
 
-function headCell({ letter, nodes, isOdd, note }: Column): Markup {
+function headCell({ letter, nodes, isOdd, note }: NodeGroup): Markup {
   const [first = ""] = nodes;
   const host = first.length > LONGEST_NAME ? first.replace(/\..*/, "") : first;
   const subject = nodes.length === 1 ? shorten(host, LONGEST_NAME) : counted(nodes.length, "node");
   return markup`<th scope="col" class="address${isOdd && " odd"}" title="${lines([nodesText(nodes), note])}"><span class="name">${isOdd && markup`<span class="badge warning">odd</span> `}${subject}</span><br><a href="#nodes-${letter}">${letter}</a></th>`;
 }
 
-function bodyRow(row: Matrix["rows"][number], columns: readonly Column[]): Markup {
+function bodyRow(row: Matrix["rows"][number], columns: readonly NodeGroup[]): Markup {
   const { owner, status, reason, approver, expires, source } = termsOf(row);
   const rowTone = TONES[status];
   const cells = columns.map((column, index) => {
@@ -53,7 +53,7 @@ ${lines(rows.map((row) => bodyRow(row, columns)))}
 </table></div>`;
 }
 
-function columnEntry({ letter, nodes, isOdd, note }: Column): Markup {
+function columnEntry({ letter, nodes, isOdd, note }: NodeGroup): Markup {
   return markup`<dt id="nodes-${letter}">${letter}${isOdd && markup` <span class="badge warning">odd</span>`}</dt><dd>${nodeList(nodes)}${note !== "" && markup`<small>${note}</small>`}</dd>`;
 }
 

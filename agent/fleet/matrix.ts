@@ -14,11 +14,11 @@ const CROWD = 5;
 const DIFFERENCES_NAMED = 4;
 const ODD_NODES_NAMED = 8;
 
-export interface Row extends FleetPort {
+export interface MatrixRow extends FleetPort {
   readonly name: string;
 }
 
-export interface Column {
+export interface NodeGroup {
   readonly letter: string;
   readonly nodes: readonly string[];
   readonly isOdd: boolean;
@@ -29,20 +29,20 @@ export interface Column {
 }
 
 export interface Matrix {
-  readonly columns: readonly Column[];
+  readonly columns: readonly NodeGroup[];
   /** The unexpected first. `counts` has, for each column, how many of its nodes have the port. */
-  readonly rows: readonly (Row & { readonly counts: readonly number[] })[];
+  readonly rows: readonly (MatrixRow & { readonly counts: readonly number[] })[];
 }
 
 interface Group {
   readonly nodes: readonly string[];
-  readonly rows: ReadonlySet<Row>;
+  readonly rows: ReadonlySet<MatrixRow>;
   readonly isPartial: boolean;
   readonly hasOddPolicy: boolean;
 }
 
 /** containerd, for one, takes another loopback port on each node, which would give each a column of its own. */
-function foldChosenPorts(ports: readonly FleetPort[]): Row[] {
+function foldChosenPorts(ports: readonly FleetPort[]): MatrixRow[] {
   const isChosen = ({ kind, exposure, expected, port }: FleetPort): boolean =>
     kind === "socket" && exposure === "loopback" && expected && port >= FIRST_KERNEL_PORT;
   const alike = groupBy(ports, (port) =>
@@ -56,7 +56,7 @@ function foldChosenPorts(ports: readonly FleetPort[]): Row[] {
 }
 
 /** The largest first. */
-function groupsOf(fleet: Fleet, rows: readonly Row[]): Group[] {
+function groupsOf(fleet: Fleet, rows: readonly MatrixRow[]): Group[] {
   const partial = new Set([...fleet.blind.map(({ node }) => node), ...(fleet.capped ?? [])]);
   const oddPolicy = new Set(oddPolicies(fleet).flatMap(({ nodes }) => nodes));
   const indexes = new Map([...fleet.covered, ...partial].sort(byName).map((node) => [node, [] as number[]]));
@@ -78,8 +78,8 @@ function letterOf(index: number): string {
   return (index < 26 ? "" : letterOf(Math.floor(index / 26) - 1)) + String.fromCharCode(65 + (index % 26));
 }
 
-function differenceText(more: readonly Row[], fewer: readonly Row[]): string[] {
-  const isIn = (rows: readonly Row[]): ((row: Row) => boolean) => {
+function differenceText(more: readonly MatrixRow[], fewer: readonly MatrixRow[]): string[] {
+  const isIn = (rows: readonly MatrixRow[]): ((row: MatrixRow) => boolean) => {
     const names = new Set(rows.map(({ name }) => name));
     return ({ name }) => names.has(name);
   };
@@ -97,7 +97,7 @@ function differenceText(more: readonly Row[], fewer: readonly Row[]): string[] {
 
 /** The peer from which it differs least, of those that have at least half of their ports in common with it. */
 function nearestTo(group: Group, peers: readonly Group[]) {
-  const only = (one: Group, other: Group): Row[] => [...one.rows].filter((row) => !other.rows.has(row));
+  const only = (one: Group, other: Group): MatrixRow[] => [...one.rows].filter((row) => !other.rows.has(row));
   const names = new Set([...group.rows].map(({ name }) => name));
   return peers
     .map((peer) => ({ peer, more: only(group, peer), fewer: only(peer, group) }))
@@ -136,7 +136,7 @@ function chooseColumns(groups: readonly Group[], oddness: (group: Group) => numb
   return groups.filter((group) => chosen.has(group));
 }
 
-function restColumn(rest: readonly Group[], oddNodes: readonly string[]): Column {
+function restColumn(rest: readonly Group[], oddNodes: readonly string[]): NodeGroup {
   const note = `of ${counted(rest.length, "more kind")}; a number says how many of them have the port`;
   return {
     letter: "rest",
@@ -157,7 +157,7 @@ export function matrixOf(fleet: Fleet, mostColumns: number): Matrix {
   const oddness = (group: Group): number => oddnesses.get(group) ?? 0;
   const isOdd = (group: Group): boolean => oddness(group) > 0;
   const shown = groups.length > mostColumns ? chooseColumns(groups, oddness, mostColumns - 1) : groups;
-  const columns = shown.map((group, index): Column => {
+  const columns = shown.map((group, index): NodeGroup => {
     const { nodes, isPartial } = group;
     return { letter: letterOf(index), nodes, isPartial, isOdd: isOdd(group), note: noteOn(group, shown, isOdd) };
   });
@@ -174,7 +174,7 @@ export function matrixOf(fleet: Fleet, mostColumns: number): Matrix {
 
 export const MARKS = { all: "●", none: "·", unseen: "?" } as const;
 
-export function markOf(count: number, { nodes, isPartial }: Column): string {
+export function markOf(count: number, { nodes, isPartial }: NodeGroup): string {
   if (count === 0) return isPartial ? MARKS.unseen : MARKS.none;
   return count === nodes.length ? MARKS.all : String(count);
 }

@@ -2,7 +2,7 @@
 import { groupBy } from "../../lib/group.ts";
 import { counted, formatNumber, listed } from "../../lib/text.ts";
 import { findingsSummary } from "../report/describe.ts";
-import { type Fleet, type Gap, oddPolicies, type Unlisted } from "./fleet.ts";
+import { type Fleet, type NodeGap, oddPolicies, type Unlisted } from "./fleet.ts";
 import { filterName, isAskedFor, type PortFilter } from "./ports.ts";
 
 const NODES_SHOWN = 12;
@@ -24,7 +24,7 @@ export function fewNodesText(nodes: readonly string[]): string {
 }
 
 /** Every node is named, however many there are. */
-function gapNotices(title: string, gaps: readonly Gap[]): Notice[] {
+function gapNotices(title: string, gaps: readonly NodeGap[]): Notice[] {
   return [...groupBy(gaps, ({ reason }) => reason)].map(([reason, group]) => ({
     title: `${title}: ${reason}`,
     lines: [group.map(({ node }) => node).join(", ")],

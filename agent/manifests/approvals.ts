@@ -2,19 +2,19 @@
 import type { Facts } from "../../collectors/facts.ts";
 import { type Approvals, createApprover } from "../policy/approvals.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { Placement } from "./model.ts";
+import type { PodPlacement } from "./model.ts";
 import type { PlannedPort } from "./ports.ts";
 import type { Target } from "./target.ts";
 
 /** False only where the snapshot shows that the pod would not be put on its node. */
-export function mayRunOn({ facts, isAssumed }: Target, placement: Placement | undefined): boolean {
+export function mayRunOn({ facts, isAssumed }: Target, placement: PodPlacement | undefined): boolean {
   if (isAssumed || placement === undefined) return true;
   const labels = facts.kubernetes?.node?.labels;
   if ((placement.nodeName ?? facts.node.name) !== facts.node.name) return false;
   return labels === undefined || Object.entries(placement.labels).every(([key, value]) => labels[key] === value);
 }
 
-function onNode(facts: Facts, { nodeName, labels }: Placement, knowsLabels: boolean): Facts {
+function onNode(facts: Facts, { nodeName, labels }: PodPlacement, knowsLabels: boolean): Facts {
   const node = knowsLabels ? { labels, internalAddresses: [], podCidrs: [] } : undefined;
   const name = nodeName ?? labels["kubernetes.io/hostname"] ?? "";
   return { ...facts, node: { ...facts.node, name }, kubernetes: { ...facts.kubernetes, node } };
@@ -25,7 +25,7 @@ export function createPlannedApprover(policy: Policy, facts: Facts, target: Targ
   const onTarget = createApprover(policy, facts);
   const namesNodes = [...policy.allow, ...policy.services].some(({ nodes }) => nodes !== undefined);
 
-  function approvalsOn(port: PlannedPort, placement: Placement, knowsLabels: boolean): Approvals {
+  function approvalsOn(port: PlannedPort, placement: PodPlacement, knowsLabels: boolean): Approvals {
     const key = JSON.stringify([placement, knowsLabels]);
     const approver = approvers.get(key) ?? createApprover(policy, onNode(facts, placement, knowsLabels));
     approvers.set(key, approver);

@@ -10,7 +10,7 @@ export interface Place {
 }
 
 /** What a pod's spec says of the nodes that it runs on. */
-export interface Placement {
+export interface PodPlacement {
   readonly nodeName: string | undefined;
   readonly labels: Readonly<Record<string, string>>;
 }
@@ -31,7 +31,7 @@ export interface Opening {
   readonly sources?: readonly string[] | undefined;
   readonly isLoadBalancer?: boolean;
   readonly owner: Owner;
-  readonly placement?: Placement | undefined;
+  readonly placement?: PodPlacement | undefined;
   readonly place: Place;
 }
 
@@ -53,7 +53,7 @@ export interface Manifests {
 }
 
 /** One Kubernetes object in a file. */
-export interface Source {
+export interface ManifestObject {
   readonly kind: string;
   /** For an object that names none. */
   readonly defaultNamespace: string;

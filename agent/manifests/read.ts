@@ -14,10 +14,10 @@ import { readIngress } from "./kinds/ingress.ts";
 import { readConfigMap, readProxyConfiguration } from "./kinds/kube-proxy.ts";
 import { readService } from "./kinds/service.ts";
 import { POD_SPEC_PATHS, readWorkload } from "./kinds/workload.ts";
-import type { Manifests, Source } from "./model.ts";
+import type { ManifestObject, Manifests } from "./model.ts";
 
-type Path = readonly PropertyKey[];
-type Reader = (source: Source, into: Manifests) => void;
+type KeyPath = readonly PropertyKey[];
+type Reader = (source: ManifestObject, into: Manifests) => void;
 
 const LIMITS = { what: "manifest", maxBytes: 64 * MEBIBYTE };
 const MOST_OPENINGS = 50_000;
@@ -79,13 +79,13 @@ async function filesOf(path: string): Promise<string[]> {
 function readText(file: string, text: string, defaultNamespace: string, into: Manifests): void {
   const lineAt = lineFinder(text);
 
-  function sourceAt({ value, offsetOf }: Parsed, root: Path, kind: string): Source {
-    const at = (path: Path): unknown => valueAt(value, [...root, ...path]);
+  function sourceAt({ value, offsetOf }: Parsed, root: KeyPath, kind: string): ManifestObject {
+    const at = (path: KeyPath): unknown => valueAt(value, [...root, ...path]);
     return {
       kind,
       defaultNamespace,
       at,
-      read<T>(schema: ZodType<T>, path: Path = []): T {
+      read<T>(schema: ZodType<T>, path: KeyPath = []): T {
         const result = schema.safeParse(at(path), { reportInput: true });
         if (result.success) return result.data;
         const [mistake = { path: [], text: "is not valid" }] = mistakesIn(result.error.issues, schema, false);
@@ -104,9 +104,9 @@ function readText(file: string, text: string, defaultNamespace: string, into: Ma
   }
 
   /** The API leaves the kind out of the items of a list such as ServiceList. */
-  function visit(document: Parsed, root: Path, listed: Partial<Record<"apiVersion" | "kind", unknown>> = {}): void {
+  function visit(document: Parsed, root: KeyPath, listed: Partial<Record<"apiVersion" | "kind", unknown>> = {}): void {
     const value = valueAt(document.value, root);
-    const refusal = (why: string, ...keys: Path): ParseError =>
+    const refusal = (why: string, ...keys: KeyPath): ParseError =>
       new ParseError(why, document.offsetOf([...root, ...keys]));
     if (typeof value !== "object" || value === null) return;
     if (Array.isArray(value)) {
@@ -146,7 +146,7 @@ function lettersOf(kind: string): string {
     .replace(/[^a-z]/g, "");
 }
 
-function valueAt(value: unknown, path: Path): unknown {
+function valueAt(value: unknown, path: KeyPath): unknown {
   return path.reduce((parent: unknown, key) => Reflect.get(Object(parent), key), value);
 }
 

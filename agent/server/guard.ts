@@ -13,9 +13,9 @@ export interface Refusal {
 }
 
 /** How much a request that is let in may see. */
-export type Access = "everything" | "totals";
+export type Visibility = "everything" | "totals";
 
-export type Guard = (request: IncomingMessage) => Promise<Refusal | Access>;
+export type Guard = (request: IncomingMessage) => Promise<Refusal | Visibility>;
 
 const TOO_MANY: Refusal = { status: 429, message: "Too many requests.", headers: { "Retry-After": "1" } };
 const LOG_IN: Refusal = {

@@ -3,7 +3,7 @@ import express, { type Express, type NextFunction, type Request, type Response }
 import { messageOf } from "../../lib/errors.ts";
 import type { Logger } from "../../lib/log.ts";
 import { VERSION } from "../../lib/version.ts";
-import type { Access, Guard } from "./guard.ts";
+import type { Guard, Visibility } from "./guard.ts";
 import type { Page, PageCache } from "./page-cache.ts";
 import type { Status } from "./status.ts";
 
@@ -14,7 +14,7 @@ export interface Site {
   readonly enableReports: boolean;
 }
 
-type Admitted = Response<unknown, { access?: Access }>;
+type Admitted = Response<unknown, { access?: Visibility }>;
 
 const CONTENT_TYPES = {
   prometheus: "text/plain; version=0.0.4; charset=utf-8",

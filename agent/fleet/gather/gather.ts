@@ -12,7 +12,7 @@ import { MAX_STORED_BYTES, MISSING_SUFFIX } from "../../audit/stored.ts";
 import { PRIVATE_FOLDER } from "../../output/access.ts";
 import { writeOutputFile } from "../../output/write.ts";
 import { coverageOf } from "../../report/coverage.ts";
-import { AGENT_CONTAINER, findTargets, type Target } from "./targets.ts";
+import { AGENT_CONTAINER, findTargets, type GatherTarget } from "./targets.ts";
 
 const COMMAND = ["portscope", "snapshot", "--output-file=-"];
 
@@ -58,7 +58,7 @@ function filesOf(node: string): string[] {
  * Marks every node as missing until it has been read, so that a run which is cut short cannot pass for the whole
  * cluster, nor an older snapshot for today's. Gives the files that are of no target.
  */
-function prepareFolder(folder: string, targets: readonly Target[]): string[] {
+function prepareFolder(folder: string, targets: readonly GatherTarget[]): string[] {
   try {
     mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
     for (const { node } of targets) writeFileSync(join(folder, node + MISSING_SUFFIX), "It has not been read yet.\n");
@@ -79,7 +79,7 @@ export async function gatherSnapshots(options: GatherOptions): Promise<Gathered>
     throw new InputError(`A node's file would replace ${clash}, which this command reads. Name another folder.`);
   const others = prepareFolder(folder, targets);
 
-  async function read(target: Target): Promise<NodeOutcome> {
+  async function read(target: GatherTarget): Promise<NodeOutcome> {
     const { node } = target;
     if ("problem" in target) return { node, state: "missing", reason: target.problem };
     try {

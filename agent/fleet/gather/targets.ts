@@ -10,10 +10,10 @@ export const AGENT_CONTAINER = "agent";
 /** As Kubernetes allows it. It becomes the name of a file. */
 const NODE_NAME = /^[a-z0-9][a-z0-9.-]*$/;
 
-export type Target = { readonly node: string } & ({ readonly pod: string } | { readonly problem: string });
+export type GatherTarget = { readonly node: string } & ({ readonly pod: string } | { readonly problem: string });
 
-export interface Targets {
-  readonly targets: readonly Target[];
+export interface GatherTargets {
+  readonly targets: readonly GatherTarget[];
   /** Why a node without a pod would go unnoticed. */
   readonly nodesUnlisted?: string | undefined;
 }
@@ -22,7 +22,7 @@ function agentOf({ status }: V1Pod) {
   return status?.containerStatuses?.find(({ name }) => name === AGENT_CONTAINER);
 }
 
-function targetOn(node: string, pods: readonly V1Pod[], namespace: string): Target {
+function targetOn(node: string, pods: readonly V1Pod[], namespace: string): GatherTarget {
   // During a roll-out a node may have two.
   const running = pods.filter((pod) => pod.status?.phase === "Running" && !agentOf(pod)?.state?.waiting);
   const pod = (running.find(({ metadata }) => !metadata?.deletionTimestamp) ?? running[0])?.metadata?.name;
@@ -34,7 +34,7 @@ function targetOn(node: string, pods: readonly V1Pod[], namespace: string): Targ
 }
 
 /** Only one namespace is searched: whoever can make a pod in another could pose as a node's agent. */
-export async function findTargets(api: Api, namespace: string): Promise<Targets> {
+export async function findTargets(api: Api, namespace: string): Promise<GatherTargets> {
   const { signal } = new AbortController();
   const pods: V1Pod[] = [];
   const nodes: string[] = [];

@@ -1,10 +1,10 @@
 import type { V1Ingress } from "@kubernetes/client-node";
 import { ingressOf } from "../../../collectors/kubernetes/objects.ts";
-import type { Manifests, Source } from "../model.ts";
+import type { ManifestObject, Manifests } from "../model.ts";
 import { ingressSchema } from "../schemas.ts";
 import { namesOf } from "./names.ts";
 
-export function readIngress(source: Source, into: Manifests): void {
+export function readIngress(source: ManifestObject, into: Manifests): void {
   const { metadata, spec } = source.read(ingressSchema);
   const names = namesOf(metadata, source);
   const ingress = ingressOf({ metadata: { ...names, annotations: metadata.annotations }, spec } as V1Ingress);

@@ -1,6 +1,6 @@
 import type { KubeProxySettings } from "../../../collectors/kubernetes/facts.ts";
 import { settingsFromConfig, settingsFromConfigMap } from "../../../collectors/kubernetes/proxy-config.ts";
-import type { Manifests, Source } from "../model.ts";
+import type { ManifestObject, Manifests } from "../model.ts";
 import { configMapSchema, namedSchema } from "../schemas.ts";
 
 /** As kubeadm and EKS name it. Under any other name it is known by what it holds. */
@@ -13,7 +13,7 @@ function keyOf({ ignoredKey, nodePortAddresses, invalid, bindAddress }: KubeProx
   return ignoredKey ?? (bindAddress === undefined ? "nodePortAddresses" : "bindAddress");
 }
 
-export function readConfigMap(source: Source, into: Manifests): void {
+export function readConfigMap(source: ManifestObject, into: Manifests): void {
   const isConfig = (value: unknown): boolean => typeof value === "string" && KIND.test(value);
   const entries = Object.entries(source.at(["data"]) ?? {});
   if (!NAMES.includes(source.at(["metadata", "name"])) && !entries.some(([, value]) => isConfig(value))) return;
@@ -28,7 +28,7 @@ export function readConfigMap(source: Source, into: Manifests): void {
 }
 
 /** As it stands in kubeadm's own configuration. */
-export function readProxyConfiguration(source: Source, into: Manifests): void {
+export function readProxyConfiguration(source: ManifestObject, into: Manifests): void {
   const settings = settingsFromConfig({ origin: "file", source: source.kind }, JSON.stringify(source.at([])));
   into.proxyConfigs.push({ value: settings, place: source.placeOf(keyOf(settings).split(".")) });
 }

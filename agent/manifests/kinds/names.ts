@@ -1,6 +1,6 @@
-import type { Source } from "../model.ts";
+import type { ManifestObject } from "../model.ts";
 import type { Metadata } from "../schemas.ts";
 
-export function namesOf(metadata: Metadata, { defaultNamespace }: Source): { namespace: string; name: string } {
+export function namesOf(metadata: Metadata, { defaultNamespace }: ManifestObject): { namespace: string; name: string } {
   return { namespace: metadata.namespace ?? defaultNamespace, name: metadata.name ?? metadata.generateName ?? "" };
 }

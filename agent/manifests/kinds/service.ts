@@ -2,7 +2,7 @@ import { commaList } from "../../../collectors/kubernetes/flags.ts";
 import { addressesOf, protocolOf, SCOPE_ANNOTATION } from "../../../collectors/kubernetes/objects.ts";
 import { FAMILIES, type Family } from "../../../lib/ip/address.ts";
 import { parseCidr } from "../../../lib/ip/cidr.ts";
-import type { Manifests, Opening, Source } from "../model.ts";
+import type { ManifestObject, Manifests, Opening } from "../model.ts";
 import { type ServiceManifest, serviceSchema } from "../schemas.ts";
 import { namesOf } from "./names.ts";
 
@@ -35,7 +35,7 @@ function sourceRanges({ metadata, spec }: ServiceManifest): string[] {
   return commaList(metadata.annotations?.[RANGES_ANNOTATION] ?? "").filter((range) => parseCidr(range) !== undefined);
 }
 
-export function readService(source: Source, into: Manifests): void {
+export function readService(source: ManifestObject, into: Manifests): void {
   const manifest = source.read(serviceSchema);
   const { metadata, spec } = manifest;
   // kube-proxy passes over a Service with no address of its own.

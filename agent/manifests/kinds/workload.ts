@@ -3,7 +3,7 @@ import { addressesOf, protocolOf } from "../../../collectors/kubernetes/objects.
 import { podOf } from "../../../collectors/kubernetes/pods.ts";
 import { FAMILIES, familyOf } from "../../../lib/ip/address.ts";
 import { isWildcard } from "../../../lib/ip/well-known.ts";
-import type { Manifests, Source } from "../model.ts";
+import type { ManifestObject, Manifests } from "../model.ts";
 import { type Metadata, namedSchema, podSpecSchema } from "../schemas.ts";
 import { namesOf } from "./names.ts";
 
@@ -27,14 +27,14 @@ export const POD_SPEC_PATHS: ReadonlyMap<string, readonly string[]> = new Map([
 ]);
 
 /** A pod's, as its controller would write it, so that the workload gets the name that the agent gives it. */
-function podMetadata(metadata: Metadata, source: Source): object {
+function podMetadata(metadata: Metadata, source: ManifestObject): object {
   const names = namesOf(metadata, source);
   if (source.kind === "Pod") return { ...metadata, ...names };
   const ownerReferences = [{ kind: source.kind, name: names.name, controller: true }];
   return { namespace: names.namespace, name: `${names.name}-*`, labels: metadata.labels, ownerReferences };
 }
 
-export function readWorkload(source: Source, path: readonly string[], into: Manifests): void {
+export function readWorkload(source: ManifestObject, path: readonly string[], into: Manifests): void {
   // A Rollout may borrow a Deployment's template, and a patch for kustomize may have none.
   if (source.at(path) === undefined) return;
   const spec = source.read(podSpecSchema, path);
