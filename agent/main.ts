@@ -1,48 +1,52 @@
-import { InputError, messageOf } from "../lib/errors.ts";
-import { guardOutput } from "../lib/output-guard.ts";
-import { VERSION } from "../lib/version.ts";
+// The main thread. Every command runs on one worker thread: Node reports a worker's full heap as an error, where its
+// own would end the process with a stack dump. This thread stays free for signals and for the agent's requests.
+import { Worker } from "node:worker_threads";
+import { codeOf, InputError, messageOf } from "../lib/errors.ts";
 import { EXIT } from "./cli/exit-code.ts";
-import { exitWhenHeapIsFull } from "./cli/out-of-heap.ts";
-import { parseCommandLine } from "./cli/parse.ts";
-import { complain, writeStandardOutput } from "./output/write.ts";
+import type { Request } from "./cli/main-thread.ts";
+import { complain } from "./output/write.ts";
 
-/** bin/portscope puts this before a command line that it cannot judge, and takes exit code 0 for yes. */
-const LAUNCHERS_QUESTION = "--does-this-run-forever";
+const GRACE_MS = 3000;
+/** Left to itself, V8 lets the space for new objects grow to 48 MiB or more, and keeps it. */
+const YOUNG_HEAP_MEBIBYTES = 6;
+const FULL_HEAP =
+  "Out of memory: Node's heap is full. Allow more, as with NODE_OPTIONS=--max-old-space-size=1024, and raise a container's memory limit to match.";
 
-function reportFailure(error: unknown): void {
-  complain(error instanceof InputError ? error.message : `Internal error: ${messageOf(error)}`);
-}
-
-async function main(): Promise<number> {
-  const args = process.argv.slice(2);
-  if (args[0] === LAUNCHERS_QUESTION) {
-    const asked = parseCommandLine(args.slice(1), process.env);
-    return asked.action === "run" && asked.command.runsForever ? 0 : 1;
-  }
-  const invocation = parseCommandLine(args, process.env);
-  if (invocation.action === "run") {
-    for (const warning of invocation.warnings) complain(warning);
-    guardOutput(invocation.settings.outputFile ?? "-", invocation.inputs);
-    await exitWhenHeapIsFull();
-    return invocation.command.run(invocation);
-  }
-  if (invocation.action === "version") {
-    await writeStandardOutput(`${VERSION}\n`);
-  } else {
-    const { completions, helpText } = await import("./cli/help.ts");
-    if (invocation.action === "help") await writeStandardOutput(await helpText(invocation.command));
-    else await writeStandardOutput((await completions(invocation.words)).map((word) => `${word}\n`).join(""));
-  }
-  return EXIT.clean;
-}
-
-// Left alone, Node exits 1 on a crash, which here means findings, and 0 when a promise never settles.
-process.exitCode = EXIT.error;
-process.on("uncaughtException", (error) => {
-  reportFailure(error);
-  process.exit(EXIT.error);
+const worker = new Worker(new URL("run.js", import.meta.url), {
+  argv: process.argv.slice(2),
+  resourceLimits: { maxYoungGenerationSizeMb: YOUNG_HEAP_MEBIBYTES },
+  stderr: true,
+  // The collectors close descriptors that the C library opened, of which Node would warn.
+  trackUnmanagedFds: false,
 });
 
-main().then((code) => {
+function fail(error: unknown): never {
+  if (codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY") complain(FULL_HEAP);
+  else complain(error instanceof InputError ? error.message : `Internal error: ${messageOf(error)}`);
+  // Left alone, Node exits 1 on a crash, which here means findings.
+  process.exit(EXIT.error);
+}
+
+/** After SIGTERM or SIGINT the command ends by itself, or is ended after a short grace if it is busy. */
+function forwardSignals(): void {
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) {
+    process.on(signal, () => {
+      worker.postMessage(signal);
+      if (signal !== "SIGHUP") setTimeout(() => process.exit(EXIT.clean), GRACE_MS).unref();
+    });
+  }
+}
+
+process.on("uncaughtException", fail);
+worker.on("error", fail);
+worker.on("exit", (code) => {
   process.exitCode = code;
-}, reportFailure);
+});
+worker.on("message", async (request: Request) => {
+  if (request === "signals") forwardSignals();
+  else await (await import("./server/agent-server.ts")).serveAgent(request.settings, request.port);
+});
+
+// Not pipe(), which gives up at the first error: a log on a full disk may work again later.
+process.stderr.on("error", () => {});
+for await (const chunk of worker.stderr) await new Promise((written) => process.stderr.write(chunk, written));

@@ -3,8 +3,6 @@ import { rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { buildOnce } from "./build-once.mjs";
-import { LIBRARY_OPTIONS } from "./libraries.mjs";
 import { thirdPartyLicences } from "./licences.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -13,14 +11,20 @@ const outdir = resolve(process.argv[2] ?? `${root}dist`);
 rmSync(outdir, { recursive: true, force: true });
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: ["agent/main.ts"],
+  entryPoints: { main: "agent/main.ts", run: "agent/cli/run.ts" },
   outdir,
   bundle: true,
   splitting: true,
   format: "esm",
   platform: "node",
   target: "node20.19",
-  ...LIBRARY_OPTIONS,
+  external: ["koffi"],
+  alias: {
+    // node-fetch loads this polyfill and never uses it. On Node 24 that puts a deprecation warning in the log.
+    "whatwg-url": "node:url",
+    // Its main file is UMD, whose require() calls esbuild cannot follow.
+    "jsonc-parser": "jsonc-parser/lib/esm/main.js",
+  },
   // Bundled CommonJS libraries still call require() for Node's own modules.
   banner: {
     js: 'import { createRequire as __requireFrom } from "node:module"; const require = __requireFrom(import.meta.url);',
@@ -29,5 +33,4 @@ const { metafile } = await build({
   metafile: true,
   logLevel: "warning",
 });
-const outputs = { ...metafile.outputs, ...(await buildOnce(root, `${outdir}/once`)).outputs };
-writeFileSync(`${outdir}/THIRD-PARTY-LICENSES.txt`, thirdPartyLicences(root, { outputs }));
+writeFileSync(`${outdir}/THIRD-PARTY-LICENSES.txt`, thirdPartyLicences(root, metafile));

@@ -27,8 +27,6 @@ export interface Command<Own extends string = string, Format extends OutputForma
   readonly ownFlags?: Readonly<Record<Own, Omit<Flag, "group">>>;
   /** The values of `--output` that it takes, if not all. */
   readonly formats?: readonly Format[];
-  /** The launcher gives such a command the Node flags that trade speed for memory. */
-  readonly runsForever?: true;
   /** Gives the exit code. */
   run(call: Call<Own, Format>): Promise<number>;
 }

@@ -1,8 +1,13 @@
+import type { ListenAddress } from "../../lib/input/values.ts";
 import type { LogOptions } from "../../lib/log-options.ts";
 import type { AgentSettings } from "../daemon/settings.ts";
+import type { ProtectionFiles } from "../server/server.ts";
 
 /** The flags and environment variables, validated, with their defaults filled in. */
-export interface Settings extends AgentSettings, LogOptions {
+export interface Settings extends AgentSettings, LogOptions, ProtectionFiles {
+  /** Left out when nothing is to listen. */
+  readonly listenAddress?: ListenAddress | undefined;
+  readonly enableReports: boolean;
   readonly brief?: boolean | undefined;
   readonly snapshotFile?: string | undefined;
   readonly prometheusTokenFile?: string | undefined;

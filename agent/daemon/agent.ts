@@ -1,18 +1,21 @@
 import { once } from "node:events";
+import type { MessagePort } from "node:worker_threads";
 import { messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
 import { writeOutputFile } from "../output/write.ts";
-import { createPageCache, type PageCache } from "../server/page-cache.ts";
-import type { WebServer } from "../server/server.ts";
+import type { Report } from "../report/model.ts";
+import type { ServerMessage } from "../server/agent-server.ts";
+import { createPageCache } from "../server/page-cache.ts";
 import type { Status } from "../server/status.ts";
 import type { Notifier } from "./alertmanager/notifier.ts";
 import { followPolicy } from "./live-policy.ts";
 import { createPacer } from "./pacer.ts";
-import { createScanner } from "./scanner.ts";
+import { createScanner, type Scanner } from "./scanner.ts";
 import type { AgentSettings, Controls } from "./settings.ts";
 
-function fileWriter(settings: AgentSettings, pages: PageCache, log: Logger): (status: Status) => Promise<void> {
+function fileWriter(settings: AgentSettings, log: Logger): (status: Status) => Promise<void> {
   const { output, outputFile } = settings;
+  const pages = createPageCache(settings);
   const writing = createFaultLog(log, `${outputFile} is being written again.`);
   return async ({ report }) => {
     if (outputFile === undefined || report === undefined) return;
@@ -25,23 +28,48 @@ function fileWriter(settings: AgentSettings, pages: PageCache, log: Logger): (st
   };
 }
 
-/** Scans until it is stopped. Bad settings are thrown at the start; after the first scan nothing is fatal. */
-export async function runAgent(settings: AgentSettings, log: Logger, { stopping, onReload }: Controls): Promise<void> {
-  const { listenAddress, alertmanagerUrls, intervalMs } = settings;
+/** Gives a function that hands the scanner's report to the server, copying only the members that are new. */
+function reportSender(scanner: Scanner): (server: MessagePort) => void {
+  let sent: Partial<Report> = {};
+  return (server) => {
+    const { report } = scanner.status();
+    const keys = Object.keys({ ...sent, ...report }) as (keyof Report)[];
+    const changed =
+      report && Object.fromEntries(keys.flatMap((key) => (report[key] === sent[key] ? [] : [[key, report[key]]])));
+    server.postMessage({ changed, freshForMs: scanner.freshForMs() } satisfies ServerMessage);
+    sent = report ?? {};
+  };
+}
+
+/**
+ * Scans until it is stopped. Bad settings are thrown at the start; after the first scan nothing is fatal. `serve` starts
+ * the server, if there is to be one, and gives the port that leads to it.
+ */
+export async function runAgent(
+  settings: AgentSettings,
+  log: Logger,
+  { stopping, onReload }: Controls,
+  serve?: () => MessagePort,
+): Promise<void> {
+  const { alertmanagerUrls, intervalMs } = settings;
   const pacer = createPacer(stopping);
   const policies = await followPolicy(settings.policy, log, pacer.wake);
   const scanner = createScanner(settings, policies, log);
-  const pages = createPageCache(settings);
-  const writeFile = fileWriter(settings, pages, log);
-  let server: WebServer | undefined;
+  const writeFile = fileWriter(settings, log);
+  const sendReport = reportSender(scanner);
+  let server: MessagePort | undefined;
   let notifier: Notifier | undefined;
-  onReload(() => void Promise.all([policies.reload(), server?.reload()]));
+  onReload(() => {
+    void policies.reload();
+    server?.postMessage("reload" satisfies ServerMessage);
+  });
 
   async function scanUntilStopped(): Promise<void> {
     while (!stopping.aborted) {
       const started = performance.now();
       await scanner.scan();
       if (stopping.aborted) return;
+      if (server) sendReport(server);
       await writeFile(scanner.status());
       notifier?.scanned();
       // Even when a scan outlasts the interval, the node gets a pause.
@@ -54,11 +82,8 @@ export async function runAgent(settings: AgentSettings, log: Logger, { stopping,
       const { startNotifier } = await import("./alertmanager/notifier.ts");
       notifier = startNotifier(settings, scanner.status, log);
     }
-    if (listenAddress) {
-      const { startWebServer } = await import("../server/server.ts");
-      const site = { status: scanner.status, pages, enableReports: settings.enableReports };
-      server = await startWebServer(listenAddress, settings, site, log);
-    }
+    server = serve?.();
+    if (server) await once(server, "message");
     // A scan that is under way is not waited for: closing the scanner ends its rule tools.
     if (!stopping.aborted) await Promise.race([once(stopping, "abort"), scanUntilStopped()]);
   } finally {

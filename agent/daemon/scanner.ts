@@ -1,11 +1,10 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { createNodeReader } from "../../collectors/collect.ts";
 import { InputError, messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
 import { createAnalyzer } from "../audit/analyzer.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { AgentState, Report } from "../report/model.ts";
-import { inDoubt, type Status, staleAfterMs } from "../server/status.ts";
+import { type Status, staleAfterMs, statusOf } from "../server/status.ts";
 import { createAuditor } from "./auditor.ts";
 import { createChangeLog } from "./change-log.ts";
 import { createFindingLog } from "./finding-log.ts";
@@ -20,6 +19,8 @@ export interface Scanner {
   /** A scan that fails leaves the last report incomplete. Only the first may throw, for a bad kubeconfig or the like. */
   scan(): Promise<void>;
   status(): Status;
+  /** How long until the report is stale, unless a scan succeeds. */
+  freshForMs(): number;
   close(): void;
 }
 
@@ -56,12 +57,7 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     const earlier = retain ? undefined : await lastRun.read(facts.node.name);
     withRebound ??= createReboundWatch(earlier);
     const fresh = await auditIfChanged(withRebound(facts), policy, await transients.update(facts));
-    if (fresh) {
-      // On a large node each of these steps takes a while, so requests are let in between them.
-      await nextTurn();
-      logChanges(fresh);
-      await nextTurn();
-    }
+    if (fresh) logChanges(fresh);
     // A complete audit confirms or ends every finding, so it has no use for the last run's.
     retain ??= createFindingRetainer(fresh?.complete ? undefined : earlier);
     audited = fresh ? retain(fresh) : audited && { ...audited, collectedAt: facts.collectedAt };
@@ -97,16 +93,12 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     log.debug(`Scan ${scans} took ${agent.scanDurationSeconds} s.`);
   }
 
-  function status(): Status {
-    const isInTime = performance.now() - succeededAt <= staleAfterMs(settings.intervalMs);
-    if (!published) return { problem: "No scan has succeeded yet.", isStarting: isInTime };
-    if (isInTime) return { report: published };
-    return inDoubt(published, `The report is stale: no scan has succeeded since ${published.collectedAt}.`);
-  }
+  const freshForMs = (): number => succeededAt + staleAfterMs(settings.intervalMs) - performance.now();
 
   return {
     scan,
-    status,
+    status: () => statusOf(published, freshForMs() >= 0),
+    freshForMs,
     close(): void {
       isClosed = true;
       reader.close();

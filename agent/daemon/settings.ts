@@ -1,5 +1,4 @@
 import type { CollectOptions } from "../../collectors/collector.ts";
-import type { ListenAddress } from "../../lib/input/values.ts";
 import type { OutputFormat } from "../output/render.ts";
 import type { PageOptions } from "../server/page-cache.ts";
 
@@ -14,11 +13,6 @@ export interface AgentSettings extends PageOptions {
   readonly intervalMs: number;
   /** 0 for no sweeps. */
   readonly sweepIntervalMs: number;
-  /** Left out when nothing is to listen. */
-  readonly listenAddress?: ListenAddress | undefined;
-  readonly webConfigFile?: string | undefined;
-  readonly webTokenFile?: string | undefined;
-  readonly enableReports: boolean;
   readonly alertmanagerUrls: readonly string[];
   readonly alertmanagerTokenFile?: string | undefined;
   readonly runbookUrl?: string | undefined;

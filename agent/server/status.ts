@@ -10,6 +10,13 @@ export function staleAfterMs(intervalMs: number): number {
   return 3 * intervalMs + 60_000;
 }
 
+export function statusOf(report: Report | undefined, isInTime: boolean): Status {
+  if (!report) return { problem: "No scan has succeeded yet.", isStarting: isInTime };
+  return isInTime
+    ? { report }
+    : inDoubt(report, `The report is stale: no scan has succeeded since ${report.collectedAt}.`);
+}
+
 /** The findings stand, since nothing shows them mended, but the report no longer claims to be complete. */
 export function inDoubt(report: Report, problem: string): Status {
   return { report: { ...report, complete: false }, problem };

@@ -1,6 +1,9 @@
 import { isUtf8 } from "node:buffer";
+import { readSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { codeOf } from "../errors.ts";
 import { ParseError } from "./parsed.ts";
 
 const CHUNK_BYTES = 1 << 16;
@@ -30,12 +33,20 @@ export async function readBytes(path: string, maxBytes: number): Promise<Buffer 
 export async function readStandardInput(maxBytes: number): Promise<Buffer | undefined> {
   const chunks: Buffer[] = [];
   let total = 0;
-  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
-    total += chunk.length;
-    if (total > maxBytes) return undefined;
-    chunks.push(chunk);
+  const chunk = Buffer.allocUnsafe(2 ** 16);
+  while (total <= maxBytes) {
+    try {
+      // A worker thread's process.stdin is not the process's.
+      const length = readSync(0, chunk);
+      if (length === 0) return Buffer.concat(chunks);
+      chunks.push(Buffer.from(chunk.subarray(0, length)));
+      total += length;
+    } catch (error) {
+      if (codeOf(error) !== "EAGAIN") throw error;
+      await sleep(10);
+    }
   }
-  return Buffer.concat(chunks);
+  return undefined;
 }
 
 /** UTF-8 or UTF-16, with or without a byte-order mark, else Windows-1252. Every line ends in a line feed alone. */

@@ -2,7 +2,7 @@ import { VERSION } from "../../../lib/version.ts";
 import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
 import { CLIENT_FLAGS, NODE_FLAGS, OUTPUT_FLAGS, POLICY_FLAGS, SERVER_FLAGS } from "../flags.ts";
-import { controlsFromSignals } from "../signals.ts";
+import { controlsFromSignals, serveFromMainThread } from "../main-thread.ts";
 
 export const AGENT = defineCommand({
   operands: [],
@@ -21,7 +21,6 @@ export const AGENT = defineCommand({
     ...CLIENT_FLAGS,
     ...NODE_FLAGS,
   ],
-  runsForever: true,
   async run({ settings }) {
     const { createLogger } = await import("../../../lib/log.ts");
     const { runAgent } = await import("../../daemon/agent.ts");
@@ -30,7 +29,9 @@ export const AGENT = defineCommand({
     log.info(`portscope ${VERSION} scans every ${settings.intervalMs / 1000} s. For a single audit, use --audit.`);
     // systemd sets it, and joins several folders with colons.
     const stateDirectory = settings.stateDirectory ?? process.env.STATE_DIRECTORY?.split(":")[0];
-    await runAgent({ ...settings, stateDirectory }, log, controls);
+    const { listenAddress } = settings;
+    const serve = listenAddress && (() => serveFromMainThread({ ...settings, listenAddress }));
+    await runAgent({ ...settings, stateDirectory }, log, controls, serve);
     return EXIT.clean;
   },
 });

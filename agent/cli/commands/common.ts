@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import type { Facts } from "../../../collectors/facts.ts";
 import { wantsColour } from "../../../lib/text.ts";
 import type { Analyzer } from "../../audit/analyzer.ts";
@@ -39,7 +40,7 @@ export async function auditNode(settings: Settings): Promise<ReadNode & { policy
 }
 
 export function colourFor(settings: Settings): boolean {
-  return settings.outputFile === undefined && wantsColour(process.stdout);
+  return settings.outputFile === undefined && wantsColour({ isTTY: isatty(1) });
 }
 
 /** Writes a command's result to `--output-file`, or else to standard output. */

@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import { InputError } from "../../../lib/errors.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { count, interval, type ValueType } from "../../../lib/input/values.ts";
@@ -13,7 +14,7 @@ const namespaceName: ValueType<string> = {
 const atLeastOne: ValueType<number> = { expected: "1 or more", read: (text) => count.read(text) || undefined };
 
 function showProgress(done: number, total: number): void {
-  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${done < total ? `${done} of ${total} nodes read` : ""}`);
+  if (isatty(2)) process.stderr.write(`\r\x1b[K${done < total ? `${done} of ${total} nodes read` : ""}`);
 }
 
 export const gather = defineCommand({

@@ -3,7 +3,7 @@ import { InputError } from "../../../lib/errors.ts";
 import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
 import { SERVER_FLAGS } from "../flags.ts";
-import { controlsFromSignals } from "../signals.ts";
+import { controlsFromSignals } from "../main-thread.ts";
 
 export const serve = defineCommand({
   word: "serve",
@@ -11,7 +11,6 @@ export const serve = defineCommand({
   summary: "Serve the JSON report that an agent keeps writing",
   example: "serve /run/portscope/report.json",
   flags: [...SERVER_FLAGS, "state-directory"],
-  runsForever: true,
   async run({ settings, operands: [path = ""] }) {
     const { createLogger } = await import("../../../lib/log.ts");
     const { followReport } = await import("../../server/follow-report.ts");

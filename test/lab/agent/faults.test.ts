@@ -3,7 +3,6 @@ import { chmodSync, existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { eventually } from "../../support/eventually.ts";
-import { nodeArguments } from "../../support/node-arguments.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { createNode, logged, startAgent } from "./support.ts";
@@ -112,10 +111,16 @@ describe("the agent under faults", () => {
     await node.listen([{ protocol: "udp", address: "0.0.0.0", port: 8123 }]);
     await node.sh("iptables -A INPUT -p tcp --dport 1 -j DROP");
     const soak = fileURLToPath(new URL("soak.ts", import.meta.url));
-    // The agent's own flags: under V8's defaults, optimized code adds a megabyte that is no leak.
-    const agentFlags = (await nodeArguments()).filter((word) => /^--\w/.test(word));
+    // Optimized code would add a megabyte that is no leak.
     const { early, late, events } = JSON.parse(
-      await node.output([process.execPath, ...agentFlags, "--expose-gc", "--import=tsx", soak]),
+      await node.output([
+        process.execPath,
+        "--max-opt=1",
+        "--max-semi-space-size=2",
+        "--expose-gc",
+        "--import=tsx",
+        soak,
+      ]),
     );
     assert.ok(events.opened > 500 && events.closed > 500, JSON.stringify(events));
     assert.equal(events.ofStablePort, 0);

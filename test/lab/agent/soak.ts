@@ -3,8 +3,10 @@ import { spawn } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { get } from "node:http";
 import { createServer } from "node:net";
+import { MessageChannel } from "node:worker_threads";
 import { parseCommandLine } from "../../../agent/cli/parse.ts";
 import { runAgent } from "../../../agent/daemon/agent.ts";
+import { serveAgent } from "../../../agent/server/agent-server.ts";
 
 const SCANS = 5000;
 const { settings } = parseCommandLine(["--output=json", "--output-file=/run/report.json"], {});
@@ -50,6 +52,12 @@ const log = {
   error: console.error,
 };
 
-await runAgent({ ...settings, intervalMs: 0 }, log, { stopping: stopping.signal, onReload() {} });
+function serve() {
+  const { port1, port2 } = new MessageChannel();
+  serveAgent({ ...settings, logLevel: "error" }, port2);
+  return port1;
+}
+
+await runAgent({ ...settings, intervalMs: 0 }, log, { stopping: stopping.signal, onReload() {} }, serve);
 for (const listener of listeners) listener.close();
 console.log(JSON.stringify({ early: floorOf(samples.slice(0, 10)), late: floorOf(samples.slice(10)), events }));

@@ -3,7 +3,7 @@ import { build } from "esbuild";
 
 describe("the list of commands", () => {
   it("loads no library and no audit until a command runs", async () => {
-    const entry = "agent/main.ts";
+    const entry = "agent/cli/run.ts";
     const options = { bundle: true, write: false, metafile: true, packages: "external", platform: "node" } as const;
     const { inputs } = (await build({ ...options, format: "esm", entryPoints: [entry] })).metafile;
     const loaded = new Set([entry]);

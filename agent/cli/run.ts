@@ -1,0 +1,32 @@
+// The worker thread's program: runs the command line.
+import { InputError } from "../../lib/errors.ts";
+import { guardOutput } from "../../lib/output-guard.ts";
+import { VERSION } from "../../lib/version.ts";
+import { complain, writeStandardOutput } from "../output/write.ts";
+import { EXIT } from "./exit-code.ts";
+import { parseCommandLine } from "./parse.ts";
+
+async function main(): Promise<number> {
+  const invocation = parseCommandLine(process.argv.slice(2), process.env);
+  if (invocation.action === "run") {
+    for (const warning of invocation.warnings) complain(warning);
+    guardOutput(invocation.settings.outputFile ?? "-", invocation.inputs);
+    return invocation.command.run(invocation);
+  }
+  if (invocation.action === "version") {
+    await writeStandardOutput(`${VERSION}\n`);
+  } else {
+    const { completions, helpText } = await import("./help.ts");
+    if (invocation.action === "help") await writeStandardOutput(await helpText(invocation.command));
+    else await writeStandardOutput((await completions(invocation.words)).map((word) => `${word}\n`).join(""));
+  }
+  return EXIT.clean;
+}
+
+// Left alone, Node exits 0 when a promise never settles.
+process.exitCode = EXIT.error;
+process.exitCode = await main().catch((error: unknown) => {
+  if (!(error instanceof InputError)) throw error;
+  complain(error.message);
+  return EXIT.error;
+});
