@@ -17,7 +17,7 @@ export interface CollectOptions {
   readonly disabled: readonly string[];
   /** The values of the collectors' own flags, by the flag's name. */
   readonly lists?: Readonly<Record<string, readonly string[] | undefined>>;
-  /** False reads /proc only. */
+  /** False reads sockets from /proc/net. All else goes by netlink either way. */
   readonly netlink: boolean;
   /** True for the agent, which scans again and again; false for a single pass. */
   readonly continuous: boolean;

@@ -67,7 +67,7 @@ export const FLAGS = {
   }),
   ...flagsIn("Reading the node (--no-NAME turns a switch off)", {
     ...COLLECTOR_FLAG_TABLE,
-    netlink: { kind: "switch", summary: "Ask netlink; without it, read /proc only", fallback: "true" },
+    netlink: { kind: "switch", summary: "List sockets by netlink, and not from /proc/net", fallback: "true" },
     "path.procfs": { kind: "value", summary: "Where the node's /proc is", fallback: "/proc" },
     "path.sysfs": { kind: "value", summary: "Where the node's /sys is", fallback: "/sys" },
     "path.rootfs": { kind: "value", summary: "Where the node's / is", fallback: "/" },

@@ -1,15 +1,8 @@
 // Which programs see a packet before netfilter does, or choose its socket after.
 import { closeSync, openSync } from "node:fs";
 import { codeOf } from "../../lib/errors.ts";
-import {
-  type Attributes,
-  listedAttributes,
-  nestedAttributes,
-  numberAttribute,
-  parseAttributes,
-  textAttribute,
-} from "../netlink/attributes.ts";
 import { writeU32 } from "../netlink/bytes.ts";
+import { attributesOf, type InPlace } from "../netlink/in-place.ts";
 import { type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
 import type { NetworkInterface } from "../network/facts.ts";
 import { IFINFOMSG_SIZE } from "../network/rtnetlink-links.ts";
@@ -46,8 +39,8 @@ function xdpPrograms(netlink: NetlinkSocket, { index, name: device }: NetworkInt
   const request = Buffer.alloc(IFINFOMSG_SIZE);
   writeU32(request, index, 4);
   return netlink.request(RTM_GETLINK, 0, request).flatMap(({ payload }) => {
-    const xdp = nestedAttributes(parseAttributes(payload, IFINFOMSG_SIZE), IFLA_XDP);
-    const ids = IFLA_XDP_PROGRAM_IDS.flatMap((type) => numberAttribute(xdp, type) ?? []);
+    const xdp = attributesOf(payload, IFINFOMSG_SIZE).get(IFLA_XDP);
+    const ids = IFLA_XDP_PROGRAM_IDS.flatMap((type) => xdp?.u32(type) ?? []);
     return ids.map((id) => ({ hook: "xdp", device, id }));
   });
 }
@@ -56,20 +49,20 @@ function tcPrograms(netlink: NetlinkSocket, { index, name: device }: NetworkInte
   const request = Buffer.alloc(TCMSG_SIZE);
   writeU32(request, index, 4);
   writeU32(request, TC_INGRESS, 12);
-  const programIn = (options: Attributes, types: typeof TCA | typeof TCA_ACT): Attachment => ({
+  const programIn = (options: InPlace | undefined, types: typeof TCA | typeof TCA_ACT): Attachment => ({
     hook: "tc",
     device,
-    id: numberAttribute(options, types.BPF_ID),
-    name: textAttribute(options, types.BPF_NAME),
+    id: options?.u32(types.BPF_ID),
+    name: options?.get(types.BPF_NAME)?.text(),
   });
   return netlink.request(RTM_GETTFILTER, NLM_F_DUMP, request).flatMap(({ payload }) => {
-    const filter = parseAttributes(payload, TCMSG_SIZE);
+    const filter = attributesOf(payload, TCMSG_SIZE);
     // Each priority is first listed on its own, with no filter.
-    if (!filter.has(TCA.OPTIONS)) return [];
-    const [kind, options] = [textAttribute(filter, TCA.KIND), nestedAttributes(filter, TCA.OPTIONS)];
-    const actions = listedAttributes(options, ACTION_LISTS.get(kind) ?? -1)
-      .filter((action) => textAttribute(action, TCA_ACT.KIND) === "bpf")
-      .map((action) => programIn(nestedAttributes(action, TCA_ACT.OPTIONS), TCA_ACT));
+    const [kind, options] = [filter.get(TCA.KIND)?.text(), filter.get(TCA.OPTIONS)];
+    if (options === undefined) return [];
+    const actions = (options.get(ACTION_LISTS.get(kind) ?? -1)?.items() ?? [])
+      .filter((action) => action.get(TCA_ACT.KIND)?.text() === "bpf")
+      .map((action) => programIn(action.get(TCA_ACT.OPTIONS), TCA_ACT));
     return kind === "bpf" ? [programIn(options, TCA), ...actions] : actions;
   });
 }

@@ -27,9 +27,10 @@ export function createContainerCollector(
   async function readAll(): Promise<Reading<ContainerFacts>> {
     const [finder, before] = [nextFinder?.(), insides];
     const namespaces: NetworkNamespace[] = [];
-    const problems: string[] = [];
+    const { members, hidden } = listNamespaces(view);
+    const problems = hidden.slice(0, 1).map((pid) => `pid ${pid}: its namespace is hidden`);
     insides = new Map();
-    for (const [id, pids] of listNamespaces(view)) {
+    for (const [id, pids] of members) {
       // The agent serves requests on this thread.
       await yieldToEvents();
       try {
@@ -45,7 +46,9 @@ export function createContainerCollector(
       }
     }
     const earlier = last?.reading.facts;
-    const facts = isDeepStrictEqual(earlier?.namespaces, namespaces) ? earlier : { namespaces };
+    const facts = earlier && isDeepStrictEqual(earlier.namespaces, namespaces) ? earlier : { namespaces };
+    if (view.doubt !== undefined && (view.processes === "pod" || view.processes === "ours"))
+      return { status: "partial", detail: `Not every container is in sight. ${view.doubt}`, facts };
     if (problems.length === 0) return { status: namespaces.length === 0 ? "absent" : "ok", facts };
     const detail = `Cannot read the sockets of ${counted(problems.length, "container")} (${problems[0]}). Run portscope as root, or give --no-collector.containers.`;
     return { status: "partial", detail, facts };
@@ -53,7 +56,10 @@ export function createContainerCollector(
 
   return {
     async read({ network }): Promise<Reading<ContainerFacts>> {
-      if (!view.live) return { status: "absent", detail: "A copy of /proc does not show network namespaces." };
+      if (!view.live) {
+        const detail = "A copy of /proc does not show network namespaces. Give --no-collector.containers.";
+        return { status: "failed", detail };
+      }
       // A container that starts or ends brings or takes a link, and is worth a reading at once.
       const links = network?.interfaces.map(({ index }) => index).join();
       const isDue = last === undefined || ++last.age >= scansPerReading(insides.size) || last.links !== links;

@@ -1,13 +1,13 @@
-// What /proc/PID/net shows of a namespace. Netlink would need us to enter it, which takes SYS_ADMIN.
+// What /proc/PID/net shows of a namespace.
 import { compareAddresses } from "../../lib/ip/address.ts";
 import { includesAddress } from "../../lib/ip/cidr.ts";
 import { LINK_LOCAL, LOOPBACK } from "../../lib/ip/well-known.ts";
-import { parseFibTrie, parseInet6Addresses } from "../network/proc-files.ts";
 import { type FileTree, required, unlessAbsent } from "../node/files.ts";
 import type { View } from "../node/view.ts";
 import type { Listener } from "../sockets/facts.ts";
 import { readSteadily } from "../sockets/steady.ts";
 import { openTables } from "../sockets/tables.ts";
+import { parseFibTrie, parseInet6Addresses } from "./addresses.ts";
 import { namespaceOf } from "./namespaces.ts";
 
 export interface Inside {
@@ -17,11 +17,9 @@ export interface Inside {
 }
 
 function readAddresses(net: FileTree): string[] {
-  const ipv4 = parseFibTrie(required(net.text("fib_trie"))).local.filter(
-    ({ type, prefixLength }) => type === "local" && prefixLength === 32,
-  );
+  const ipv4 = parseFibTrie(required(net.text("fib_trie")));
   const ipv6 = parseInet6Addresses(unlessAbsent(net.text("if_inet6")) ?? "");
-  const all = new Set([...ipv4, ...ipv6].map(({ address }) => address));
+  const all = new Set([...ipv4, ...ipv6]);
   const isRoutable = (address: string): boolean =>
     !includesAddress(LOOPBACK, address) && !(address.includes(":") && includesAddress(LINK_LOCAL, address));
   return [...all].filter(isRoutable).sort(compareAddresses);

@@ -1,4 +1,4 @@
-import { IS_LITTLE_ENDIAN } from "./bytes.ts";
+import { IS_LITTLE_ENDIAN, readU32 } from "./bytes.ts";
 
 const HEADER_SIZE = 4;
 /** Less the flags for "nested" and "network byte order". */
@@ -10,8 +10,8 @@ function halfWord(buffer: Buffer, offset: number): number {
 }
 
 /**
- * An attribute's value, read where it lies. Dumps of 100,000 items are read with this, since `parseAttributes` makes a
- * Buffer for each attribute, which takes several times as long. It is valid only for as long as its buffer is.
+ * An attribute's value, read where it lies: a Buffer for each attribute would make a dump of 100,000 items several times
+ * as slow. It is valid only for as long as its buffer is. As in the kernel, an impossible length ends a list.
  */
 export class InPlace {
   readonly buffer: Buffer;
@@ -40,6 +40,12 @@ export class InPlace {
       at += (length + 3) & ~3;
     }
     return undefined;
+  }
+
+  /** The 32-bit attribute of this type that it holds, in the machine's byte order. */
+  u32(type: number): number | undefined {
+    const value = this.get(type);
+    return value !== undefined && value.length >= 4 ? readU32(this.buffer, value.start) : undefined;
   }
 
   /** Every attribute that it holds, whatever the type. */
@@ -101,4 +107,9 @@ export class InPlace {
       Math.min(this.start + offset + length, this.end),
     );
   }
+}
+
+/** The attributes that follow a message's fixed header. */
+export function attributesOf(message: Buffer, headerSize: number): InPlace {
+  return new InPlace(message, headerSize, message.length);
 }

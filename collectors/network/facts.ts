@@ -12,10 +12,10 @@ const interfaceSchema = z.object({
   kind: z.string().optional(),
   /** The bridge, bond or VRF that it is a member of. */
   master: z.string().optional(),
-  /** Its ARPHRD_ number and its group. Only netlink tells these. */
+  /** Its ARPHRD_ number and its group. */
   hardwareType: z.number().optional(),
   group: z.number().optional(),
-  /** For a bridge: the families whose frames br_netfilter shows to the IP hooks. Only netlink tells this. */
+  /** For a bridge: the families whose frames br_netfilter shows to the IP hooks. */
   bridgeFilters: z.array(familySchema).optional(),
   /** The UDP port on which a VXLAN or Geneve device listens in this namespace. */
   tunnelPort: portSchema.optional(),
@@ -70,7 +70,7 @@ export const networkFactsSchema = z.object({
   routes: z.array(routeSchema),
   /** The rest of the routes, on a node that has over 1,000. Where one of `routes` is as good, the one here counts. */
   routeBlocks: z.array(routeBlockSchema).optional(),
-  /** Left out where they could not be read; the kernel's defaults are then assumed. */
+  /** Some stored snapshots lack them; the kernel's defaults are then assumed. */
   rules: z.array(routingRuleSchema).optional(),
 });
 

@@ -3,10 +3,8 @@ import type { NetworkFacts, NetworkInterface } from "./facts.ts";
 /** An interface as the kernel tells it, before its zone is chosen. */
 export interface Link extends Omit<NetworkInterface, "zone"> {
   readonly loopback: boolean;
-  /** The other end of a pair: in another namespace, or here under `name`. Only netlink tells this. */
+  /** The other end of a pair: in another namespace, or here under `name`. */
   readonly peer?: { readonly isElsewhere: boolean; readonly name: string | undefined };
-  /** /sys names only some kinds, so there a link without one need not be a physical device. */
-  readonly isKindHidden?: true;
 }
 
 export type LinkSettings = Pick<Link, "forwardsIpv4" | "forwardsIpv6" | "routeLocalnet" | "rpFilter">;

@@ -1,7 +1,7 @@
 import { addressFromBytes, FAMILIES, type Family, formatAddress } from "../../lib/ip/address.ts";
-import { nestedAttributes, numberAttribute, parseAttributes, textAttribute } from "../netlink/attributes.ts";
 import { readU16, readU32 } from "../netlink/bytes.ts";
 import { ADDRESS_FAMILIES, familyFromNumber } from "../netlink/families.ts";
+import { attributesOf, type InPlace } from "../netlink/in-place.ts";
 import type { Conf } from "./sysctls.ts";
 
 export const IFINFOMSG_SIZE = 16;
@@ -60,29 +60,29 @@ export interface AddressMessage {
 
 /** struct ifinfomsg with its attributes. */
 export function parseLink(message: Buffer): LinkMessage | undefined {
-  const attributes = parseAttributes(message, IFINFOMSG_SIZE);
-  const name = textAttribute(attributes, IFLA.IFNAME);
+  const attributes = attributesOf(message, IFINFOMSG_SIZE);
+  const name = attributes.get(IFLA.IFNAME)?.text();
   if (name === undefined) return undefined;
-  const info = nestedAttributes(attributes, IFLA.LINKINFO);
-  const kind = textAttribute(info, IFLA.INFO_KIND);
-  const data = nestedAttributes(info, IFLA.INFO_DATA);
-  const port = data.get(PORT_ATTRIBUTES.get(kind) ?? -1);
-  const families = nestedAttributes(attributes, IFLA.AF_SPEC);
-  const ipv4 = nestedAttributes(families, ADDRESS_FAMILIES[4]).get(IFLA.INET_CONF);
-  const ipv6 = nestedAttributes(families, ADDRESS_FAMILIES[6]).get(IFLA.INET6_CONF);
+  const info = attributes.get(IFLA.LINKINFO);
+  const kind = info?.get(IFLA.INFO_KIND)?.text();
+  const data = info?.get(IFLA.INFO_DATA);
+  const port = data?.get(PORT_ATTRIBUTES.get(kind) ?? -1);
+  const families = attributes.get(IFLA.AF_SPEC);
+  const ipv4 = families?.get(ADDRESS_FAMILIES[4])?.get(IFLA.INET_CONF);
+  const ipv6 = families?.get(ADDRESS_FAMILIES[6])?.get(IFLA.INET6_CONF);
   return {
     index: readU32(message, 4),
     name,
     flags: readU32(message, 8),
     kind,
     hardwareType: readU16(message, 2),
-    group: numberAttribute(attributes, IFLA.GROUP),
-    bridgeCalls: kind === "bridge" ? FAMILIES.filter((family) => data.get(BRIDGE_CALLS[family])?.[0]) : undefined,
+    group: attributes.u32(IFLA.GROUP),
+    bridgeCalls: kind === "bridge" ? FAMILIES.filter((family) => data?.get(BRIDGE_CALLS[family])?.number()) : undefined,
     // A device that was moved here keeps its socket where it was made.
-    tunnelPort: port?.length === 2 && !attributes.has(IFLA.LINK_NETNSID) ? port.readUInt16BE() : undefined,
-    masterIndex: numberAttribute(attributes, IFLA.MASTER),
-    linkedIndex: numberAttribute(attributes, IFLA.LINK),
-    isLinkedElsewhere: attributes.has(IFLA.LINK_NETNSID),
+    tunnelPort: port?.length === 2 && !attributes.get(IFLA.LINK_NETNSID) ? port.number() : undefined,
+    masterIndex: attributes.u32(IFLA.MASTER),
+    linkedIndex: attributes.u32(IFLA.LINK),
+    isLinkedElsewhere: attributes.get(IFLA.LINK_NETNSID) !== undefined,
     conf: {
       forwarding: setting(ipv4, IPV4_CONF.forwarding),
       routeLocalnet: setting(ipv4, IPV4_CONF.routeLocalnet),
@@ -93,21 +93,22 @@ export function parseLink(message: Buffer): LinkMessage | undefined {
   };
 }
 
-function setting(array: Buffer | undefined, place: number): number {
-  return array !== undefined && array.length >= 4 * place + 4 ? readU32(array, 4 * place) : 0;
+function setting(array: InPlace | undefined, place: number): number {
+  return array?.slice(4 * place, 4).hostNumber() ?? 0;
 }
 
 /** struct ifaddrmsg with its attributes. Undefined for an address that another host turned out to have. */
 export function parseInterfaceAddress(message: Buffer): AddressMessage | undefined {
   const family = familyFromNumber(message[0]);
-  const attributes = parseAttributes(message, IFADDRMSG_SIZE);
+  const attributes = attributesOf(message, IFADDRMSG_SIZE);
   // On a point-to-point link IFA_ADDRESS is the peer's.
   const address = family && addressText(attributes.get(IFA.LOCAL) ?? attributes.get(IFA.ADDRESS), family);
   if (address === undefined || message.readUInt8(2) & IFA_F_DADFAILED) return undefined;
   return { index: readU32(message, 4), address, prefixLength: message.readUInt8(1) };
 }
 
-export function addressText(bytes: Buffer | undefined, family: Family): string | undefined {
+export function addressText(value: InPlace | undefined, family: Family): string | undefined {
+  const bytes = value?.bytes();
   if (family === 4) return bytes?.length === 4 ? `${bytes[0]}.${bytes[1]}.${bytes[2]}.${bytes[3]}` : undefined;
   return bytes?.length === 16 ? formatAddress(addressFromBytes(bytes)) : undefined;
 }

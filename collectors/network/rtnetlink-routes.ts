@@ -1,9 +1,8 @@
 import type { Family } from "../../lib/ip/address.ts";
 import { withoutUndefined } from "../../lib/plain.ts";
-import { type Attributes, numberAttribute, parseAttributes, textAttribute } from "../netlink/attributes.ts";
 import { aligned, readU16, readU32 } from "../netlink/bytes.ts";
 import { familyFromNumber } from "../netlink/families.ts";
-import { InPlace } from "../netlink/in-place.ts";
+import { attributesOf, InPlace } from "../netlink/in-place.ts";
 import type { Route, RoutingRule } from "./facts.ts";
 import { ROUTE_TYPES } from "./route-types.ts";
 import { addressText } from "./rtnetlink-links.ts";
@@ -61,14 +60,14 @@ export function hasSelectors(message: Buffer): boolean {
 export function parseRoute(message: Buffer, nameOf: NameOf): Route | undefined {
   const family = message.length < RTMSG_SIZE ? undefined : familyFromNumber(message[AT.family]);
   if (family === undefined || readU32(message, AT.flags) & RTM_F_CLONED) return undefined;
-  const attributes = parseAttributes(message, RTMSG_SIZE);
+  const attributes = attributesOf(message, RTMSG_SIZE);
   const hops = nextHops(attributes);
   const route: Route = {
     family,
-    table: numberAttribute(attributes, RTA.TABLE) ?? message.readUInt8(AT.table),
+    table: attributes.u32(RTA.TABLE) ?? message.readUInt8(AT.table),
     type: ROUTE_TYPES[message.readUInt8(AT.type)] ?? "unspec",
     destination: prefix(attributes.get(RTA.DST), message.readUInt8(AT.destinationLength), family),
-    metric: numberAttribute(attributes, RTA.PRIORITY) ?? 0,
+    metric: attributes.u32(RTA.PRIORITY) ?? 0,
     interfaces: hops.flatMap(({ index }) => nameOf(index) ?? []),
   };
   const gateway = addressText(hops[0]?.gateway, family);
@@ -76,21 +75,20 @@ export function parseRoute(message: Buffer, nameOf: NameOf): Route | undefined {
   return route;
 }
 
-function nextHops(attributes: Attributes): { readonly index: number; readonly gateway: Buffer | undefined }[] {
-  const list = attributes.get(RTA.MULTIPATH);
-  if (list === undefined)
-    return [{ index: numberAttribute(attributes, RTA.OIF) ?? 0, gateway: attributes.get(RTA.GATEWAY) }];
+function nextHops(attributes: InPlace): { readonly index: number; readonly gateway: InPlace | undefined }[] {
+  const list = attributes.get(RTA.MULTIPATH)?.bytes();
+  if (list === undefined) return [{ index: attributes.u32(RTA.OIF) ?? 0, gateway: attributes.get(RTA.GATEWAY) }];
   const hops = [];
   for (let start = 0; start + RTNEXTHOP_SIZE <= list.length; ) {
     const length = Math.max(RTNEXTHOP_SIZE, readU16(list, start));
-    const gateway = parseAttributes(list.subarray(start, start + length), RTNEXTHOP_SIZE).get(RTA.GATEWAY);
+    const gateway = attributesOf(list.subarray(start, start + length), RTNEXTHOP_SIZE).get(RTA.GATEWAY);
     hops.push({ index: readU32(list, start + 4), gateway });
     start += aligned(length);
   }
   return hops;
 }
 
-function prefix(bytes: Buffer | undefined, length: number, family: Family): string {
+function prefix(bytes: InPlace | undefined, length: number, family: Family): string {
   return `${addressText(bytes, family) ?? (family === 4 ? "0.0.0.0" : "::")}/${length}`;
 }
 
@@ -98,18 +96,18 @@ function prefix(bytes: Buffer | undefined, length: number, family: Family): stri
 export function parseRoutingRule(message: Buffer): RoutingRule | undefined {
   const family = message.length < RTMSG_SIZE ? undefined : familyFromNumber(message[AT.family]);
   if (family === undefined) return undefined;
-  const attributes = parseAttributes(message, RTMSG_SIZE);
-  const number = (type: number): number | undefined => numberAttribute(attributes, type);
+  const attributes = attributesOf(message, RTMSG_SIZE);
+  const number = (type: number): number | undefined => attributes.u32(type);
   const selected = (type: number, lengthAt: number): string | undefined =>
     message[lengthAt] ? prefix(attributes.get(type), message.readUInt8(lengthAt), family) : undefined;
   const action = RULE_ACTIONS[message.readUInt8(AT.type)] ?? "refuse";
   const table = number(FRA.TABLE) ?? message.readUInt8(AT.table);
-  const hasMark = attributes.has(FRA.FWMARK) || attributes.has(FRA.FWMASK);
-  const ports = attributes.get(FRA.DPORT_RANGE);
+  const hasMark = attributes.get(FRA.FWMARK) || attributes.get(FRA.FWMASK);
+  const ports = attributes.get(FRA.DPORT_RANGE)?.bytes();
   const portMask = attributes.get(FRA_DPORT_MASK);
-  const masksPort = portMask?.length === 2 && readU16(portMask) !== 0xffff;
+  const masksPort = portMask?.length === 2 && portMask.number() !== 0xffff;
   const suppressed = number(FRA.SUPPRESS_PREFIXLEN);
-  const other = OTHER_SELECTORS.find(([type]) => attributes.has(type))?.[1];
+  const other = OTHER_SELECTORS.find(([type]) => attributes.get(type))?.[1];
   const rule: RoutingRule = {
     family,
     priority: number(FRA.PRIORITY) ?? 0,
@@ -119,9 +117,9 @@ export function parseRoutingRule(message: Buffer): RoutingRule | undefined {
     from: selected(FRA.SRC, AT.sourceLength),
     to: selected(FRA.DST, AT.destinationLength),
     mark: hasMark ? { value: number(FRA.FWMARK) ?? 0, mask: number(FRA.FWMASK) ?? UNSET } : undefined,
-    inputInterface: textAttribute(attributes, FRA.IIFNAME),
-    outputInterface: textAttribute(attributes, FRA.OIFNAME),
-    protocolNumber: attributes.get(FRA.IP_PROTO)?.[0],
+    inputInterface: attributes.get(FRA.IIFNAME)?.text(),
+    outputInterface: attributes.get(FRA.OIFNAME)?.text(),
+    protocolNumber: attributes.get(FRA.IP_PROTO)?.number(),
     destinationPorts: ports?.length === 4 && !masksPort ? [readU16(ports, 0), readU16(ports, 2)] : undefined,
     suppressPrefixLength: suppressed === UNSET ? undefined : suppressed,
     otherSelector: message[AT.tos] ? "tos" : masksPort ? "dport" : other,

@@ -38,7 +38,7 @@ export function assignZones(links: readonly Link[], routes: readonly Route[]): N
 
   function isEngines(link: Link): boolean {
     const form = formOf(link.name);
-    if (form === undefined || link.isKindHidden) return form !== undefined;
+    if (form === undefined) return false;
     if (!PAIRED_KINDS.includes(link.kind ?? "")) return form.kinds.includes(link.kind ?? "");
     // Whatever its name stands for, all that comes by such a link comes from another namespace of this node.
     if (link.peer?.isElsewhere) return true;
@@ -63,7 +63,7 @@ export function assignZones(links: readonly Link[], routes: readonly Route[]): N
   }
 
   return links.map((link) => {
-    const { loopback: _loopback, peer: _peer, isKindHidden: _isKindHidden, ...stored } = link;
+    const { loopback: _loopback, peer: _peer, ...stored } = link;
     return { ...stored, zone: zoneOf(link) };
   });
 }

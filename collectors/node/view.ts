@@ -44,6 +44,14 @@ export function findView(paths: HostPaths): View {
   };
 }
 
+/** Why a collector that asks the kernel cannot run, where `sharesNetwork` is false: the answers would not be the node's. */
+export function describeOtherNetwork({ doubt, paths }: View, collector: string): string {
+  return (
+    doubt ??
+    `Nothing shows that ${paths.procfs} describes the network namespace that portscope runs in. Name the node's live /proc, or give --no-collector.${collector}.`
+  );
+}
+
 function isOnProcfs(path: string): boolean {
   return look(() => statfsSync(path)).value?.type === PROC_SUPER_MAGIC;
 }

@@ -18,18 +18,22 @@ interface Input {
 
 const REMEDY = "Run as root; in a pod, with hostPID, SYS_PTRACE, DAC_READ_SEARCH and the SELinux type spc_t.";
 
-/** No rule needs the types of sockets and ports, so without them there is a note and the report is complete. */
-function statusOf(state: SecurityState, hiddenProcesses: number, notes: readonly string[]): Reading<never> {
-  if (state.mode === "disabled") return { status: "absent" };
+/** No rule needs the types of ports, so without them there is a note and the report is complete. */
+function readingOf(
+  facts: SelinuxFacts,
+  state: SecurityState,
+  problems: readonly string[],
+  note?: string,
+): Reading<SelinuxFacts> {
+  if (state.mode === "disabled") return { status: "absent", facts };
   if (state.mode === "unknown") {
-    if (state.isOuters)
-      return { status: "ok", detail: "This node is a container, and SELinux's mode is its machine's." };
-    return { status: "partial", detail: `The SELinux mode is unknown: ${state.cause}. ${REMEDY}` };
+    return state.isOuters
+      ? { status: "ok", detail: "This node is a container, and SELinux's mode is its machine's.", facts }
+      : { status: "partial", detail: `The SELinux mode is unknown: ${state.cause}. ${REMEDY}`, facts };
   }
-  if (hiddenProcesses > 0) {
-    return { status: "partial", detail: `The context of some listening processes cannot be read. ${REMEDY}` };
-  }
-  return notes.length > 0 ? { status: "ok", detail: notes.join(" ") } : { status: "ok" };
+  return problems.length > 0
+    ? { status: "partial", detail: problems.join(" "), facts }
+    : { status: "ok", detail: note, facts };
 }
 
 export function createSelinuxCollector({ paths }: CollectOptions): Collector<SelinuxFacts, Input> {
@@ -62,16 +66,21 @@ export function createSelinuxCollector({ paths }: CollectOptions): Collector<Sel
         .map((listener) => [listener.inode, labelsOf(listener)] as const)
         .filter(([, labels]) => Object.keys(labels).length > 0);
       const facts = { mode: state.mode, labels: Object.fromEntries(labelled) };
-      if (!isDeepStrictEqual(facts, previous)) previous = facts;
+      if (previous === undefined || !isDeepStrictEqual(facts, previous)) previous = facts;
 
-      const hiddenProcesses = [...processes.values()].filter((label) => label === "unreadable").length;
-      const notes = [
-        ...(policy && "problem" in policy
-          ? [`Port types are left out: the policy cannot be read (${policy.problem}).`]
+      const problems = [
+        ...([...processes.values()].includes("unreadable")
+          ? [`The context of some listening processes cannot be read. ${REMEDY}`]
           : []),
-        ...(policy && !libc ? ["Socket types are left out: the koffi package did not load."] : []),
+        ...(policy && !libc ? ["The types of sockets cannot be read, as the koffi package does not load."] : []),
       ];
-      return { ...statusOf(state, hiddenProcesses, notes), facts: previous };
+      const cause = policy && "problem" in policy ? policy.problem : undefined;
+      return readingOf(
+        previous,
+        state,
+        problems,
+        cause && `Port types are left out: the policy cannot be read (${cause}).`,
+      );
     },
   };
 }

@@ -8,6 +8,8 @@ import { openTables, type Table } from "./tables.ts";
 
 export const DEFAULT_EPHEMERAL_PORTS: SocketFacts["ephemeralPorts"] = [32768, 60999];
 
+const PORT_RANGE = "sys/net/ipv4/ip_local_port_range";
+
 const PROC_ONLY_NOTE =
   "Read from /proc, which does not tell IPV6_V6ONLY or a bound device: a socket on :: is taken to answer on IPv4 too.";
 
@@ -33,18 +35,22 @@ export function createSocketCollector(options: CollectOptions, view: View): Coll
   async function read(): Promise<Reading<SocketFacts>> {
     const problems: string[] = [];
     let changed = false;
-    let usedNetlink = false;
+    let note = options.netlink && view.live ? undefined : PROC_ONLY_NOTE;
     for (const table of tables) {
       try {
         const { listeners, source } = readSteadily(table, rows.get(table));
         changed = keepRows(table, listeners) || changed;
-        usedNetlink ||= source === "netlink";
+        if (source === "proc" && table.protocol !== "sctp" && listeners.length > 0) note = PROC_ONLY_NOTE;
       } catch (error) {
         changed = keepRows(table, undefined) || changed;
         problems.push(`Cannot read ${table.path}: ${codeOf(error) ?? messageOf(error)}.`);
       }
     }
-    const ephemeralPorts = readEphemeralPorts(view);
+    // /proc/sys/net always answers for the reader's namespace.
+    const range = view.live && !view.sharesNetwork ? undefined : view.files.proc.text(PORT_RANGE);
+    if (range?.problem !== undefined && range.problem !== "absent")
+      problems.push(`Cannot read ${view.files.proc.path(PORT_RANGE)}: ${codeOf(range.error)}.`);
+    const ephemeralPorts = parseEphemeralPorts(range?.value ?? "");
     const current =
       facts === undefined || changed || `${ephemeralPorts}` !== `${facts.ephemeralPorts}`
         ? publish(ephemeralPorts)
@@ -55,7 +61,7 @@ export function createSocketCollector(options: CollectOptions, view: View): Coll
       const sawNothing = problems.length > 1 && current.listeners.length === 0;
       return sawNothing ? { status: "failed", detail } : { status: "partial", detail, facts: current };
     }
-    return usedNetlink ? { status: "ok", facts: current } : { status: "ok", detail: PROC_ONLY_NOTE, facts: current };
+    return { status: "ok", detail: note, facts: current };
   }
 
   function dropClosed(inodes: ReadonlySet<number>): SocketFacts | undefined {
@@ -73,8 +79,7 @@ export function createSocketCollector(options: CollectOptions, view: View): Coll
   return { read, recheck: dropClosed, close };
 }
 
-function readEphemeralPorts(view: View): SocketFacts["ephemeralPorts"] {
-  if (view.live && !view.sharesNetwork) return DEFAULT_EPHEMERAL_PORTS;
-  const range = /^(\d{1,5})\s+(\d{1,5})\s*$/.exec(view.files.proc.text("sys/net/ipv4/ip_local_port_range").value ?? "");
+function parseEphemeralPorts(text: string): SocketFacts["ephemeralPorts"] {
+  const range = /^(\d{1,5})\s+(\d{1,5})\s*$/.exec(text);
   return range === null ? DEFAULT_EPHEMERAL_PORTS : [Number(range[1]), Number(range[2])];
 }

@@ -1,8 +1,8 @@
 import { addressFromBytes, type Family, formatAddress, unmapped } from "../../lib/ip/address.ts";
 import { PROTOCOL_NUMBERS, type Protocol } from "../../lib/ip/protocol.ts";
-import { parseAttributes } from "../netlink/attributes.ts";
-import { IS_LITTLE_ENDIAN, readU32, readU64, writeU32 } from "../netlink/bytes.ts";
+import { IS_LITTLE_ENDIAN, readU32, writeU32 } from "../netlink/bytes.ts";
 import { ADDRESS_FAMILIES } from "../netlink/families.ts";
+import { attributesOf } from "../netlink/in-place.ts";
 import { type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
 import type { Listener } from "./facts.ts";
 import { TableError } from "./proc-net.ts";
@@ -36,15 +36,15 @@ export function parseDiagMessage(message: Buffer, protocol: Protocol): Listener 
     uid: readU32(message, AT.uid),
   };
 
-  const attributes = parseAttributes(message, AT.attributes);
-  const v6only = attributes.get(INET_DIAG_SKV6ONLY)?.[0];
+  const attributes = attributesOf(message, AT.attributes);
+  const v6only = attributes.get(INET_DIAG_SKV6ONLY)?.hostNumber();
   if (v6only !== undefined && address === "::") listener.v6only = v6only !== 0;
   const device = readU32(message, AT.device);
   if (device !== 0) listener.deviceIndex = device;
   const cgroup = attributes.get(INET_DIAG_CGROUP_ID);
-  if (cgroup?.length === 8) listener.cgroupId = Number(readU64(cgroup));
+  if (cgroup?.length === 8) listener.cgroupId = cgroup.hostNumber();
   // Every socket starts with multicast loopback on, and setup_udp_tunnel_sock() turns it off.
-  const options = attributes.get(INET_DIAG_SOCKOPT)?.[0];
+  const options = attributes.get(INET_DIAG_SOCKOPT)?.bytes()[0];
   if (options !== undefined && protocol === "udp") listener.tunnelLike = (options & MULTICAST_LOOP) === 0;
   if (options !== undefined) listener.transparent = (options & TRANSPARENT) !== 0;
   return listener;

@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { parseAttributes } from "../../collectors/netlink/attributes.ts";
+import { parseFibTrie, parseInet6Addresses } from "../../collectors/containers/addresses.ts";
 import { writeU16 } from "../../collectors/netlink/bytes.ts";
-import { networkFactsSchema } from "../../collectors/network/facts.ts";
-import * as procFiles from "../../collectors/network/proc-files.ts";
+import { attributesOf } from "../../collectors/netlink/in-place.ts";
 import { parseInterfaceAddress, parseLink } from "../../collectors/network/rtnetlink-links.ts";
 import { parseRoute, parseRoutingRule } from "../../collectors/network/rtnetlink-routes.ts";
 import { parseOsRelease } from "../../collectors/node/identity.ts";
@@ -18,6 +17,7 @@ import { socketFactsSchema } from "../../collectors/sockets/facts.ts";
 import { parseSocketTable, TableError } from "../../collectors/sockets/proc-net.ts";
 import { parseSctpEndpoints } from "../../collectors/sockets/sctp.ts";
 import { parseDiagMessage } from "../../collectors/sockets/sock-diag.ts";
+import { addressSchema } from "../../lib/ip/schema.ts";
 import { capture } from "./fake-node.ts";
 
 const holds = (arbitrary, check) =>
@@ -90,11 +90,16 @@ describe("the host's parsers, on damaged input", () => {
 
   it("read back any list of netlink attributes, and stay inside any other bytes", () => {
     holds(fc.array(fc.tuple(fc.nat(30), leaf)), (list) => {
-      const expected = new Map(list.map(([type, value]) => [type, Buffer.from(value)]));
-      assert.deepEqual(parseAttributes(Buffer.concat(list.map(attribute)), 0), expected);
+      const attributes = attributesOf(Buffer.concat(list.map(attribute)), 0);
+      assert.deepEqual(
+        attributes.items().map((item) => item.bytes()),
+        list.map(([, value]) => Buffer.from(value)),
+      );
+      for (const [type] of list)
+        assert.deepEqual(attributes.get(type).bytes(), Buffer.from(list.find(([other]) => other === type)[1]));
     });
     holds(bytes(0, 200), (noise) => {
-      const values = [...parseAttributes(Buffer.from(noise), 0).values()];
+      const values = attributesOf(Buffer.from(noise), 0).items();
       assert.ok(values.reduce((sum, value) => sum + value.length + 4, 0) <= noise.length);
     });
   });
@@ -107,23 +112,15 @@ describe("the host's parsers, on damaged input", () => {
     holds(message(12), (buffer) => nothingOr(parseRoutingRule(buffer), "priority"));
   });
 
-  it("give valid routes and addresses from /proc/net", () => {
-    const { routes, interfaces } = networkFactsSchema.shape;
-    const { addresses } = interfaces.element.shape;
-    const zero = "0".repeat(32);
-    holds(damaged("eth0\t00004D0A\t01004D0A\t0003\t0\t0\t100\t00FFFFFF\t0\n"), (text) =>
-      routes.parse(procFiles.parseIpv4Routes(text)),
-    );
-    holds(damaged(`${zero} 40 ${zero} 00 ${zero} 00000400 00000001 00000000 00000003     eth0\n`), (text) =>
-      routes.parse(procFiles.parseIpv6Routes(text)),
-    );
-    holds(damaged(`${zero} 02 40 00 80     eth0\n`), (text) => addresses.parse(procFiles.parseInet6Addresses(text)));
-    holds(damaged("Local:\n  |-- 10.0.0.1\n     /32 host LOCAL\n"), (text) =>
-      addresses.parse(procFiles.parseFibTrie(text).local),
-    );
-    holds(damaged("    lo: 0\n  eth0: 0\n"), (text) =>
-      assert.ok(procFiles.parseDevices(text).every((name) => /^\S+$/.test(name))),
-    );
+  it("give valid addresses from /proc/net", () => {
+    const files = [
+      [parseInet6Addresses, `fd${"0".repeat(29)}1 02 40 00 80     eth0\n`, "fd00::1"],
+      [parseFibTrie, "Local:\n  |-- 10.0.0.1\n     /32 host LOCAL\n", "10.0.0.1"],
+    ];
+    for (const [parse, sound, address] of files) {
+      assert.deepEqual(parse(sound), [address]);
+      holds(damaged(sound), (text) => addressSchema.array().parse(parse(text)));
+    }
   });
 
   it("give back any process name, whatever it holds", () => {

@@ -48,7 +48,7 @@ export async function assertAudits(command, options = {}) {
   assert.match((await audit("prometheus")).stdout, /^portscope_audit_complete 1$/m);
 }
 
-/** koffi is optional, so nothing else would show that a package has lost it. */
+/** koffi is outside the bundle, and its native half is a package of its own. */
 export async function assertHasKoffi(node, packageFolder) {
   const script = 'require("koffi").load(null).func("int getpid()")() === process.pid';
   assert.equal(await output([node, "--print", script], { cwd: packageFolder }), "true\n");

@@ -42,11 +42,6 @@ describe("an interface's zone", () => {
     assert.equal(zoneOf({ name: "cali68caf03a5f4", kind: "wireguard" }), "external");
   });
 
-  it("goes by the name alone where the kind could not be read", () => {
-    assert.equal(zoneOf({ name: "cali68caf03a5f4", isKindHidden: true }), "container");
-    assert.equal(zoneOf({ name: "calif-vpn", isKindHidden: true }), "external");
-  });
-
   it("goes by a veth's peer", () => {
     const zoneWith = (peer) => zoneOf({ name: "veth0", kind: "veth", peer: here(peer.name) }, { others: [peer] });
     assert.equal(zoneWith({ name: "veth1", up: true }), "container");

@@ -1,24 +1,9 @@
 import assert from "node:assert/strict";
-import { chmodSync, cpSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { eventually } from "../../support/eventually.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
-import { scratch } from "../../support/scratch.ts";
-import { PYTHON } from "../support/host.ts";
-import { ADD_VXLAN, onHost, startActor, startScanner } from "./support.ts";
+import { ADD_VXLAN, installCopy, onHost, startActor, startScanner } from "./support.ts";
 
 const AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
-
-/** The command and Node, where any user can run them and koffi is not to be found. */
-function installBare() {
-  const folder = scratch();
-  chmodSync(folder, 0o755);
-  for (const part of ["bin", "dist", "package.json"])
-    cpSync(join(dirname(PORTSCOPE), "..", part), join(folder, part), { recursive: true });
-  cpSync(process.execPath, join(folder, "bin/node"));
-  return ["env", "--chdir=/", "--unset=NODE_PATH", `PATH=${folder}/bin:/usr/sbin:/usr/bin:/sbin:/bin`, "portscope"];
-}
 
 async function prepare(host) {
   await host.sh(`${ADD_VXLAN}
@@ -54,7 +39,7 @@ const onPreparedHost = (test) =>
 
 describe("an audit of a host with something missing", () => {
   const ALL_OWNERS = { 7000: "theirs", 8472: "kernel" };
-  const bare = installBare();
+  const copy = installCopy();
 
   it(
     "is complete in namespaces of its own, with IPv6 on or off",
@@ -77,32 +62,10 @@ describe("an audit of a host with something missing", () => {
   );
 
   it(
-    "is complete without koffi, and says what /proc cannot tell",
-    onPreparedHost(async (host) => {
-      const { complete, owners, verdict, state } = await audit(host, bare);
-      assert.deepEqual([complete, owners, verdict], [true, ALL_OWNERS, "open"]);
-      assert.match(state.sockets.detail, /IPV6_V6ONLY/);
-    }),
-  );
-
-  it(
-    "lists sockets, owners and addresses without netlink, and does not take the rules for empty",
-    onPreparedHost(async (host) => {
-      const wrapper = fileURLToPath(new URL("../support/refusing.py", import.meta.url));
-      const { code, owners, verdict, state } = await audit(host, [PYTHON, "-BS", wrapper, "netlink", PORTSCOPE]);
-      assert.deepEqual([code, owners, verdict], [3, ALL_OWNERS, "unknown"]);
-      assert.deepEqual(
-        ["sockets", "network", "netfilter"].map((name) => state[name].status),
-        ["ok", "ok", "failed"],
-      );
-    }),
-  );
-
-  it(
     "lists what it can without root, and says what sudo would add",
     onPreparedHost(async (host) => {
       await startActor(host, 'held = listen(7001); rename("ours"); done(); wait()', AS_NOBODY)();
-      const { code, owners, state } = await audit(host, [...AS_NOBODY, ...bare]);
+      const { code, owners, state } = await audit(host, [...AS_NOBODY, ...copy]);
       assert.deepEqual([code, owners, state.sockets.status], [3, { 7000: "?", 7001: "ours", 8472: "?" }, "ok"]);
       assert.match(state.owners.detail, /The owners of 2 sockets are unknown.*With sudo/);
     }),
@@ -123,7 +86,7 @@ describe("an audit of a host with something missing", () => {
       onPreparedHost(async (host) => {
         await host.sh(`mount -o remount,hidepid=${hidepid} /proc`);
         assert.deepEqual((await audit(host, [PORTSCOPE])).owners, ALL_OWNERS);
-        const { code, owners, state } = await audit(host, [...AS_NOBODY, ...bare]);
+        const { code, owners, state } = await audit(host, [...AS_NOBODY, ...copy]);
         assert.deepEqual([code, owners], [3, { 7000: "?", 8472: "?" }]);
         assert.match(state.owners.detail, /hidepid/);
       }),
@@ -134,7 +97,7 @@ describe("an audit of a host with something missing", () => {
     "recovers in the agent when hidepid is lifted",
     onPreparedHost(async (host) => {
       await host.sh("mount -o remount,hidepid=invisible /proc");
-      host.start([...AS_NOBODY, ...bare, "--interval", "100ms", "--web.enable-reports"]);
+      host.start([...AS_NOBODY, ...copy, "--interval", "100ms", "--web.enable-reports"]);
       const sockets = async () =>
         summarise(JSON.parse(await host.sh("curl -sf --noproxy '*' http://127.0.0.1:10710/api/v1/report"))).state
           .sockets;
@@ -151,9 +114,9 @@ describe("an audit of a host with something missing", () => {
       assert.deepEqual([code, owners, verdict], [3, ALL_OWNERS, "unknown"]);
       assert.deepEqual(
         ["sockets", "network", "netfilter"].map((name) => state[name].status),
-        ["partial", "partial", "failed"],
+        ["partial", "failed", "failed"],
       );
-      const unprivileged = await audit(host, ["unshare", "--net", ...AS_NOBODY, ...bare]);
+      const unprivileged = await audit(host, ["unshare", "--net", ...AS_NOBODY, ...copy]);
       assert.match(unprivileged.state.sockets.detail, /another network namespace/);
     }),
   );

@@ -32,7 +32,6 @@ ip rule add priority 12 lookup main suppress_prefixlength 0
 ip rule add priority 13 uidrange 5-6 goto 32766`;
 
 const find = ({ network }, name) => network.interfaces.find((link) => link.name === name);
-const sorted = (items) => items.map((item) => JSON.stringify(item, Object.keys(item).sort())).sort();
 
 /** Link-local addresses appear a moment after their links. */
 const buildNetwork = (host, more = "") =>
@@ -105,27 +104,13 @@ describe("the network", () => {
   );
 
   it(
-    "is the same through /proc, which owns up to policy routing",
+    "is the same with --no-netlink, which is about sockets alone",
     onHost(async (host) => {
       await buildNetwork(host);
-      const [byNetlink, byProc] = [startScanner(host), startScanner(host, { netlink: false })];
-      const comparable = ({ network, troubles }) => ({
-        troubles,
-        interfaces: sorted(
-          network.interfaces.map(({ kind, hardwareType, group, bridgeFilters, addresses, ...link }) => ({
-            ...link,
-            addresses: sorted(addresses),
-          })),
-        ),
-        routes: sorted(network.routes),
-      });
-      await eventually(async () => assert.deepEqual(comparable(await byProc()), comparable(await byNetlink())), 20);
-      for (const change of ["sysctl -w net.ipv4.conf.all.route_localnet=1", "ip address add 10.77.0.11/24 dev eth1"]) {
-        await host.sh(change);
-        assert.deepEqual(comparable(await byProc()), comparable(await byNetlink()), change);
-      }
       await host.sh(POLICY_ROUTING);
-      assert.match((await byProc()).troubles[0].detail, /Only netlink tells the routing rules/);
+      const [usual, without] = [startScanner(host), startScanner(host, { netlink: false })];
+      await eventually(async () => assert.deepEqual((await without()).network, (await usual()).network), 20);
+      assert.deepEqual((await without()).troubles, []);
     }),
   );
 

@@ -61,7 +61,7 @@ for (const [source, options] of Object.entries(SOURCES)) {
         assert.deepEqual(ours.sort(), (await listedBySs(host)).sort());
         assert.deepEqual(troubles, []);
 
-        assert.equal(network.interfaces[1].tunnelPort, options.netlink ? 8472 : undefined);
+        assert.equal(network.interfaces[1].tunnelPort, 8472);
         const told = (field) => sockets.listeners.filter((at) => at[field]).map(({ port }) => port);
         const expected = options.netlink ? [[7003, 7003], [7007, 7007], [8472]] : [[], [], []];
         assert.deepEqual(["v6only", "deviceIndex", "tunnelLike"].map(told), expected);

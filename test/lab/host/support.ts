@@ -1,10 +1,24 @@
 import assert from "node:assert/strict";
+import { chmodSync, cpSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { PORTSCOPE } from "../../support/processes.ts";
+import { scratch } from "../../support/scratch.ts";
 import { createHost, PYTHON } from "../support/host.ts";
 
 export const SOURCES = { netlink: { netlink: true }, "/proc": { netlink: false } };
 export const ADD_VXLAN = "ip link add flannel.1 type vxlan id 1 dstport 8472; ip link set flannel.1 up";
+
+/** The command and Node, where any user can run them. Of the packages outside the bundle, it has those named. */
+export function installCopy(packages = ["koffi", "@koromix"]) {
+  const folder = scratch();
+  chmodSync(folder, 0o755);
+  for (const part of ["bin", "dist", "package.json", ...packages.map((name) => `node_modules/${name}`)])
+    cpSync(join(dirname(PORTSCOPE), "..", part), join(folder, part), { recursive: true });
+  cpSync(process.execPath, join(folder, "bin/node"));
+  return ["env", "--chdir=/", "--unset=NODE_PATH", `PATH=${folder}/bin:/usr/sbin:/usr/bin:/sbin:/bin`, "portscope"];
+}
 
 /** A test on a host of its own. */
 export const onHost = (test) => async () => {

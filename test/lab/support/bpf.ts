@@ -7,6 +7,9 @@ import { PYTHON } from "./host.ts";
 const python = (script) => [PYTHON, "-BS", fileURLToPath(new URL(script, import.meta.url))];
 const LOADER = python("bpf.py");
 
+/** What runs a command under a real seccomp filter, as refusing.py describes it. */
+export const refusing = (call, errno) => [...python("refusing.py"), call, errno];
+
 /** The host gets a BPF file system of its own, so whatever is pinned there ends with it. */
 const mountBpffs = (host) => host.sh("mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf");
 
@@ -31,7 +34,7 @@ export async function auditAsPod(host, { hasBpf }, ...flags) {
   const bounds = ["-all", ...[...FOUR, ...(hasBpf ? ["bpf"] : [])].map((name) => `+${name}`)];
   const { stdout, stderr } = await host.run([
     // From Linux 5.19 on, it is only the runtime's seccomp profile that asks for the capability.
-    ...(hasBpf ? [] : [...python("refusing.py"), "bpf"]),
+    ...(hasBpf ? [] : refusing("bpf", "EPERM")),
     ...["setpriv", `--bounding-set=${bounds.join()}`, "--inh-caps=-all"],
     ...[PORTSCOPE, "--audit", "--output=json", ...flags],
   ]);
