@@ -1,4 +1,6 @@
-// The client's own list and watch calls hide Retry-After, cannot use our proxy and CAs, and keep whole objects.
+// List and watch, over our own HTTP client. Of @kubernetes/client-node we use only its types and its kubeconfig reader.
+// Its watch drops a line that it cannot parse and waits for ever on a silent connection, so stale data would pass for
+// current. It also hides Retry-After and the server's message, and takes neither HTTPS_PROXY nor --tls.ca-file.
 import type { IncomingMessage } from "node:http";
 import type { KubernetesListObject, KubernetesObject, V1Status } from "@kubernetes/client-node";
 import { messageOf } from "../../lib/errors.ts";

@@ -1,3 +1,6 @@
+// What an informer does. The one in @kubernetes/client-node keeps every object whole, on every node: memory would grow
+// with the cluster, and pods' environments would be held. It also stops at the first error, reconnects with no back-off,
+// and cannot say how old its data is, which a report must.
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { KubernetesObject } from "@kubernetes/client-node";

@@ -11,10 +11,6 @@ export function readU32(buffer: Buffer, offset = 0): number {
   return IS_LITTLE_ENDIAN ? buffer.readUInt32LE(offset) : buffer.readUInt32BE(offset);
 }
 
-export function readU64(buffer: Buffer, offset = 0): bigint {
-  return IS_LITTLE_ENDIAN ? buffer.readBigUInt64LE(offset) : buffer.readBigUInt64BE(offset);
-}
-
 export function writeU16(buffer: Buffer, value: number, offset: number): void {
   if (IS_LITTLE_ENDIAN) buffer.writeUInt16LE(value, offset);
   else buffer.writeUInt16BE(value, offset);

@@ -1,3 +1,9 @@
+// The one HTTP client, for the Kubernetes API, Prometheus and Alertmanager. Node's own parser does the HTTP, over a
+// socket that connect.ts opens. `fetch` would not do:
+// - On Node 20 it has no option for a proxy, a CA or a client certificate, and ours may change between two requests.
+// - Its parser is WebAssembly, which Node leaves out under --jitless, where the launcher may have to run it.
+// - It does not give the certificate that it refused. We name its issuer, which shows at once that a proxy intercepts TLS.
+// The proxy agents on npm would replace only the tunnel: NO_PROXY with CIDRs, which clusters rely on, would still be ours.
 import { once } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import { codeOf, InputError, messageOf } from "../errors.ts";
