@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { attempt } from "../lib/attempt.ts";
 import { eventually } from "../test/support/eventually.ts";
 import { PORTSCOPE } from "../test/support/processes.ts";
 
@@ -9,11 +10,20 @@ const MILLISECONDS_PER_TICK = 10;
 
 export const scrape = (host) => host.output(["curl", "--silent", "--fail", "--noproxy", "*", METRICS]);
 
-/** In MiB: now, and at most so far. */
+/** Its children that are running now, such as the one that reads the host's files. */
+function childrenOf(pid) {
+  const lists = readdirSync(`/proc/${pid}/task`).map((thread) =>
+    attempt(() => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8")),
+  );
+  return lists.join(" ").split(" ").filter(Boolean);
+}
+
+/** In MiB: now, and at most so far. A child adds its private memory, since it shares Node's own pages. */
 export function memoryOf(pid) {
-  const status = readFileSync(`/proc/${pid}/status`, "utf8");
-  const field = (name) => Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)[1]) / 1024;
-  return { resident: field("VmRSS"), peak: field("VmHWM") };
+  const field = (process, name) =>
+    Number(new RegExp(`${name}:\\s+(\\d+)`).exec(readFileSync(`/proc/${process}/status`, "utf8"))[1]) / 1024;
+  const children = childrenOf(pid).reduce((sum, child) => sum + (attempt(() => field(child, "RssAnon")) ?? 0), 0);
+  return { resident: field(pid, "VmRSS") + children, peak: field(pid, "VmHWM") + children };
 }
 
 /** Starts the agent on `host`. It is observed from outside, through /proc and its log. */
@@ -30,10 +40,12 @@ export async function watchAgent(host, { interval = "100ms", flags = [], env = p
     }
   }
 
-  /** Its own time, and that of the children that it has waited for. */
+  /** Its own time, and that of its children. */
   function cpuTime() {
-    const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
-    return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) * MILLISECONDS_PER_TICK;
+    const ticksOf = (process) =>
+      readFileSync(`/proc/${process}/stat`, "utf8").split(") ").at(-1).split(" ").slice(11, 15);
+    const ticks = [pid, ...childrenOf(pid)].flatMap((process) => attempt(() => ticksOf(process)) ?? []);
+    return ticks.reduce((sum, count) => sum + Number(count), 0) * MILLISECONDS_PER_TICK;
   }
 
   return {

@@ -4,6 +4,7 @@ import { withoutUndefined } from "../lib/plain.ts";
 import type { CollectOptions, Collector, CollectorName, Reading } from "./collector.ts";
 import type { CollectorState, Facts } from "./facts.ts";
 import { listFlagOf } from "./flags.ts";
+import { noticingUnread } from "./node/disk-files.ts";
 import { identifyNode, type NodeIdentity } from "./node/identity.ts";
 import { findView, type View } from "./node/view.ts";
 import type { Registration } from "./registration.ts";
@@ -93,17 +94,25 @@ function createRunner(registration: Registration, options: CollectOptions, view:
   let collector: Collector<unknown, object> | undefined;
   let isClosed = false;
 
+  async function read(needed: object): Promise<Reading<unknown>> {
+    if (isClosed) return { status: "failed", detail: "portscope is stopping." };
+    try {
+      collector ??= registration.open({ options, view, node, lists: Object.fromEntries(lists) });
+      return await collector.read(needed);
+    } catch (error) {
+      if (error instanceof InputError) throw error;
+      return { status: "failed", detail: messageOf(error) };
+    }
+  }
+
   return {
     registration,
     async read(needed: object): Promise<Reading<unknown>> {
-      if (isClosed) return { status: "failed", detail: "portscope is stopping." };
-      try {
-        collector ??= registration.open({ options, view, node, lists: Object.fromEntries(lists) });
-        return await collector.read(needed);
-      } catch (error) {
-        if (error instanceof InputError) throw error;
-        return { status: "failed", detail: messageOf(error) };
-      }
+      // Most files are optional, so a collector takes one that it cannot read as missing, and would say `ok`.
+      const { result, unread } = await noticingUnread(() => read(needed));
+      if (unread === undefined) return result;
+      const { status, detail = "", facts } = result;
+      return { status: status === "failed" ? status : "partial", detail: `${unread} ${detail}`.trim(), facts };
     },
     recheck: (ids) => collector?.recheck?.(ids),
     close(): void {

@@ -11,7 +11,7 @@ const outdir = resolve(process.argv[2] ?? `${root}dist`);
 rmSync(outdir, { recursive: true, force: true });
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: { main: "agent/main.ts", run: "agent/cli/run.ts" },
+  entryPoints: { main: "agent/main.ts", run: "agent/cli/run.ts", "file-reader": "collectors/node/file-reader.ts" },
   outdir,
   bundle: true,
   splitting: true,

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { codeOf, messageOf } from "../../lib/errors.ts";
-import { type FileTree, filesOfRoot, filesUnder, unlessAbsent } from "../node/files.ts";
+import { filesOfRoot, filesOnDisk } from "../node/disk-files.ts";
+import { type FileTree, filesUnder, unlessAbsent } from "../node/files.ts";
 import type { Holder, OwnerFacts } from "../owners/facts.ts";
 import type { KubeProxySettings } from "./facts.ts";
 import { type Flags, lastValue, parseFlags, splitWords } from "./flags.ts";
@@ -37,7 +38,7 @@ function argumentsOf(folder: FileTree): string[] | undefined {
 async function settingsOfProcess(folder: FileTree, provenance: Provenance, flags: Flags): Promise<KubeProxySettings> {
   const path = lastValue(flags, "config");
   if (path === undefined) return settingsFromFlags(provenance, flags);
-  const files = path.startsWith("/") ? filesOfRoot(folder.path("root")) : folder.under("cwd");
+  const files = path.startsWith("/") ? filesOfRoot(folder.path("root")) : filesOnDisk(folder.path("cwd"));
   const text = unlessAbsent(files.document(path, 1));
   if (text === undefined) throw new Error(`${path} is gone`);
   const { settingsFromConfig } = await import("./proxy-config.ts");

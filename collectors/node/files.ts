@@ -66,14 +66,14 @@ export function unlessAbsent<T>(found: Found<T>): T | undefined {
   return found.problem === "absent" ? undefined : required(found);
 }
 
-/** For /proc, /sys and any other folder whose links the kernel may follow. */
+/** For /proc and /sys. What lies on a disk is read through disk-files.ts, with a deadline. */
 export function filesUnder(top: string): FileTree {
   return createTree((name) => (name.startsWith("/") ? top + name : `${top}/${name}`));
 }
 
-/** For the root of the host or of a container. Left to the kernel, an absolute link in it would lead to our files. */
-export function filesOfRoot(root: string): FileTree {
-  return root === "/" ? filesUnder("") : createTree((name) => resolveWithin(root, name));
+/** Follows links as if `root` were /. */
+export function filesWithin(root: string): FileTree {
+  return createTree((name) => resolveWithin(root, name));
 }
 
 /** Remembers what `read` makes of a file or folder, until that changes. */

@@ -1,5 +1,6 @@
 import type { HostPaths } from "../collector.ts";
-import { type FileTree, filesOfRoot, filesUnder } from "./files.ts";
+import { filesOfRoot } from "./disk-files.ts";
+import { type FileTree, filesUnder } from "./files.ts";
 
 /** The node's file system. */
 export interface HostFiles {

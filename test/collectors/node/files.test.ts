@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { chmodSync } from "node:fs";
-import { filesOfRoot, unlessAbsent } from "../../../collectors/node/files.ts";
+import { filesOfRoot } from "../../../collectors/node/disk-files.ts";
+import { filesWithin, unlessAbsent } from "../../../collectors/node/files.ts";
 import { fakeNode } from "../fake-node.ts";
 
 const NOBODY = 65534;
@@ -19,9 +20,9 @@ function withoutRoot(action) {
 describe("the host's files", () => {
   it("tell what is closed to us from what is not there", () => {
     const node = fakeNode();
-    const root = filesOfRoot(node.paths.rootfs);
+    const root = filesWithin(node.paths.rootfs);
     for (const method of ["text", "record", "document", "link", "stat", "list", "version"]) {
-      assert.equal(root[method]("/etc/none").problem, "absent", method);
+      assert.equal(filesOfRoot(node.paths.rootfs)[method]("/etc/none").problem, "absent", method);
       chmodSync(node.path("root/etc"), 0);
       const found = withoutRoot(() => root[method]("/etc/none"));
       chmodSync(node.path("root/etc"), 0o755);
