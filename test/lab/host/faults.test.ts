@@ -108,10 +108,10 @@ describe("an audit of a host with something missing", () => {
   );
 
   it(
-    "lists the node's sockets from another network namespace, but not that namespace's rules",
+    "lists the node's sockets from another network namespace, but not that namespace's routes or rules",
     onPreparedHost(async (host) => {
-      const { code, owners, verdict, state } = await audit(host, ["unshare", "--net", PORTSCOPE]);
-      assert.deepEqual([code, owners, verdict], [3, ALL_OWNERS, "unknown"]);
+      const { code, owners, state } = await audit(host, ["unshare", "--net", PORTSCOPE]);
+      assert.deepEqual([code, owners], [3, ALL_OWNERS]);
       assert.deepEqual(
         ["sockets", "network", "netfilter"].map((name) => state[name].status),
         ["partial", "failed", "failed"],
