@@ -5,14 +5,15 @@ import { createReceiverFinder } from "../exposure/containers/receivers.ts";
 import type { TransientPort } from "../exposure/transient.ts";
 import type { ExposedNode } from "../exposure/types.ts";
 import { type Approvals, createApprover } from "../policy/approvals.ts";
-import { summariseNodePorts } from "../policy/nodeports.ts";
 import type { Grant, Policy } from "../policy/policy.ts";
 import { createScopeResolver, selinuxMode } from "../policy/resolve-scope.ts";
 import { type Approval, type Port, REPORT_SCHEMA_VERSION, type Report } from "../report/model.ts";
 import { applyRules } from "../rules/findings.ts";
 import { createDropTrial } from "../rules/fixes/trial.ts";
 import { RULES } from "../rules/index.ts";
+import { withAdvice } from "../rules/proxies/index.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import { summariseNodePorts } from "../rules/support/nodeport-scope.ts";
 import { indexPorts } from "../rules/support/port-index.ts";
 import { isKnownUdpServer, withUdpRoles } from "../rules/support/udp-roles.ts";
 
@@ -44,6 +45,7 @@ export function ruleInput(
 ): RuleInput {
   const containers = exposeContainers(facts, node, isKnownUdpServer);
   const withReceivers = createReceiverFinder(containers ?? []);
+  const proxy = withAdvice(node.proxy);
   const approvalsOf = createApprover(policy, facts);
   const ports = withUdpRoles(node, { facts, policy, approvalsOf }).map((port) => ({
     approvals: approvalsOf(port),
@@ -58,7 +60,8 @@ export function ruleInput(
     tryDrops: createDropTrial(facts, node.reachability),
     containers,
     transient: transient.map((port) => ({ ...port, approvals: approvalsOf(port) })),
-    nodePorts: summariseNodePorts(facts, node, policy),
+    nodePorts: summariseNodePorts({ facts, policy, proxy }),
+    proxy,
     scopes: createScopeResolver(facts),
   };
 }

@@ -38,7 +38,8 @@ function withTakeovers(ports: readonly ExposedPort[], { nodePorts, proxy }: Reac
   return ports.map((port) => {
     if (port.kind !== "socket" || !numbers.has(port.port)) return port;
     const isTaken = (address: string): boolean =>
-      declared.has(`${familyOf(address)} ${port.protocol} ${port.port}`) && proxy?.addresses.includes(address) === true;
+      declared.has(`${familyOf(address)} ${port.protocol} ${port.port}`) &&
+      proxy.scope?.addresses.includes(address) === true;
     const takenOver = [...new Set(port.reach.map(({ address }) => address).filter(isTaken))];
     return takenOver.length === 0 ? port : { ...port, insight: { ...port.insight, takenOver } };
   });

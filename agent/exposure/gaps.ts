@@ -1,10 +1,11 @@
+import { dataPlaneNamed } from "../../collectors/data-planes/index.ts";
 import type { Facts } from "../../collectors/facts.ts";
 import { type Coverage, coverageOf } from "../report/coverage.ts";
 import type { Gap } from "../report/model.ts";
 import type { Reachability } from "./reachability.ts";
 
 /** The parts of the facts that verdicts rest on, and that were not read. */
-function missingParts(facts: Facts, { topology, servedBy }: Reachability): Gap[] {
+function missingParts(facts: Facts, { topology, proxy }: Reachability): Gap[] {
   const { statusOf, isUnread } = coverageOf(facts);
   const gaps: Gap[] = [];
   const add = (source: string, reason: string): void => void gaps.push({ source, hides: "verdicts", reason });
@@ -18,18 +19,18 @@ function missingParts(facts: Facts, { topology, servedBy }: Reachability): Gap[]
     if (statusOf(source) === "partial" && !gaps.some((gap) => gap.source === source))
       gaps.push({ source, hides: "refusals", reason: `The ${source} collector could not read everything.` });
   }
-  if (isUnread("bpf") && !areUnreadPortsInferred(facts))
+  if (isUnread("bpf") && !areUnreadPortsInferred(facts, proxy.name))
     gaps.push({ source: "bpf", hides: "refusals", reason: "A BPF program that was not read may let it in." });
-  // Only the API tells what OVN does with a packet that the gateway's flows hand to it.
-  if (servedBy === "ovn" && statusOf("kubernetes") === "partial")
+  if (proxy.isPlaneRead && dataPlaneNamed(proxy.name)?.needsApi && statusOf("kubernetes") === "partial")
     gaps.push({ source: "kubernetes", hides: "refusals", reason: "A Service that was not read may let it in." });
   return gaps;
 }
 
-/** The only programs are Cilium's, and the API lists the ports that they serve. */
-function areUnreadPortsInferred({ bpf, kubernetes }: Facts): boolean {
-  const isCiliumAlone = kubernetes?.dataPlane === "cilium" && bpf?.programs.every(({ accountedAs }) => accountedAs);
-  return isCiliumAlone === true && bpf?.cilium === undefined && kubernetes.services !== undefined;
+/** The only programs are the proxy's, and the API lists the ports that they serve. */
+function areUnreadPortsInferred({ bpf, kubernetes }: Facts, name: string): boolean {
+  const isAlone = bpf?.programs.every(({ accountedAs }) => accountedAs === name || accountedAs === "ignored");
+  if (!isAlone || dataPlaneNamed(name)?.openMaps === undefined) return false;
+  return Reflect.get(bpf ?? {}, name) === undefined && kubernetes?.services !== undefined;
 }
 
 /** The collectors' states, with every gap that the analysis found. */

@@ -1,4 +1,5 @@
 // Sorts the walk's outcomes and the node's sockets into the entries of the report.
+import { DATA_PLANES } from "../../collectors/data-planes/index.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import { contains, only, type Range, type Ranges, soleMember } from "../../lib/ip/ranges.ts";
@@ -109,11 +110,11 @@ function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
   return !isOnePort && isCrowded(entries) ? entries.map((entry) => ({ ...entry, isBrief: true })) : entries;
 }
 
-const HOLDERS: ReadonlyMap<string, readonly PortKind[]> = new Map([
+const HOLDERS: ReadonlyMap<string, readonly PortKind[]> = new Map<string, readonly PortKind[]>([
   ["docker-proxy", ["docker"]],
   ["conmon", ["docker"]],
   ["kube-proxy", ["nodeport", "service"]],
-  ["ovnkube", ["nodeport", "service"]],
+  ...DATA_PLANES.filter((one) => one.reservesPorts).map(({ program }) => [program, ["nodeport", "service"]] as const),
 ]);
 
 /** The kinds of forward for which this program may only be holding the port. That merges entries, and approves nothing. */

@@ -21,7 +21,7 @@ function wildcardFamilies({ outcomes, listeners, declaredIn }: Entry, { reachabi
       outcomes.some(
         ({ via, destination }) => via.ingress.family === family && contains(destination, STAND_IN[family]),
       ) ||
-      (declaredIn.includes(family) && reachability.proxy?.wildcardFamilies.includes(family)),
+      (declaredIn.includes(family) && reachability.proxy.scope?.wildcardFamilies.includes(family)),
   );
 }
 

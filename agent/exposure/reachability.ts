@@ -1,4 +1,6 @@
 // Follows every packet that the topology suggests. It does not depend on which sockets are open, so it is kept while they change.
+
+import { KUBE_PROXY } from "../../collectors/data-planes/index.ts";
 import type { Facts } from "../../collectors/facts.ts";
 import { type AddressSet, addressSet } from "../../lib/ip/cidr.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
@@ -8,7 +10,7 @@ import type { Ruleset } from "../../lib/ruleset/model.ts";
 import { rulesetOf } from "../../lib/ruleset/parse.ts";
 import { planesOf } from "../planes/index.ts";
 import { clusterAddressesIn, declaredNodePorts, podNetworksIn } from "../planes/kube-proxy.ts";
-import type { DeclaredNodePort, Plane } from "../planes/plane.ts";
+import type { DeclaredNodePort } from "../planes/plane.ts";
 import type { Gap } from "../report/model.ts";
 import { type Outcome, travel } from "../walk/journey.ts";
 import { type Kernel, kernelOf, TooIntricate } from "../walk/kernel.ts";
@@ -18,13 +20,13 @@ import { anySource, hasSenders } from "../walk/source-classes.ts";
 import { assumedNetwork } from "./assumed-network.ts";
 import { createAttributor } from "./attribute/attribute.ts";
 import { firewallOf } from "./attribute/firewall.ts";
-import { observeProxy } from "./attribute/proxy-scope.ts";
+import { observeScope } from "./attribute/proxy-scope.ts";
 import { namedUdpPorts } from "./named-ports.ts";
 import { obscureNatGaps } from "./obscure-nat.ts";
 import { type InterfaceOutcomes, outcomesByInterface, packetSetOf } from "./outcomes.ts";
 import { type Opening, sourcePortOpenings } from "./source-ports.ts";
 import { type Ingress, type Topology, topologyOf } from "./topology.ts";
-import type { Firewall, ObservedProxy } from "./types.ts";
+import type { Firewall, ServingProxy } from "./types.ts";
 
 /** All but `retrace` is plain data, so that it can be passed to another thread. */
 export interface Reachability {
@@ -33,12 +35,10 @@ export interface Reachability {
   /** What a client reaches only by picking its source port. */
   readonly openings: readonly Opening[];
   readonly nodePorts: readonly DeclaredNodePort[];
-  readonly proxy: ObservedProxy | undefined;
+  readonly proxy: ServingProxy;
   readonly firewall: Firewall;
   /** Those that the firewall names, alone or in a narrow range. */
   readonly namedUdpPorts: Ranges;
-  /** The data plane that serves Services here in place of kube-proxy, if it was read. */
-  readonly servedBy: Plane["serves"];
   /** What the walk and the data planes could not see. */
   readonly gaps: readonly Gap[];
   /** Follows some packets again, keeping what decided. For `isRouted`, see `PacketSet`. */
@@ -69,6 +69,7 @@ export interface WalkHints {
   readonly podNetworks: readonly string[];
   readonly clusterAddresses: readonly string[];
   readonly sockets: readonly BoundSocket[] | undefined;
+  readonly dataPlane: string | undefined;
   /** For verdicts about a client that may send from any of these, in place of an ordinary one. */
   readonly sourcePorts?: Ranges;
 }
@@ -119,15 +120,15 @@ export function computeReachability(
   const kernel = kernelOf(topology.network, ruleset.tables, stages, hints.sockets);
   const gaps = [...planes.flatMap((plane) => plane.gaps ?? []), ...obscureNatGaps(kernel)];
   const nodePorts = [...declaredNodePorts(ruleset), ...planes.flatMap((plane) => plane.nodePorts ?? [])];
-  const proxy = observeProxy(ruleset, planes, nodePorts, kernel, topology);
-  const attribute = createAttributor(planes, nodePorts, proxy?.mode);
+  const scope = observeScope(ruleset, planes, nodePorts, kernel, topology);
+  const attribute = createAttributor(planes, nodePorts, scope?.mode);
+  const walked = planes.find(({ serves }) => serves)?.serves;
 
   const reachability = {
     topology,
     nodePorts,
-    proxy,
+    proxy: { name: walked ?? hints.dataPlane ?? KUBE_PROXY, isPlaneRead: walked !== undefined, scope },
     firewall: firewallOf(ruleset),
-    servedBy: planes.find(({ serves }) => serves)?.serves,
   };
   try {
     const byInterface = outcomesByInterface(kernel, topology, attribute, hints.sourcePorts);
@@ -172,6 +173,7 @@ export function walkHintsOf(facts: Facts, { tables }: Ruleset = rulesetIn(facts)
     ),
     podNetworks: list(podNetworks),
     clusterAddresses: list(services.flatMap(({ clusterAddresses }) => clusterAddresses)),
+    dataPlane: kubernetes?.dataPlane,
     sockets: sockets && socketsAskedAbout(tables, listeners),
   };
 }

@@ -1,6 +1,7 @@
 // Which packets are worth following: to which addresses, on which interfaces, and from whom.
 
 import type { NetworkFacts, NetworkInterface, Route, Zone } from "../../collectors/network/facts.ts";
+import { SERVICE_DEVICES } from "../../collectors/network/link.ts";
 import {
   ADDRESS_BITS,
   compareAddresses,
@@ -13,7 +14,6 @@ import {
 import { type AddressSet, addressSet, includesAddress, networkOf } from "../../lib/ip/cidr.ts";
 import { contains, intersect, only, overlaps, type Ranges, rangesOf, subtract, union } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, MULTICAST } from "../../lib/ip/well-known.ts";
-import { SERVICE_DEVICES } from "../planes/ipvs.ts";
 
 /** A made-up address that the walk treats as local. No rule names it, so a forward that takes it takes any address. */
 export const STAND_IN: Readonly<Record<Family, bigint>> = { 4: 0xc05863fen, 6: (0x3fff0fffn << 96n) | 0xfffen };
@@ -88,7 +88,7 @@ export function linkAddressesOf(network: NetworkFacts): NodeAddress[] {
 
 function heldAddresses(network: NetworkFacts): NodeAddress[] {
   return network.interfaces
-    .filter(({ name }) => !SERVICE_DEVICES.has(name))
+    .filter(({ name }) => !SERVICE_DEVICES.includes(name))
     .flatMap((device) => addressesOn(device, network));
 }
 
@@ -107,7 +107,7 @@ function addressesOf(network: NetworkFacts, binds: readonly string[], local: Add
       const link = broadcasts.find((route) => includesAddress(addressSet([route.destination]), address))?.interfaces[0];
       const holder = network.interfaces.find(
         ({ name, addresses }) =>
-          name === link || (!SERVICE_DEVICES.has(name) && addresses.some((own) => own.address === address)),
+          name === link || (!SERVICE_DEVICES.includes(name) && addresses.some((own) => own.address === address)),
       );
       if (holder !== undefined) return [nodeAddress(address, holder.zone, holder.name, true)];
       if (includesAddress(MULTICAST, address) || address === "255.255.255.255")
@@ -202,7 +202,7 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
     );
     const serviceAddresses = addressSet(
       network.interfaces
-        .filter(({ name }) => SERVICE_DEVICES.has(name))
+        .filter(({ name }) => SERVICE_DEVICES.includes(name))
         .flatMap((device) => device.addresses.map(({ address }) => address)),
     );
     return subtract(
@@ -225,6 +225,6 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
     addresses,
     ingresses,
     foreign: { 4: foreign(4), 6: foreign(6) },
-    hasServiceDevice: network.interfaces.some(({ name }) => SERVICE_DEVICES.has(name)),
+    hasServiceDevice: network.interfaces.some(({ name }) => SERVICE_DEVICES.includes(name)),
   };
 }

@@ -27,9 +27,9 @@ export interface ExposedPort extends Omit<Port, "expected" | "approval"> {
   readonly insight: PortInsight;
 }
 
-/** kube-proxy, as the kernel shows it. */
-export interface ObservedProxy {
-  readonly mode: ProxyMode;
+/** Where the proxy takes NodePorts, as the kernel shows it. */
+export interface ObservedScope {
+  readonly mode?: ProxyMode | undefined;
   /** The families that it has rules for. */
   readonly families: readonly Family[];
   /** The families in which its NodePorts are not limited to named addresses. */
@@ -38,13 +38,23 @@ export interface ObservedProxy {
   readonly addresses: readonly string[];
 }
 
+/** What serves Services here. Nothing after the walk works that out again. */
+export interface ServingProxy {
+  /** `kube-proxy`, unless one of `DATA_PLANES` does. */
+  readonly name: string;
+  /** It is a data plane whose own tables were read. Those of one that was not are inferred from the API. */
+  readonly isPlaneRead: boolean;
+  /** Undefined where the kernel shows no proxy. */
+  readonly scope: ObservedScope | undefined;
+}
+
 /** The tool to write a fix for: the front end whose rules are loaded, else the rule dialect in use. */
 export type Firewall = "ufw" | "firewalld" | "iptables" | "iptables-legacy" | "nftables" | "none";
 
 export interface ExposedNode {
   /** Sorted by protocol, port, kind and owner. */
   readonly ports: readonly ExposedPort[];
-  readonly proxy?: ObservedProxy | undefined;
+  readonly proxy: ServingProxy;
   readonly firewall: Firewall;
   readonly openings?: Reachability["openings"];
   readonly coverage: Coverage;

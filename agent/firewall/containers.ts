@@ -1,7 +1,7 @@
 // The interfaces that the node's own containers come in by, including those that it will have tomorrow.
 import { LINK_FORMS } from "../../collectors/network/container-links.ts";
 import type { NetworkInterface } from "../../collectors/network/facts.ts";
-import { SERVICE_DEVICES } from "../planes/ipvs.ts";
+import { SERVICE_DEVICES } from "../../collectors/network/link.ts";
 import { matchesGlob } from "../policy/glob.ts";
 import { arrivesOn, isDevicePattern, match, meta, oneOf, type Piece, quoted } from "../what-if/nft.ts";
 
@@ -35,7 +35,9 @@ export function containerArrivals(interfaces: readonly NetworkInterface[]): Piec
   const isPresumed = ({ name, kind }: NetworkInterface): boolean =>
     presumed.some(({ pattern, kinds }) => matchesGlob(pattern, name) && (kind === undefined || kinds.includes(kind)));
   const names = entrances
-    .filter((link) => isInner(link) && link.kind !== "dummy" && !SERVICE_DEVICES.has(link.name) && !isPresumed(link))
+    .filter(
+      (link) => isInner(link) && link.kind !== "dummy" && !SERVICE_DEVICES.includes(link.name) && !isPresumed(link),
+    )
     .map(({ name }) => name)
     .filter(isDeviceName);
   return [

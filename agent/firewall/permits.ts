@@ -34,15 +34,14 @@ export function isStockClient({ ephemeral, approvals: { allowedBy } }: JudgedPor
 function nodeWidePermit({ facts, nodePorts, policy, proxy }: RuleInput): Permit | undefined {
   const permit = (source: string, scope: Scope): Permit => ({ source, scopes: [scope], from: undefined });
   const { expected, expectedFrom } = nodePorts;
-  const observed = proxy?.wildcardFamilies.length === 0 ? proxy.addresses : undefined;
+  const observed = proxy.scope?.wildcardFamilies.length === 0 ? proxy.scope.addresses : undefined;
   // The audit has nothing against NodePorts that the proxy keeps to some addresses, whether or not a scope says so.
   if (expected === undefined) return observed && permit("the proxy's own scope", observed);
   if (expectedFrom === "flag") return permit("--nodeport-scope", expected);
   if (expectedFrom === "policy") return permit(policy.scopeGrant?.source ?? "nodePorts.scope", expected);
-  if (expectedFrom === "cilium") return permit("Cilium's nodeport-addresses", expected);
   // kube-proxy's `primary` is the Node's InternalIP. Without the Node, its rules show which address that is.
   const isUnresolved = expected.includes("primary") && facts.kubernetes?.node === undefined;
-  return permit("kube-proxy's nodePortAddresses", (isUnresolved ? observed : undefined) ?? expected);
+  return permit(proxy.setting.title, (isUnresolved ? observed : undefined) ?? expected);
 }
 
 export function createPermitFinder(input: RuleInput): PermitFinder {

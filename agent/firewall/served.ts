@@ -1,12 +1,12 @@
 // Where the kernel's idea of a local address is not the audit's: what the table must judge, or pass, by name.
 
+import { SERVICE_DEVICES } from "../../collectors/network/link.ts";
 import { groupBy } from "../../lib/group.ts";
 import { type Family, parseAddress } from "../../lib/ip/address.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import { contains, only, type Range, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
 import { namesForeignAddresses } from "../exposure/foreign.ts";
 import type { Reachability } from "../exposure/reachability.ts";
-import { SERVICE_DEVICES } from "../planes/ipvs.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import { segmentsOf } from "../walk/segments.ts";
 
@@ -50,7 +50,7 @@ export function foreignForwards({ byInterface }: Reachability): Served[] {
 export function localClusterServices({ facts, reachability: { topology } }: RuleInput): Served[] {
   const onServiceDevice = new Set(
     topology.network.interfaces
-      .filter(({ name }) => SERVICE_DEVICES.has(name))
+      .filter(({ name }) => SERVICE_DEVICES.includes(name))
       .flatMap(({ addresses }) => addresses.map(({ address }) => address)),
   );
   for (const { address } of topology.addresses) onServiceDevice.delete(address);

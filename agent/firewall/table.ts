@@ -140,7 +140,7 @@ export function tableOf(input: RuleInput, permitsOf: PermitFinder): WrittenTable
   const forwards = foreignForwards(input.reachability);
   const admitted = admissionRules([
     ...admissionsOf(input, permitsOf, forwards),
-    ...(input.reachability.servedBy === undefined ? [] : backendAdmissions(input, permitsOf)),
+    ...(input.proxy.isPlaneRead ? backendAdmissions(input, permitsOf) : []),
   ]);
   const [forwardSets, judgeForwards] = bySet("forwarded", forwards, "addresses that the node forwards", goto(JUDGE));
   const [clusterSets, passClusterIps] = bySet("cluster", localClusterServices(input), "ClusterIPs", ACCEPT);

@@ -25,7 +25,7 @@ import { EXPOSURES } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { scopeExceeded } from "../rules/scope-exceeded.ts";
 import { lastingIdentity, portAndOwner } from "../rules/support/naming.ts";
-import { beyondScope, nodePortsOf, unscopedFamily } from "../rules/support/nodeport-scope.ts";
+import { beyondScope, nodePortsOf } from "../rules/support/nodeport-scope.ts";
 import { observedScope, scopeAround } from "../rules/support/observed-scope.ts";
 import { answering, waysIn } from "../rules/support/reach.ts";
 import { notesOn } from "./notes.ts";
@@ -224,7 +224,7 @@ function draftSources(port: JudgedPort): Scope | undefined {
 }
 
 function scopeOfNodePorts(ports: readonly JudgedPort[], input: RuleInput): Scope {
-  const open = unscopedFamily(input);
+  const open = input.proxy.openFamily?.(input)?.family;
   if (open === undefined && ports.some(({ wildcard }) => wildcard)) return ["any"];
   const reach = ports.flatMap(answering).filter(({ address }) => familyOf(address) !== open);
   return [...scopeAround(reach, input.facts), ...(open === undefined ? [] : [open === 4 ? "0.0.0.0/0" : "::/0"])];

@@ -1,4 +1,5 @@
 // Where a forward that is not there yet would answer.
+
 import { FAMILIES, type Family, familyOf, parseAddress } from "../../lib/ip/address.ts";
 import { addressSet } from "../../lib/ip/cidr.ts";
 import { intersect, only } from "../../lib/ip/ranges.ts";
@@ -6,7 +7,8 @@ import { type InterfaceOutcomes, type PortOutcome, packetSetOf } from "../exposu
 import { type Ingress, STAND_IN } from "../exposure/topology.ts";
 import { createVerdictResolver, type Target as Destination } from "../exposure/verdicts.ts";
 import type { Reach } from "../report/model.ts";
-import { intendedScope } from "../rules/cluster/intended-scope.ts";
+import { withAdvice } from "../rules/proxies/index.ts";
+import type { IntendedScope } from "../rules/proxies/proxy.ts";
 import { ALL_PORTS } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 import { dnat, tableData, type WrittenTable } from "../what-if/nft.ts";
@@ -20,7 +22,6 @@ export interface Extent {
 }
 
 const UNASSIGNED: Readonly<Record<Family, string>> = { 4: "0.0.0.0", 6: "::" };
-const NETFILTER_MODES: readonly unknown[] = ["iptables", "nftables", "ipvs"];
 
 /** Stands for any forward to come. It runs just before the usual NAT chains, and sends everything to a made-up pod. */
 const FORWARD: WrittenTable = {
@@ -41,24 +42,23 @@ function isDroppedBeforeNat({ fate, cause, flow: { state } }: Outcome): boolean 
 }
 
 export function createForwardPlanner({ facts, node, isAssumed }: Target): (opening: Opening) => Extent {
-  const { proxy, reachability, coverage } = node;
+  const { reachability, coverage } = node;
+  const { scope, firewallCloses, unshownScope } = withAdvice(node.proxy);
   const { ingresses } = reachability.topology;
   const withForward = variantOf(facts, reachability).adding([tableData(FORWARD)]);
   const resolveVerdict = createVerdictResolver(coverage);
-  const meetsRules = NETFILTER_MODES.includes(proxy?.mode);
-  const { kubeProxy, node: clusterNode, services = [] } = facts.kubernetes ?? {};
-  const intended = kubeProxy && proxy && intendedScope(kubeProxy, proxy.mode, clusterNode);
+  const meetsRules = scope !== undefined && firewallCloses === "all";
+  const { services = [] } = facts.kubernetes ?? {};
   const apiAddress = services.find(({ namespace, name }) => namespace === "default" && name === "kubernetes")
     ?.clusterAddresses[0];
-  const firstFamily = apiAddress === undefined ? (proxy?.families[0] ?? 4) : familyOf(apiAddress);
+  const firstFamily = apiAddress === undefined ? (scope?.families[0] ?? 4) : familyOf(apiAddress);
 
-  /** IPVS shows its scope only as the addresses of the NodePorts that it has. */
-  const showsScope = (family: Family): boolean =>
-    proxy !== undefined && (proxy.mode !== "ipvs" || proxy.addresses.some((address) => familyOf(address) === family));
+  const unshown = (family: Family): Partial<IntendedScope> | undefined => scope && unshownScope?.(family, scope, facts);
 
   function takesNodePorts(address: string, { family, zone }: Ingress): boolean {
-    if (showsScope(family)) return proxy?.addresses.includes(address) === true;
-    return intended?.takes(address) ?? (proxy === undefined ? address !== "::1" : zone !== "loopback");
+    const intended = unshown(family);
+    if (intended !== undefined) return intended.takes?.(address) ?? zone !== "loopback";
+    return scope?.addresses.includes(address) ?? address !== "::1";
   }
 
   function reachAt(opening: Opening, ingress: Ingress, destination: Destination, isTaken: boolean): Reach {
@@ -104,7 +104,7 @@ export function createForwardPlanner({ facts, node, isAssumed }: Target): (openi
     const takes = (address: string, ingress: Ingress): boolean =>
       families.includes(ingress.family) && (kind === "nodeport" ? takesNodePorts(address, ingress) : address !== "::1");
     const isWildcard = (family: Family): boolean =>
-      kind !== "nodeport" || ((showsScope(family) ? proxy : intended)?.wildcardFamilies.includes(family) ?? true);
+      kind !== "nodeport" || ((unshown(family) ?? scope)?.wildcardFamilies?.includes(family) ?? true);
     return {
       // A suggested scope would otherwise name the address that stands for all.
       reach: ingresses

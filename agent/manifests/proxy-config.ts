@@ -2,11 +2,12 @@
 import type { KubeProxySettings } from "../../collectors/kubernetes/facts.ts";
 import { firstVersionTaking, PRIMARY_SINCE } from "../../collectors/kubernetes/proxy-version.ts";
 import { FAMILIES, familyOf } from "../../lib/ip/address.ts";
-import { kubeProxyDrift, mistakeIn } from "../rules/cluster/kube-proxy-drift.ts";
-import { CLOSED } from "../rules/fixes/kube-proxy.ts";
+import { kubeProxyDrift } from "../rules/cluster/kube-proxy-drift.ts";
 import { setting } from "../rules/fixes/steps.ts";
 import { plain } from "../rules/fixes/text.ts";
 import { nodePortFamilyUnscoped } from "../rules/nodeport-family-unscoped.ts";
+import { mistakeIn } from "../rules/proxies/kube-proxy/drift.ts";
+import { CLOSED } from "../rules/proxies/kube-proxy/narrow.ts";
 import type { Problem, Rule } from "../rules/rule.ts";
 
 interface Fault {

@@ -31,7 +31,7 @@ function assumptions({ openings, pods }: Manifests, { isAssumed, node }: Target)
   const spot = (subject: string, detail: string): BlindSpot => ({ subject, detail, deliberate: true });
   const declaring = new Set(openings.map(({ owner }) => subjectOf(owner)));
   const silent = pods.filter(({ value }) => value.hostNetwork && !declaring.has(subjectOf(value)));
-  const hasNoProxy = !isAssumed && node.proxy === undefined && openings.some(({ kind }) => kind === "nodeport");
+  const hasNoProxy = !isAssumed && node.proxy.scope === undefined && openings.some(({ kind }) => kind === "nodeport");
   return [
     ...(isAssumed
       ? [

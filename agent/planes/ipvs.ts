@@ -1,6 +1,8 @@
 // IPVS, as kube-proxy, kube-router and keepalived use it.
+
 import type { Facts } from "../../collectors/facts.ts";
 import type { IpvsFacts, VirtualService } from "../../collectors/ipvs/facts.ts";
+import { SERVICE_DEVICES } from "../../collectors/network/link.ts";
 import { FAMILIES, type Family, parseAddress } from "../../lib/ip/address.ts";
 import { includesAddress } from "../../lib/ip/cidr.ts";
 import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
@@ -15,9 +17,6 @@ import { ALL_PORTS, assigned, changed, type Flow, type Forward, type HookContext
 import { type PlaneStage, type StageExits, translated } from "../walk/plane-stages.ts";
 import { ipvsServiceKeys } from "./kube-proxy.ts";
 import type { DeclaredNodePort, NodePortScope, OwnAddress, Plane } from "./plane.ts";
-
-/** Where kube-proxy and kube-router put Service addresses, which are not the node's. */
-export const SERVICE_DEVICES: ReadonlySet<string> = new Set(["kube-ipvs0", "kube-dummy-if"]);
 
 const METHODS = new Map([
   ["Route", IPVS_METHODS.route],
@@ -127,7 +126,8 @@ export function ipvsPlane(facts: Facts, ruleset: Ruleset): Plane | undefined {
   if (ipvs === undefined || ipvs.services.length === 0) return undefined;
   const services = { 4: virtualServicesOf(ipvs, 4), 6: virtualServicesOf(ipvs, 6) };
   const isProxy =
-    ruleset.ipsets.has("KUBE-CLUSTER-IP") || facts.network?.interfaces.some(({ name }) => SERVICE_DEVICES.has(name));
+    ruleset.ipsets.has("KUBE-CLUSTER-IP") ||
+    facts.network?.interfaces.some(({ name }) => SERVICE_DEVICES.includes(name));
   const external = new Set(
     FAMILIES.flatMap((family) => ipvsServiceKeys(ruleset, family)).map((keys) => keys.map(soleMember).join(" ")),
   );

@@ -1,6 +1,5 @@
 // What a data plane tells the audit. To add one, write a `PlaneBuilder` and list it in index.ts.
 import type { Facts } from "../../collectors/facts.ts";
-import type { DataPlane } from "../../collectors/kubernetes/facts.ts";
 import type { Zone } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
@@ -11,7 +10,8 @@ import type { Gap, Owner, PortKind } from "../report/model.ts";
 import type { Flow, Forward, Path } from "../walk/flow.ts";
 import type { PlaneStages } from "../walk/plane-stages.ts";
 
-export type ProxyMode = "iptables" | "nftables" | "ipvs" | "cilium" | "ovn";
+/** kube-proxy's. No other proxy has one. */
+export type ProxyMode = "iptables" | "nftables" | "ipvs";
 
 /** Whose a forward is. It only labels a port; no verdict depends on it. */
 export interface Claim {
@@ -35,7 +35,7 @@ export interface OwnAddress {
 
 /** Where one family's NodePorts are taken. */
 export interface NodePortScope {
-  readonly mode: ProxyMode;
+  readonly mode?: ProxyMode;
   /** They are not limited to named addresses. */
   readonly isWildcard: boolean;
   readonly addresses: readonly OwnAddress[];
@@ -54,8 +54,8 @@ export interface ForwardedPackets {
 }
 
 export interface Plane {
-  /** Set where it serves Services and was read, so that no port need be inferred from the API. */
-  readonly serves?: DataPlane;
+  /** Its name in `DATA_PLANES`, where it serves Services and was read, so that no port need be inferred from the API. */
+  readonly serves?: string;
   readonly stages: PlaneStages;
   /** Whose one of its own forwards is. Undefined for another plane's. `cluster` is a ClusterIP, which is no port. */
   claimForward?(forward: Forward, packets: ForwardedPackets): Claim | "cluster" | undefined;

@@ -1,5 +1,6 @@
 // The words for a report's parts that every format shares. Nothing here is escaped: each format does that its own way.
 
+import { titleOf } from "../../collectors/data-planes/index.ts";
 import { groupBy } from "../../lib/group.ts";
 import { counted, formatNumber, listed } from "../../lib/text.ts";
 import { lastingUnit } from "./lasting-names.ts";
@@ -173,17 +174,16 @@ export function blindSpots({ collectors, gaps = [], held = [], ports, complete }
   return spots;
 }
 
+export const SCOPE_GIVERS: ReadonlyMap<string, string> = new Map(
+  Object.entries({ flag: "--nodeport-scope", policy: "the policy" }),
+);
+
 /** What was expected of NodePorts and what the kernel does, or nothing on a node without them. */
 export function nodePortsText({ mode, expected, expectedFrom, observed }: Report["nodePorts"]): string | undefined {
   if (mode === undefined && observed.length === 0) return undefined;
-  const origin = {
-    flag: "--nodeport-scope",
-    policy: "the policy",
-    "kube-proxy": "kube-proxy's settings",
-    cilium: "Cilium's settings",
-  } as const;
+  const origin = (from: string): string => SCOPE_GIVERS.get(from) ?? `${titleOf(from)}'s settings`;
   const where = observed.length === 0 ? "no address that could be seen" : listed(linkLocalLast(observed), 6);
-  const source = expectedFrom === undefined ? "" : `, from ${origin[expectedFrom]}`;
+  const source = expectedFrom === undefined ? "" : `, from ${origin(expectedFrom)}`;
   const expectation = expected?.length ? `Expected: ${expected.join(", ")}${source}.` : "No scope is expected.";
   return `NodePorts${mode === undefined ? "" : ` (${mode} mode)`} are taken on ${where}. ${expectation}`;
 }

@@ -148,7 +148,8 @@ export interface Held {
 export interface NodePortSummary {
   readonly mode?: string;
   readonly expected?: readonly string[];
-  readonly expectedFrom?: "flag" | "policy" | "kube-proxy" | "cilium";
+  /** `flag`, `policy`, or the name of the service proxy whose settings give it. */
+  readonly expectedFrom?: string;
   readonly configured?: readonly string[];
   readonly observed: readonly string[];
 }

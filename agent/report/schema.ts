@@ -189,11 +189,15 @@ export const reportSchema = z
     nodePorts: z.object({
       mode: text,
       expected: z.array(z.string()).optional().describe("The scope that NodePorts are held to."),
-      expectedFrom: z.enum(["flag", "policy", "kube-proxy", "cilium"]).optional(),
+      expectedFrom: z
+        .string()
+        .regex(/^[a-z][a-z0-9-]*$/)
+        .optional()
+        .describe("flag, policy, or the service proxy whose settings give it."),
       configured: z
         .array(z.string())
         .optional()
-        .describe("kube-proxy's nodePortAddresses, or Cilium's nodeport-addresses."),
+        .describe("The service proxy's own setting, such as nodePortAddresses."),
       observed: z.array(z.string()).describe("The addresses on which the kernel takes NodePorts."),
     }),
     ports: z.array(portEntrySchema),

@@ -1,4 +1,3 @@
-import type { ProxyMode } from "../planes/plane.ts";
 import type { Scope } from "../policy/scope.ts";
 import { PORT_KINDS, type PortKind, type Reach } from "../report/model.ts";
 import { closeForwards, openingsBeyond } from "./fixes/firewall.ts";
@@ -12,20 +11,11 @@ import { addressesOf, answeringExternally, anyIsKnown } from "./support/reach.ts
 type ForwardKind = Exclude<PortKind, "socket">;
 
 const KINDS: Readonly<Record<ForwardKind, { readonly what: string; readonly atSource: string }>> = {
-  nodeport: { what: "NodePorts", atSource: "narrow kube-proxy's nodePortAddresses" },
+  nodeport: { what: "NodePorts", atSource: "give the Services the type ClusterIP" },
   service: { what: "Services' external addresses", atSource: "remove the externalIPs or set loadBalancerSourceRanges" },
   hostport: { what: "Pods' hostPorts", atSource: "set `hostIP: 127.0.0.1` beside each hostPort" },
   docker: { what: "Docker's published ports", atSource: "publish them on loopback, as in `-p 127.0.0.1:8080:80`" },
   forward: { what: "Forwarded ports", atSource: "remove the rules that forward them" },
-};
-
-const AT_SOURCE_ON_PLANE: Readonly<Partial<Record<ProxyMode, Partial<Record<ForwardKind, string>>>>> = {
-  // It has no nodePortAddresses, and ignores loadBalancerSourceRanges.
-  ovn: { nodeport: "give the Services the type ClusterIP", service: "remove the externalIPs or the load balancers" },
-  cilium: {
-    nodeport: "narrow `nodePort.addresses` and `devices` in Cilium's Helm values",
-    hostport: "remove the hostPorts",
-  },
 };
 
 export const firewallBypass: Rule = {
@@ -46,7 +36,7 @@ function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
   if (bypassing.length === 0) return undefined;
   const ports = bypassing.map(({ port }) => port);
   const { what } = KINDS[kind];
-  const atSource = (input.proxy && AT_SOURCE_ON_PLANE[input.proxy.mode]?.[kind]) ?? KINDS[kind].atSource;
+  const atSource = input.proxy.remedies?.[kind] ?? KINDS[kind].atSource;
   const isWithheld = ports.some(({ approvals }) => approvals.withheld);
   const ofNodePorts = isWithheld ? "name their Services under nodePorts.services" : "give nodePorts.scope";
   const approval = kind === "nodeport" ? ofNodePorts : "add them under allow";
@@ -69,7 +59,7 @@ function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
   };
 }
 
-/** A scope from the policy or the flag approves NodePorts. kube-proxy's own only says what it does. */
+/** A scope from the policy or the flag approves NodePorts. The proxy's own only says what it does. */
 function unapproved(port: JudgedPort, input: RuleInput): Reach[] {
   if (port.approvals.allowedBy.length > 0) return [];
   const isScoped = port.kind === "nodeport" && (port.approvals.exception ?? input.policy.nodePortScope) !== undefined;
@@ -81,7 +71,7 @@ function approvedScope({ kind, approvals }: JudgedPort, { policy }: RuleInput): 
   return grant?.scope;
 }
 
-function inputRules({ firewall, reachability }: RuleInput): string {
+function inputRules({ firewall, proxy }: RuleInput): string {
   if (firewall === "ufw" || firewall === "firewalld") return firewall;
-  return reachability.servedBy ? "the host's rules" : "the host's input rules";
+  return proxy.isPlaneRead ? "the host's rules" : "the host's input rules";
 }

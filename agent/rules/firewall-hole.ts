@@ -70,7 +70,7 @@ function holesIn(protocol: Protocol, ways: readonly InterfaceOutcomes[], { ports
       .filter((port) => port.protocol === protocol)
       .map(({ port, portEnd = port }) => [BigInt(port), BigInt(portEnd)] as const),
     ...(protocol === "udp" ? DHCP_CLIENTS : []),
-    ...(proxy ? NODE_PORTS : []),
+    ...(proxy.scope ? NODE_PORTS : []),
   ]);
   return named.flatMap(([low, high]) => {
     const unused = subtract([[low, high]], used);

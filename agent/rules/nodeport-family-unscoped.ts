@@ -1,8 +1,8 @@
 import { familyOf } from "../../lib/ip/address.ts";
-import { scopeInBothFamilies, scopeSomeNodePorts } from "./fixes/kube-proxy.ts";
+import { scopeSomeNodePorts } from "./fixes/narrow.ts";
 import type { Rule } from "./rule.ts";
 import { portList } from "./support/naming.ts";
-import { beyondScope, nodePortsOf, unscopedFamily } from "./support/nodeport-scope.ts";
+import { beyondScope, nodePortsOf } from "./support/nodeport-scope.ts";
 import { addressesOf, answersOn, anyIsKnown } from "./support/reach.ts";
 
 export const nodePortFamilyUnscoped: Rule = {
@@ -10,23 +10,22 @@ export const nodePortFamilyUnscoped: Rule = {
   severity: "critical",
   summary: "kube-proxy's scope names one IP family, so the other is wide open.",
   check(input) {
-    const family = unscopedFamily(input);
-    if (family === undefined) return [];
+    const { family, certain = false, inBoth } = input.proxy.openFamily?.(input) ?? {};
+    if (inBoth === undefined) return [];
     const open = nodePortsOf(input)
       .map((port) => ({ port, reach: beyondScope(port, input).filter(({ address }) => familyOf(address) === family) }))
       .filter(({ reach }) => reach.length > 0);
     if (open.length === 0) return [];
     const ports = open.map(({ port }) => port);
     const reach = open.flatMap((entry) => entry.reach);
-    const isGuessed = input.proxy?.mode === "ipvs" && input.nodePorts.configured === undefined;
     return [
       {
         subject: `ipv${family}`,
         concerns: ports,
         addresses: addressesOf(reach),
-        certain: !isGuessed && open.some((entry) => anyIsKnown(entry.reach) && !entry.port.approvals.inDoubt),
-        message: `kube-proxy's nodePortAddresses names no IPv${family} network, so in that family every NodePort ${answersOn(reach)}: ${portList(ports)}.`,
-        fix: scopeSomeNodePorts(ports, input.policy.nodePortScope?.scope ?? scopeInBothFamilies(family, input), input),
+        certain: certain && open.some((entry) => anyIsKnown(entry.reach) && !entry.port.approvals.inDoubt),
+        message: `${input.proxy.setting.title} names no IPv${family} network, so in that family every NodePort ${answersOn(reach)}: ${portList(ports)}.`,
+        fix: scopeSomeNodePorts(ports, input.policy.nodePortScope?.scope ?? inBoth(), input),
       },
     ];
   },

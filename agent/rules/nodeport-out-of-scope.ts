@@ -3,18 +3,18 @@ import { familyOf } from "../../lib/ip/address.ts";
 import { listed } from "../../lib/text.ts";
 import { parseScopeText, SCOPE_WORDS, type Scope } from "../policy/scope.ts";
 import { yamlList, yamlText } from "../policy/yaml-text.ts";
-import type { NodePortSummary, Reach } from "../report/model.ts";
+import { SCOPE_GIVERS } from "../report/describe.ts";
+import type { Reach } from "../report/model.ts";
 import type { Step } from "../report/steps.ts";
 import { approve } from "./fixes/approve.ts";
-import { isCiliumNode } from "./fixes/cilium.ts";
 import { atOwner } from "./fixes/close.ts";
 import { closeForwards, openingsBeyond } from "./fixes/firewall.ts";
-import { isNarrowingLastResort, needsArrivalRule, scopeNodePorts } from "./fixes/kube-proxy.ts";
-import { command, type Fix, inPolicy, setting, steps } from "./fixes/steps.ts";
+import { isNarrowingLastResort, needsArrivalRule, scopeNodePorts } from "./fixes/narrow.ts";
+import { alternative, command, type Fix, inPolicy, setting, steps } from "./fixes/steps.ts";
 import { plain, shellWord } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
 import { about, nearMissText, objectionTo, portAndOwner, subjectOf } from "./support/naming.ts";
-import { beyondScope, expectedScope, nodePortsOf, unscopedFamily } from "./support/nodeport-scope.ts";
+import { beyondScope, expectedScope, familySpokenFor, nodePortsOf } from "./support/nodeport-scope.ts";
 import { observedScope } from "./support/observed-scope.ts";
 import {
   addressesOf,
@@ -28,13 +28,6 @@ import {
 
 const ANNOTATION = "portscope/scope";
 
-const SCOPE_ORIGINS: Readonly<Record<NonNullable<NodePortSummary["expectedFrom"]>, string>> = {
-  flag: "--nodeport-scope",
-  policy: "the policy",
-  "kube-proxy": "kube-proxy's nodePortAddresses",
-  cilium: "Cilium's nodeport-addresses",
-};
-
 /** The fix for the whole node. */
 interface Narrowing {
   readonly fix: Fix;
@@ -47,12 +40,8 @@ export const nodePortOutOfScope: Rule = {
   summary: "A NodePort answers outside the expected scope.",
   check(input) {
     const { expected } = input.nodePorts;
-    const nodeFix = expected && {
-      fix: scopeNodePorts(expected, input),
-      isLastResort: isNarrowingLastResort(expected, input),
-    };
-    // nodeport-family-unscoped speaks for that family, unless the policy has silenced it.
-    const spokenFor = input.policy.rules["nodeport-family-unscoped"] === "disabled" ? undefined : unscopedFamily(input);
+    const nodeFix = expected && narrowingTo(expected, input);
+    const spokenFor = familySpokenFor(input);
     const isOurs = ({ address }: Reach): boolean => familyOf(address) !== spokenFor;
     const annotations = new Map(
       input.facts.kubernetes?.services?.map(({ namespace, name, scopeAnnotation }) => [
@@ -76,6 +65,14 @@ export const nodePortOutOfScope: Rule = {
   },
 };
 
+function narrowingTo(scope: Scope, input: RuleInput): Narrowing {
+  const isLastResort = isNarrowingLastResort(scope, input);
+  const fix = scopeNodePorts(scope, input).map((step, index) =>
+    isLastResort && index === 0 ? alternative(step) : step,
+  );
+  return { fix, isLastResort };
+}
+
 /** A service that must never face a network, which the scope of all NodePorts cannot approve. */
 function unapproved(port: JudgedPort, beyond: readonly Reach[], input: RuleInput): Problem {
   const isDrafted = port.approvals.withheld?.from?.shortfall === "draft";
@@ -87,7 +84,7 @@ function unapproved(port: JudgedPort, beyond: readonly Reach[], input: RuleInput
     nearMiss: nearMissText(port),
     fix: steps(
       atOwner(port, input),
-      !isCiliumNode(input) && closeOne(port, beyond, ["loopback"], input),
+      input.proxy.firewallCloses !== "none" && closeOne(port, beyond, ["loopback"], input),
       (!isDrafted && except(port, input)) || approve(port, input),
     ),
   };
@@ -101,7 +98,8 @@ function outOfScope(
   input: RuleInput,
 ): Problem {
   const { exception, inDoubt } = port.approvals;
-  const origin = exception ? plain(exception.source) : SCOPE_ORIGINS[input.nodePorts.expectedFrom ?? "policy"];
+  const giver = SCOPE_GIVERS.get(input.nodePorts.expectedFrom ?? "policy") ?? input.proxy.setting.title;
+  const origin = exception ? plain(exception.source) : giver;
   const needsRule = needsArrivalRule(scope, input) && !beyond.every(isLoopbackPath);
   const narrowingHelps = !needsRule || beyond.some((path) => port.reach.includes(path));
   return {
@@ -163,26 +161,16 @@ function againstAnnotation(
 
 function closeOne(port: JudgedPort, beyond: readonly Reach[], scope: Scope, input: RuleInput): Step {
   const openings = openingsBeyond(port, beyond, scope, input);
+  const { firewallCloses, remedies, closingOne } = input.proxy;
   if (openings.length === 0)
-    return setting(
-      input.reachability.servedBy
-        ? "Add loopback to that scope."
-        : "Add loopback to that scope, or set iptables.localhostNodePorts to false in kube-proxy's configuration.",
-    );
-  if (isCiliumNode(input) || (port.evidence === "inferred" && input.facts.kubernetes?.dataPlane !== undefined)) {
+    return setting(`Add loopback to that scope${remedies?.loopback ? `, or ${remedies.loopback}` : ""}.`);
+  if (firewallCloses === "none" || (firewallCloses === "some" && port.evidence === "inferred")) {
     return setting(
       "The data plane has no scope for one Service, and bypasses the node's firewall. Give the Service the type ClusterIP, or widen its scope.",
     );
   }
-  return closeForwards(
-    input.reachability.servedBy
-      ? "Close this port alone, before its DNAT:"
-      : needsArrivalRule(scope, input)
-        ? "kube-proxy serves an address on every interface, so only a firewall rule keeps this scope. Close this port before its DNAT:"
-        : "nodePortAddresses is one setting for every Service, so close this port alone, before its DNAT:",
-    openings,
-    input,
-  );
+  const summary = closingOne?.(needsArrivalRule(scope, input)) ?? "Close this port alone, before its DNAT:";
+  return closeForwards(summary, openings, input);
 }
 
 function except(port: JudgedPort, { facts }: RuleInput): Step | undefined {

@@ -1,9 +1,9 @@
 import { distributionOf } from "../policy/profiles/signs.ts";
-import { scopeSomeNodePorts } from "./fixes/kube-proxy.ts";
+import { scopeSomeNodePorts } from "./fixes/narrow.ts";
 import { inPolicy, setting, steps } from "./fixes/steps.ts";
 import type { Rule } from "./rule.ts";
 import { portList } from "./support/naming.ts";
-import { nodePortsOf, unscopedFamily } from "./support/nodeport-scope.ts";
+import { familySpokenFor, nodePortsOf } from "./support/nodeport-scope.ts";
 import { addressesOf, answeringExternally, anyIsKnown } from "./support/reach.ts";
 
 export const nodePortUnscoped: Rule = {
@@ -12,8 +12,7 @@ export const nodePortUnscoped: Rule = {
   summary: "No scope is expected, and NodePorts are wildcards.",
   check(input) {
     const { facts, nodePorts, policy } = input;
-    const isSpokenFor = unscopedFamily(input) !== undefined && policy.rules["nodeport-family-unscoped"] !== "disabled";
-    if (nodePorts.expected !== undefined || isSpokenFor) return [];
+    if (nodePorts.expected !== undefined || familySpokenFor(input) !== undefined) return [];
     const ports = nodePortsOf(input).filter(({ wildcard, approvals }) => wildcard && approvals.exception === undefined);
     if (ports.length === 0) return [];
     const reach = ports.flatMap(answeringExternally);

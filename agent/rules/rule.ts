@@ -9,6 +9,7 @@ import type { Container } from "../report/containers.ts";
 import type { NodePortSummary, Owner, Severity } from "../report/model.ts";
 import type { Fix } from "./fixes/steps.ts";
 import type { DropTrial } from "./fixes/trial.ts";
+import type { ServiceProxy } from "./proxies/proxy.ts";
 import type { PortIndex } from "./support/port-index.ts";
 
 /** A port, with what the policy says of it. */
@@ -24,6 +25,7 @@ export interface RuleInput extends Omit<ExposedNode, "ports"> {
   readonly containers: readonly Container[] | undefined;
   /** The listeners that a running agent saw only between scans. */
   readonly transient: readonly (TransientPort & JudgedPort)[];
+  readonly proxy: ServiceProxy & ExposedNode["proxy"];
   readonly nodePorts: NodePortSummary;
   readonly scopes: ScopeResolver;
   /** The ports that share a protocol and a number with this one, itself among them. */

@@ -8,7 +8,6 @@ import { yamlList } from "../policy/yaml-text.ts";
 import { sourcesBeyond, strangersText } from "../report/admitted.ts";
 import type { Reach } from "../report/model.ts";
 import { approve } from "./fixes/approve.ts";
-import { isCiliumNode } from "./fixes/cilium.ts";
 import { atOwner } from "./fixes/close.ts";
 import { admitOnly, closeForwards, openingsBeyond } from "./fixes/firewall.ts";
 import { closeRoutedBehind } from "./fixes/routed.ts";
@@ -127,7 +126,7 @@ function fixFor(
   const openings = openingsBeyond(port, strays, granted, input);
   const loopbackToo = strays.some(isLoopbackPath) && yamlList([...(entry.scope ?? []), "loopback"]);
   return steps(
-    port.kind !== "socket" && isCiliumNode(input) && atOwner(port, input),
+    port.kind !== "socket" && input.proxy.firewallCloses === "none" && atOwner(port, input),
     openings.length > 0 &&
       closeForwards(
         openings.some(({ arrival }) => arrival !== undefined)

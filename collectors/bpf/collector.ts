@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../lib/errors.ts";
 import type { CollectOptions, Collector, Reading } from "../collector.ts";
+import { DATA_PLANES } from "../data-planes/index.ts";
 import { NETLINK_ROUTE, type NetlinkSocket, openNetlink } from "../netlink/socket.ts";
 import type { NetworkFacts, NetworkInterface } from "../network/facts.ts";
 import { loadLibc } from "../node/libc.ts";
 import type { View } from "../node/view.ts";
 import { describeUnaccounted, isVouchedFor } from "./accounting.ts";
 import { type Attachment, listedByBpf, listedByNetlink } from "./attachments.ts";
-import { type CiliumReading, createCiliumReader } from "./cilium/reader.ts";
 import type { BpfFacts, BpfProgram } from "./facts.ts";
 import { findOrigins, type Origin } from "./origins.ts";
 import { type Bpf, isRefusal, openBpf } from "./syscall.ts";
@@ -49,7 +49,7 @@ export function createBpfCollector(
   view: View,
   ignored: readonly string[],
 ): Collector<BpfFacts, { readonly network?: NetworkFacts | undefined }> {
-  const readCilium = createCiliumReader(view.files);
+  const readers = DATA_PLANES.map(({ name, openMaps }) => ({ name, read: openMaps?.(view.files) }));
   let kernel: Kernel | undefined;
   let facts: BpfFacts | undefined;
   let origins = new Map<number, Origin>();
@@ -66,8 +66,8 @@ export function createBpfCollector(
     return isVouchedFor(program, ignored) ? { ...program, accountedAs: "ignored" } : program;
   }
 
-  function account({ attachments, bpf }: Survey, cilium: CiliumReading | undefined): BpfProgram[] {
-    const others = attachments.filter((attachment) => !cilium?.programs.includes(attachment));
+  function account({ attachments, bpf }: Survey, planeOf: (program: Attachment) => string | undefined): BpfProgram[] {
+    const others = attachments.filter((attachment) => planeOf(attachment) === undefined);
     const ids = others.flatMap(({ id }) => id ?? []);
     const isDue =
       performance.now() - searchedAt > SEARCH_AGAIN_MS && others.some((one) => !withOrigin(one).accountedAs);
@@ -78,7 +78,7 @@ export function createBpfCollector(
     return attachments.map((attachment) =>
       others.includes(attachment)
         ? withOrigin(attachment)
-        : { ...attachment, pins: [], holders: [], accountedAs: "cilium" },
+        : { ...attachment, pins: [], holders: [], accountedAs: planeOf(attachment) },
     );
   }
 
@@ -88,12 +88,18 @@ export function createBpfCollector(
     kernel ??= await open();
     const devices = network.interfaces.filter(({ zone, up }) => zone === "external" && up);
     const found = view.sharesNetwork ? survey(kernel, devices) : { attachments: [], note: NOT_ASKED.elsewhere };
-    const cilium = readCilium(network, found.attachments, found.bpf);
-    const fresh = { programs: account(found, cilium), ...(cilium?.facts && { cilium: cilium.facts }) };
+    const planes = readers.map(({ name, read }) => ({ name, ...read?.(network, found.attachments, found.bpf) }));
+    const fresh = {
+      programs: account(found, (program) => planes.find(({ programs }) => programs?.includes(program))?.name),
+      ...Object.fromEntries(planes.flatMap((plane) => (plane.facts ? [[plane.name, plane.facts]] : []))),
+    };
     if (!isDeepStrictEqual(fresh, facts)) facts = fresh;
 
     const unaccounted = fresh.programs.filter(({ accountedAs }) => accountedAs === undefined);
-    const problems = [cilium?.problem, unaccounted.length > 0 && describeUnaccounted(unaccounted)].filter(Boolean);
+    const problems = [
+      ...planes.map(({ problem }) => problem),
+      unaccounted.length > 0 && describeUnaccounted(unaccounted),
+    ].filter(Boolean);
     const detail = [...problems, found.note].filter(Boolean).join(" ");
     return { status: problems.length > 0 ? "partial" : "ok", detail: detail || undefined, facts };
   }

@@ -12,13 +12,14 @@ const programSchema = z.object({
   pins: z.array(z.string()),
   /** The processes that hold it, or a link to it. */
   holders: z.array(z.object({ process: z.string(), exe: z.string().optional() })),
-  /** Why it leaves the audit complete, if it does: it is Cilium's, or --collector.bpf.ignore names it. */
-  accountedAs: z.enum(["cilium", "ignored"]).optional(),
+  /** Why it leaves the audit complete, if it does: the name of its data plane, or `ignored` by --collector.bpf.ignore. */
+  accountedAs: z.string().optional(),
 });
 
 export const bpfFactsSchema = z.object({
   /** Those on the node's network namespace, and on the ingress of its external interfaces. */
   programs: z.array(programSchema),
+  // One line for each data plane whose maps are read, under its name.
   cilium: ciliumFactsSchema.optional(),
 });
 

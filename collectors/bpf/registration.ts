@@ -4,7 +4,7 @@ import { createBpfCollector } from "./collector.ts";
 
 export const bpf = defineCollector({
   name: "bpf",
-  subject: "attached BPF programs, and Cilium's maps",
+  subject: "attached BPF programs, and a data plane's maps",
   needs: [network],
   lists: { ignore: "BPF programs that you vouch for, by holder, pin, name or HOOK:INTERFACE" },
   schema: async () => (await import("./facts.ts")).bpfFactsSchema,

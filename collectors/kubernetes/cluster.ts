@@ -1,12 +1,12 @@
 import { hostname } from "node:os";
-import type { V1EndpointSlice, V1Node, V1Pod } from "@kubernetes/client-node";
+import type { V1Node, V1Pod } from "@kubernetes/client-node";
 import { checkCaFile } from "../../lib/http/trust.ts";
 import type { CollectOptions } from "../collector.ts";
+import { DATA_PLANES } from "../data-planes/index.ts";
+import type { DataPlane } from "../data-planes/plane.ts";
 import { createApi } from "./api.ts";
-import { ciliumConfigOf } from "./cilium-config.ts";
 import { loadCredentials } from "./credentials.ts";
-import { endpointsOf, ofExposedServices } from "./endpoints.ts";
-import type { CiliumConfig, DataPlane, Endpoints, Ingress, KubeProxySettings, KubernetesFacts } from "./facts.ts";
+import type { ClusterNode, Ingress, KubeProxySettings, KubernetesFacts } from "./facts.ts";
 import { createMirror, type Mirror, type Source } from "./mirror.ts";
 import { ingressOf, nodeOf, serviceOf } from "./objects.ts";
 import { podOf, podSpecOf, proxyVersionOf } from "./pods.ts";
@@ -18,19 +18,7 @@ const PATIENCE_MS = { agent: 10_000, singlePass: 45_000 };
 const EKS_LABEL = /^(eks\.amazonaws\.com\/|k8s\.io\/cloud-provider-aws$)/;
 
 export interface ClusterView {
-  readonly facts: Pick<
-    KubernetesFacts,
-    | "services"
-    | "node"
-    | "pods"
-    | "podSpecs"
-    | "ingresses"
-    | "endpoints"
-    | "kubeProxy"
-    | "proxyVersion"
-    | "ciliumConfig"
-    | "staleSince"
-  >;
+  readonly facts: KubernetesFacts;
   readonly problems: readonly string[];
 }
 
@@ -46,6 +34,10 @@ async function atMost(milliseconds: number, work: Promise<unknown>): Promise<voi
   });
   await Promise.race([work, timeout]);
   clearTimeout(timer);
+}
+
+function planeFactsOf({ metadata }: V1Node): Partial<ClusterNode> {
+  return Object.assign({}, ...DATA_PLANES.map((plane) => plane.ofNode?.(metadata?.annotations ?? {})));
 }
 
 /** The agent lists once and watches. A single pass lists each time that it is read. */
@@ -64,7 +56,10 @@ export async function openCluster(options: CollectOptions): Promise<Cluster> {
     resource: "nodes",
     path: "/api/v1/nodes",
     fieldSelector: `metadata.name=${selectorValue}`,
-    reduce: (object: V1Node) => ({ node: nodeOf(object), version: minorOf(object.status?.nodeInfo?.kubeletVersion) }),
+    reduce: (object: V1Node) => ({
+      node: { ...planeFactsOf(object), ...nodeOf(object) },
+      version: minorOf(object.status?.nodeInfo?.kubeletVersion),
+    }),
   });
   const pods = mirrorOf({
     resource: "pods",
@@ -86,10 +81,9 @@ export async function openCluster(options: CollectOptions): Promise<Cluster> {
   let eksConfigMaps: Mirror<KubeProxySettings> | undefined;
   const always: readonly Mirror<unknown>[] = [services, nodes, pods, configMaps];
   let ingresses: Mirror<Ingress> | undefined;
-  let slices: Mirror<Endpoints> | undefined;
-  let ciliumConfigs: Mirror<CiliumConfig> | undefined;
+  let served: { readonly plane?: DataPlane | undefined; readonly objects?: Mirror<unknown> | undefined } = {};
   const inUse = (): readonly Mirror<unknown>[] =>
-    [...always, ingresses, slices, ciliumConfigs].filter((mirror) => mirror !== undefined);
+    [...always, ingresses, served.objects].filter((mirror) => mirror !== undefined);
 
   const following = new WeakSet<Mirror<unknown>>();
   async function update(mirrors: readonly Mirror<unknown>[]): Promise<void> {
@@ -119,36 +113,13 @@ export async function openCluster(options: CollectOptions): Promise<Cluster> {
     return update([eksConfigMaps]);
   }
 
-  function followSlices(isNeeded: boolean): void {
-    if (!isNeeded) slices?.close();
-    slices = isNeeded
-      ? (slices ??
-        mirrorOf({
-          resource: "endpointslices.discovery.k8s.io",
-          path: "/apis/discovery.k8s.io/v1/endpointslices",
-          reduce: (slice) => endpointsOf(slice as V1EndpointSlice, nodeName),
-        }))
-      : undefined;
-  }
-
-  function followCiliumConfig(isNeeded: boolean): void {
-    if (!isNeeded) ciliumConfigs?.close();
-    ciliumConfigs = isNeeded
-      ? (ciliumConfigs ??
-        mirrorOf({
-          resource: "configmaps (kube-system/cilium-config)",
-          path: "/api/v1/namespaces/kube-system/configmaps",
-          fieldSelector: "metadata.name=cilium-config",
-          reduce: ciliumConfigOf,
-        }))
-      : undefined;
-  }
-
   return {
-    async read(dataPlane) {
-      followSlices(dataPlane === "ovn");
-      followCiliumConfig(dataPlane === "cilium");
-      await update([...always, slices, ciliumConfigs].filter((mirror) => mirror !== undefined));
+    async read(plane) {
+      if (plane !== served.plane) {
+        served.objects?.close();
+        served = { plane, objects: plane?.objects && mirrorOf(plane.objects(nodeName)) };
+      }
+      await update([...always, served.objects].filter((mirror) => mirror !== undefined));
       await Promise.all([updateIngresses(), updateEksConfigMap()]);
       const troubled = inUse()
         .map((mirror) => mirror.state())
@@ -165,11 +136,10 @@ export async function openCluster(options: CollectOptions): Promise<Cluster> {
         pods: ownPods?.flatMap(({ pod }) => pod ?? []),
         podSpecs: readsContainers ? ownPods?.flatMap(({ spec }) => spec ?? []) : undefined,
         ingresses: ingresses?.state().items,
-        ...(slices && { endpoints: ofExposedServices(slices.state().items, services.state().items) }),
         kubeProxy: configMaps.state().items?.[0] ?? eksConfigMaps?.state().items?.[0],
         proxyVersion:
           ownPods?.find(({ proxyVersion }) => proxyVersion)?.proxyVersion ?? nodes.state().items?.[0]?.version,
-        ...(ciliumConfigs && { ciliumConfig: ciliumConfigs.state().items?.[0] }),
+        ...plane?.factsOf?.(served.objects?.state().items, services.state().items),
         staleSince: ages.length > 0 ? new Date(Math.min(...ages)).toISOString().replace(/\.\d+/, "") : undefined,
       };
       return { facts, problems: [...problems] };

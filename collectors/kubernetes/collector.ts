@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import type { CiliumFacts } from "../bpf/cilium/facts.ts";
-import { ignoresProtocol, servesNodePorts } from "../bpf/cilium/serving.ts";
+import type { BpfFacts } from "../bpf/facts.ts";
 import type { CollectOptions, Collector, Reading } from "../collector.ts";
+import { detectDataPlane } from "../data-planes/index.ts";
+import type { DataPlane } from "../data-planes/plane.ts";
 import type { OwnerFacts } from "../owners/facts.ts";
 import type { Cluster, ClusterView } from "./cluster.ts";
-import { DATA_PLANE_NAMES, detectDataPlane } from "./data-plane.ts";
 import type { KubeProxySettings, KubernetesFacts } from "./facts.ts";
 import { createHostProxyReader } from "./proxy-process.ts";
 
@@ -13,7 +13,7 @@ const POD_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 export interface KubernetesInput {
   readonly owners?: OwnerFacts | undefined;
-  readonly cilium?: CiliumFacts | undefined;
+  readonly bpf?: BpfFacts | undefined;
 }
 
 function hasCredentials({ kubeconfig }: CollectOptions): boolean {
@@ -37,16 +37,15 @@ function statusOf(
   facts: KubernetesFacts,
   view: ClusterView | undefined,
   hostProblem: string | undefined,
-  cilium: CiliumFacts | undefined,
+  unread: DataPlane | undefined,
 ): Reading<never> {
   const problems = [...(view?.problems ?? [])];
   if (facts.staleSince)
     problems.push(`The cluster data in use is ${ageOf(facts.staleSince)} old (${facts.staleSince}).`);
   if (hostProblem && facts.kubeProxy === undefined) problems.push(hostProblem);
-  if (facts.dataPlane && facts.services === undefined && !servesNodePorts(cilium)) {
+  if (unread && facts.services === undefined) {
     const remedy = view === undefined ? " Give --kubeconfig, or run as a pod." : "";
-    const name = DATA_PLANE_NAMES[facts.dataPlane];
-    problems.push(`${name} serves NodePorts where no rule shows them, so only the API can list them.${remedy}`);
+    problems.push(`${unread.title} serves NodePorts where no rule shows them, so only the API can list them.${remedy}`);
   }
   if (problems.length === 0) return { status: view === undefined ? "absent" : "ok" };
   const readNothing = view !== undefined && Object.values(view.facts).every((part) => part === undefined);
@@ -62,29 +61,26 @@ export function createKubernetesCollector(options: CollectOptions): Collector<Ku
   let closed = false;
 
   return {
-    async read({ owners, cilium }) {
+    async read({ owners, bpf }) {
       if (cluster === undefined && hasCredentials(options)) {
         cluster = await (await import("./cluster.ts")).openCluster(options);
         if (closed) cluster.close();
       }
       const host = await readHostProxy(owners);
-      const dataPlane = detectDataPlane(
-        options.paths,
-        host.standalone || host.settings !== undefined,
-        servesNodePorts(cilium),
-      );
-      const view = await cluster?.read(dataPlane);
+      const plane = detectDataPlane(options.paths, host.standalone || host.settings !== undefined, bpf);
+      const maps = bpf && plane?.inMaps?.(bpf);
+      const view = await cluster?.read(plane);
       const facts: KubernetesFacts = {
         ...view?.facts,
         kubeProxy: chooseSettings(view?.facts.kubeProxy, host.settings),
-        dataPlane,
-        ...(ignoresProtocol(cilium) && { ignoresProtocol: true }),
+        dataPlane: plane?.name,
+        ...(maps?.ignoresProtocol && { ignoresProtocol: true }),
       };
       // Cheap: an unchanged list is the very same array as in the previous scan.
       if (!isDeepStrictEqual(facts, previous)) last = facts;
       previous = facts;
       const isEmpty = Object.values(facts).every((part) => part === undefined);
-      return { ...statusOf(facts, view, host.problem, cilium), facts: isEmpty ? undefined : last };
+      return { ...statusOf(facts, view, host.problem, maps ? undefined : plane), facts: isEmpty ? undefined : last };
     },
     close() {
       closed = true;

@@ -126,8 +126,11 @@ export const kubernetesFactsSchema = z.object({
   proxyVersion: z.number().optional(),
   /** From Cilium's ConfigMap. Read only where it serves NodePorts. */
   ciliumConfig: ciliumConfigSchema.optional(),
-  /** What serves NodePorts here in place of kube-proxy. */
-  dataPlane: z.enum(["cilium", "calico", "ovn"]).optional(),
+  /** The name of what seems to serve NodePorts here in place of kube-proxy. */
+  dataPlane: z
+    .string()
+    .regex(/^[a-z][a-z0-9-]*$/)
+    .optional(),
   /** It takes a port in TCP and UDP alike, as Cilium does up to 1.16. */
   ignoresProtocol: z.literal(true).optional(),
   /** While the API is away: when the oldest of its data was last known to be current. */
@@ -146,4 +149,3 @@ export type Ingress = z.infer<typeof ingressSchema>;
 export type KubeProxySettings = z.infer<typeof kubeProxySettingsSchema>;
 export type CiliumConfig = z.infer<typeof ciliumConfigSchema>;
 export type KubernetesFacts = z.infer<typeof kubernetesFactsSchema>;
-export type DataPlane = NonNullable<KubernetesFacts["dataPlane"]>;

@@ -42,10 +42,7 @@ export function serviceOf({ metadata, spec, status }: V1Service): Service | unde
 export function nodeOf({ metadata, spec, status }: V1Node): ClusterNode {
   const internal = (status?.addresses ?? []).filter(({ type }) => type === "InternalIP");
   const external = (status?.addresses ?? []).filter(({ type }) => type === "ExternalIP");
-  // A JSON list of addresses, each with its prefix length.
-  const ovn = metadata?.annotations?.["k8s.ovn.org/host-cidrs"];
   return {
-    ...(ovn !== undefined && { ovnAddresses: addressesOf(ovn.split(/["/]/).filter((part) => /[.:]/.test(part))) }),
     labels: metadata?.labels ?? {},
     internalAddresses: addressesOf(internal.map(({ address }) => address)),
     ...(external.length > 0 && { externalAddresses: addressesOf(external.map(({ address }) => address)) }),

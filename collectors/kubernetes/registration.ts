@@ -16,7 +16,7 @@ export const kubernetes = defineCollector({
     const collector = createKubernetesCollector(options);
     return {
       async read({ owners, network, bpf }) {
-        const reading = await collector.read({ owners, cilium: bpf?.cilium });
+        const reading = await collector.read({ owners, bpf });
         const listed = reading.facts?.node;
         // In a container's view the addresses are not the node's, and the audit already says so.
         const wrong = listed && network && !view.doubt && describeWrongNode(node.name, listed, network);

@@ -87,8 +87,12 @@ export function nodeFacts({ statuses = {}, devices = [], ...changes } = {}) {
 
 export const policyFile = (text) => join(scratch({ "policy.yaml": text }), "policy.yaml");
 
-/** The reachability of ports that a test made up. */
-export const NOT_WALKED = { byInterface: [], namedUdpPorts: [], topology: { ingresses: [] } };
+/** A node with `ports` that a test made up. `scope` is where the kernel shows that NodePorts are taken. */
+export function notWalked(facts, ports, firewall = "none", scope = undefined) {
+  const proxy = { name: facts.kubernetes?.dataPlane ?? "kube-proxy", isPlaneRead: false, scope };
+  const reachability = { byInterface: [], namedUdpPorts: [], topology: { ingresses: [] }, proxy };
+  return { ports, proxy, firewall, coverage: coverageOf(facts), reachability };
+}
 
 /** The report on `ports`. `policy` is YAML without its version line. */
 export async function judged(
@@ -97,11 +101,7 @@ export async function judged(
 ) {
   const file = policy === undefined ? undefined : policyFile(`version: 1\n${policy}`);
   const given = nodeFacts(facts);
-  return judge(
-    given,
-    { ports, proxy, firewall, coverage: coverageOf(given), reachability: NOT_WALKED },
-    await loadPolicy({ file, nodePortScope: scope }),
-  );
+  return judge(given, notWalked(given, ports, firewall, proxy), await loadPolicy({ file, nodePortScope: scope }));
 }
 
 /** Each finding as `severity id`, with a `?` after an uncertain one. */

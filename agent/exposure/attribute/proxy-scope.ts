@@ -8,7 +8,7 @@ import { splitByAll } from "../../walk/conditions.ts";
 import { ALL_PORTS, CLIENT_PORTS, type Flow, type HookContext, UNTOUCHED } from "../../walk/flow.ts";
 import type { Kernel } from "../../walk/kernel.ts";
 import { type NodeAddress, STAND_IN, type Topology } from "../topology.ts";
-import type { ObservedProxy } from "../types.ts";
+import type { ObservedScope } from "../types.ts";
 
 function ruleScope(
   ruleset: Ruleset,
@@ -48,13 +48,13 @@ function ruleScope(
   };
 }
 
-export function observeProxy(
+export function observeScope(
   ruleset: Ruleset,
   planes: readonly Plane[],
   declared: readonly DeclaredNodePort[],
   kernel: Kernel,
   topology: Topology,
-): ObservedProxy | undefined {
+): ObservedScope | undefined {
   const scopes = FAMILIES.flatMap((family) => {
     const own = topology.addresses.filter((address) => address.family === family);
     const scope =

@@ -1,3 +1,4 @@
+import { DATA_PLANES } from "../../../collectors/data-planes/index.ts";
 import type { KubernetesFacts, Pod, Service } from "../../../collectors/kubernetes/facts.ts";
 import { PROTOCOLS, type Protocol } from "../../../lib/ip/protocol.ts";
 import type { Owner } from "../../report/model.ts";
@@ -60,8 +61,9 @@ export function podOwner({ namespace, name, workload }: Pod): Owner {
   return { pod: name, namespace, workload };
 }
 
-const SERVICE_PROXY = /(^|\/)(kube-proxy|kube-router|k3s(-server|-agent)?|cilium-agent|calico-node|ovnkube)$/;
+const PROGRAMS = /^(kube-proxy|kube-router|k3s(-server|-agent)?)$/;
 
 export function isServiceProxy({ process, exe }: Owner): boolean {
-  return SERVICE_PROXY.test(process ?? "") || SERVICE_PROXY.test(exe ?? "");
+  const names = [process, exe].map((path) => path?.split("/").at(-1) ?? "");
+  return names.some((name) => PROGRAMS.test(name) || DATA_PLANES.some(({ program }) => program === name));
 }

@@ -1,5 +1,5 @@
+import { KUBE_PROXY, titleOf } from "../../../collectors/data-planes/index.ts";
 import type { Facts } from "../../../collectors/facts.ts";
-import { DATA_PLANE_NAMES } from "../../../collectors/kubernetes/data-plane.ts";
 import type { KubernetesFacts } from "../../../collectors/kubernetes/facts.ts";
 import { memoized } from "../../../lib/memoize.ts";
 import type { Coverage } from "../../report/coverage.ts";
@@ -28,17 +28,17 @@ function withServicePorts(ports: readonly ExposedPort[], { services = [] }: Kube
 export function joinCluster(
   ports: readonly ExposedPort[],
   facts: Facts,
-  { topology, servedBy }: Pick<Reachability, "topology" | "servedBy">,
+  { topology, proxy }: Pick<Reachability, "topology" | "proxy">,
   coverage: Coverage,
 ): readonly ExposedPort[] {
   if (facts.kubernetes === undefined) return ports;
   const named = withServicePorts(nameOwners(ports, facts.kubernetes), facts.kubernetes);
-  const dataPlane = servedBy === undefined ? facts.kubernetes.dataPlane : undefined;
-  const reason = dataPlane ? `${DATA_PLANE_NAMES[dataPlane]} forwards where no rule shows it.` : coverage.blindness;
+  const isUnread = proxy.name !== KUBE_PROXY && !proxy.isPlaneRead;
+  const reason = isUnread ? `${titleOf(proxy.name)} forwards where no rule shows it.` : coverage.blindness;
   if (reason === undefined) return named;
 
   // Another data plane sees a Service's packets first, so whatever rules kube-proxy left behind decide nothing.
-  const isOutranked = (port: ExposedPort): boolean => dataPlane !== undefined && port.kind !== "hostport";
+  const isOutranked = (port: ExposedPort): boolean => isUnread && port.kind !== "hostport";
   const observed = new Set(named.filter((port) => !isOutranked(port)).map(identityOf));
   const inferred = inferPorts(facts.kubernetes, topology, reason).filter((port) => !observed.has(identityOf(port)));
   const replaced = new Set(inferred.map(identityOf));

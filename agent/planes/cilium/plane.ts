@@ -1,6 +1,5 @@
 // Cilium, which serves Services and guards the host in BPF programs that run before netfilter.
 import type { CiliumFacts, FrontEnd } from "../../../collectors/bpf/cilium/facts.ts";
-import { servesNodePorts } from "../../../collectors/bpf/cilium/serving.ts";
 import type { Facts } from "../../../collectors/facts.ts";
 import type { NetworkFacts } from "../../../collectors/network/facts.ts";
 import { groupBy } from "../../../lib/group.ts";
@@ -73,7 +72,6 @@ function scopeOf(
     .map(({ addresses }) => addresses.map(({ address }) => address).filter((address) => familyOf(address) === family))
     .filter((addresses) => addresses.some((address) => !address.startsWith("fe80:")));
   return {
-    mode: "cilium",
     isWildcard: candidates.length > 0 && candidates.every((addresses) => addresses.some((one) => taken.has(one))),
     addresses: own.filter(({ address, zone }) => taken.has(address) || (zone === "loopback" && taken.size > 0)),
   };
@@ -99,7 +97,7 @@ export function ciliumPlane(facts: Facts): Plane | undefined {
   const cilium = facts.bpf?.cilium;
   if (cilium === undefined) return undefined;
   if (cilium.unrecognised !== undefined) return unreadPlane(cilium, cilium.unrecognised);
-  const isProxy = servesNodePorts(cilium);
+  const isProxy = cilium.devices.some(({ families }) => families.length > 0);
   if (!isProxy && cilium.hostFirewall === undefined) return undefined;
   const { network } = facts;
   const nodePorts = cilium.frontEnds.filter(({ type }) => type === "NodePort");

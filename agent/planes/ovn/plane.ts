@@ -46,7 +46,7 @@ export function ovnPlane(facts: Facts): Plane | undefined {
     nodePorts,
     scope(_family, own) {
       const addresses = own.filter(({ address, zone }) => node?.ovnAddresses?.includes(address) ?? zone === "external");
-      return addresses.length === 0 ? undefined : { mode: "ovn", isWildcard: true, addresses };
+      return addresses.length === 0 ? undefined : { isWildcard: true, addresses };
     },
     clusterAddresses: addressSet(services.flatMap(({ clusterAddresses }) => clusterAddresses)),
   };

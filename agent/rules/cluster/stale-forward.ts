@@ -4,10 +4,8 @@ import { addressSet, includesAddress } from "../../../lib/ip/cidr.ts";
 import { listed } from "../../../lib/text.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
 import { portName } from "../../report/describe.ts";
-import { reviveCilium } from "../fixes/cilium.ts";
-import { reviveOvnkube } from "../fixes/ovn.ts";
-import { restartKubeProxy } from "../fixes/proxy-home.ts";
-import { byHand, setting, steps } from "../fixes/steps.ts";
+import { byHand } from "../fixes/steps.ts";
+import { reviveKubeProxy } from "../proxies/kube-proxy/home.ts";
 import type { Problem, Rule, RuleInput } from "../rule.ts";
 import { about, ownerPhrase } from "../support/naming.ts";
 import { addressesOf, answering } from "../support/reach.ts";
@@ -26,20 +24,8 @@ function staleNodePort(port: ExposedPort, { facts }: RuleInput): Account {
     subject: owner && about(port).subject,
     certain: true,
     message: `NodePort ${portName(port)} ${leadsTo(port)}, but ${owner ? `${owner} no longer has it` : "no Service has it"}.`,
-    fix:
-      facts.kubernetes?.dataPlane === "ovn"
-        ? reviveOvnkube()
-        : steps(
-            restartKubeProxy(
-              "kube-proxy is not keeping this node's rules current. Read its log, then restart it:",
-              facts,
-            ),
-            setting(
-              "If it has been removed, or moved to another mode or iptables back end, clear what it left behind:",
-              ["kube-proxy --cleanup"],
-              "Start kube-proxy, which writes its rules again.",
-            ),
-          ),
+    // A rule that the proxy of today does not own is one that kube-proxy wrote.
+    fix: reviveKubeProxy(facts),
   };
 }
 
@@ -87,7 +73,7 @@ export const staleForward: Rule = {
           addresses: addressesOf(answering(port)),
           ...account,
           certain,
-          ...(input.proxy?.mode === "cilium" && { fix: reviveCilium() }),
+          fix: input.proxy.revive?.(port, input) ?? account.fix,
         };
       });
   },

@@ -7,7 +7,6 @@ import { setting } from "./steps.ts";
 
 const MANY = 5;
 const CLOSED_BY_THE_TABLE = ["wildcard-bind", "unexpected-port", "scope-exceeded", "nodeport-out-of-scope"];
-const NETFILTER_MODES = ["iptables", "nftables", "ipvs"];
 
 const POINTER = setting(
   "Or close all that the policy does not allow at once, with the table that `portscope firewall` prints.",
@@ -16,8 +15,8 @@ const POINTER = setting(
 );
 
 /** Another data plane's forwards may never meet netfilter. */
-export function isClosedByTheTable(rule: string, { concerns }: Problem, { nodePorts: { mode } }: RuleInput): boolean {
-  const meetsNetfilter = mode === undefined || NETFILTER_MODES.includes(mode);
+export function isClosedByTheTable(rule: string, { concerns }: Problem, { proxy }: RuleInput): boolean {
+  const meetsNetfilter = proxy.firewallCloses === "all";
   return CLOSED_BY_THE_TABLE.includes(rule) && (meetsNetfilter || concerns.every(({ kind }) => kind === "socket"));
 }
 

@@ -1,9 +1,9 @@
+import { titleOf } from "../../../collectors/data-planes/index.ts";
 import { sensitiveService } from "../../policy/sensitive-services.ts";
 import type { Step } from "../../report/steps.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
 import { lastingIdentity, ownerPhrase } from "../support/naming.ts";
 import { cautions, serviceCautions } from "./cautions.ts";
-import { mayIgnoreHostIp } from "./cilium.ts";
 import { closeForwards, closeSocket } from "./firewall.ts";
 import { closeRoutedBehind } from "./routed.ts";
 import { alternative, byHand, cautioned, type Fix, setting, steps } from "./steps.ts";
@@ -33,16 +33,16 @@ export function atOwner(port: JudgedPort, input: RuleInput): Step {
     }
     case "hostport": {
       const removal = `Remove hostPort ${port.port} from ${workload === undefined ? "its pod" : owner}`;
-      return mayIgnoreHostIp(input)
-        ? setting(`${removal}. A loopback hostIP does not keep it private in every version of Cilium.`)
+      const caveat = input.proxy.hostIpCaveat?.(input.facts);
+      return caveat
+        ? setting(`${removal}. ${caveat}`)
         : setting(`${removal}, or put this beside it:`, ["hostIP: 127.0.0.1"]);
     }
     case "nodeport":
     case "service": {
-      const balancerRemedy =
-        input.facts.kubernetes?.dataPlane === "ovn"
-          ? "its load balancer, since OVN-Kubernetes ignores loadBalancerSourceRanges"
-          : "limit its load balancer with loadBalancerSourceRanges";
+      const balancerRemedy = input.proxy.ignoresSourceRanges
+        ? `its load balancer, since ${titleOf(input.proxy.name)} ignores loadBalancerSourceRanges`
+        : "limit its load balancer with loadBalancerSourceRanges";
       const change =
         port.kind === "service"
           ? `Remove the Service's externalIPs, or ${balancerRemedy}`

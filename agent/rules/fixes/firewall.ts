@@ -1,5 +1,7 @@
 // Steps that add a firewall rule. They only ever drop, so the rules that are there still have their say.
-import { DATA_PLANE_NAMES } from "../../../collectors/kubernetes/data-plane.ts";
+
+import { titleOf } from "../../../collectors/data-planes/index.ts";
+import { SERVICE_DEVICES } from "../../../collectors/network/link.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
 import { type AddressSet, addressSet, toCidrs } from "../../../lib/ip/cidr.ts";
@@ -29,8 +31,6 @@ export interface Opening {
 }
 
 const MOST_OPENINGS = 70;
-/** In IPVS mode these hold every ClusterIP, which the kernel then counts as the node's own. */
-const SERVICE_DEVICES = ["kube-ipvs0", "kube-dummy-if"];
 
 /**
  * What closes `strays`, the port's paths outside `scope`. An address is closed altogether, unless the scope allows it by
@@ -99,9 +99,8 @@ export function firewallStep(
   targets: readonly JudgedPort[],
   input: RuleInput,
 ): FixStep {
-  const plane = input.reachability.servedBy ?? input.facts.kubernetes?.dataPlane;
-  const name = plane === undefined ? "a data plane" : DATA_PLANE_NAMES[plane];
-  if (plane !== undefined && targets.some(({ evidence }) => evidence === "inferred"))
+  const name = titleOf(input.proxy.name);
+  if (input.proxy.firewallCloses !== "all" && targets.some(({ evidence }) => evidence === "inferred"))
     return setting(`No firewall rule is suggested: ${name} was not read, and may take these packets before the rule.`);
   const odd = wanted.find(({ arrival }) => arrival !== undefined && !PLAIN_DEVICE.test(arrival))?.arrival;
   if (odd !== undefined)
@@ -162,6 +161,7 @@ function dropsOf({ port, addresses, scope, arrival }: Opening, input: RuleInput)
 
 function followsAddresses({ kind, port, wildcard }: ExposedPort, { facts }: RuleInput): boolean {
   if (kind === "nodeport" && port >= NODEPORT_RANGE[0]) return true;
+  // In IPVS mode these hold every ClusterIP, which the kernel then counts as the node's own.
   return wildcard && !facts.network?.interfaces.some(({ name }) => SERVICE_DEVICES.includes(name));
 }
 

@@ -44,9 +44,9 @@ function packetsOf(drop: Drop, ingress: Ingress): PacketSet[] {
 }
 
 export function createDropTrial(facts: Facts, reachability: Reachability): DropTrial {
-  const { topology, servedBy } = reachability;
+  const { topology, proxy } = reachability;
   // Netfilter alone needs no trial: every NAT chain runs after these hooks, and a drop is final.
-  if (servedBy === undefined) return (drops) => drops;
+  if (!proxy.isPlaneRead) return (drops) => drops;
   const external = topology.ingresses.filter(({ zone }) => zone === "external");
   const node = variantOf(facts, reachability);
 

@@ -1,6 +1,7 @@
-import { FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
-import type { Scope } from "../../policy/scope.ts";
-import type { Reach } from "../../report/model.ts";
+import { KUBE_PROXY } from "../../../collectors/data-planes/index.ts";
+import { compareAddresses, type Family } from "../../../lib/ip/address.ts";
+import { parseScopeTerm, type Scope } from "../../policy/scope.ts";
+import type { NodePortSummary, Reach } from "../../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
 import { answering, answeringExternally, hasWayIn, strayArrivals, waysIn } from "./reach.ts";
 
@@ -18,35 +19,43 @@ export function beyondScope(port: JudgedPort, input: RuleInput): Reach[] {
   const scope = expectedScope(port, input);
   if (port.approvals.withheld && hasWayIn(port)) return waysIn(port);
   if (scope === undefined) return answeringExternally(port);
-  // OVN serves no NodePort on loopback. What answers there is the socket with which ovnkube holds the number.
-  const served = input.proxy?.mode === "ovn" ? answeringExternally(port) : answering(port);
+  const served = input.proxy.skipsLoopback && input.proxy.isPlaneRead ? answeringExternally(port) : answering(port);
   return [...served.filter((reach) => !isInScope(scope, reach, input)), ...strayArrivals(port, [scope], input.scopes)];
 }
 
-function isInScope(scope: Scope, reach: Reach, { facts, nodePorts, proxy, scopes }: RuleInput): boolean {
+function isInScope(scope: Scope, reach: Reach, { facts, nodePorts, policy, proxy, scopes }: RuleInput): boolean {
   // kube-proxy's `primary` is the Node's InternalIP. Without the Node, its own rules show which address that is.
-  const isProxysPrimary =
-    scope === nodePorts.expected && nodePorts.expectedFrom === "kube-proxy" && scope.includes("primary");
-  if (isProxysPrimary && facts.kubernetes?.node === undefined && proxy?.wildcardFamilies.length === 0) {
-    return proxy.addresses.includes(reach.address);
+  const isProxysPrimary = scope === nodePorts.expected && !policy.nodePortScope && scope.includes("primary");
+  if (isProxysPrimary && facts.kubernetes?.node === undefined && proxy.scope?.wildcardFamilies.length === 0) {
+    return proxy.scope.addresses.includes(reach.address);
   }
   return scopes.covers(scope, reach);
 }
 
-/** The family that kube-proxy's scope leaves out, and so leaves wide open, while it names the other. */
-export function unscopedFamily({ proxy, nodePorts }: RuleInput): Family | undefined {
-  // Cilium closes a family that its scope leaves out.
-  if (proxy === undefined || proxy.mode === "cilium") return undefined;
-  const configured = nodePorts.configured ?? [];
-  return FAMILIES.find((family) => {
-    const other = family === 4 ? 6 : 4;
-    const namesOnlyOther =
-      configured.length > 0 && configured.every((term) => /[.:]/.test(term) && familyOf(term) === other);
-    if (!proxy.wildcardFamilies.includes(family)) return false;
-    // IPVS lists addresses, so a scope that happens to hold them all looks like none. The settings tell them apart.
-    if (proxy.mode === "ipvs" && nodePorts.configured !== undefined) return namesOnlyOther;
-    if (!proxy.wildcardFamilies.includes(other)) return proxy.families.includes(other) || namesOnlyOther;
-    // Both are wildcards. Unless the scope asks for that, it has not taken effect at all, which is drift.
-    return namesOnlyOther && configured.some((term) => term.endsWith("/0"));
-  });
+/** The family that nodeport-family-unscoped speaks for, unless the policy has silenced it. */
+export function familySpokenFor(input: RuleInput): Family | undefined {
+  if (input.policy.rules["nodeport-family-unscoped"] === "disabled") return undefined;
+  return input.proxy.openFamily?.(input)?.family;
+}
+
+/** Intended against actual: the scope that is expected, the one that the proxy is given, and the kernel's. */
+export function summariseNodePorts({
+  facts,
+  policy,
+  proxy,
+}: Pick<RuleInput, "facts" | "policy" | "proxy">): NodePortSummary {
+  const { read, from, always } = proxy.setting;
+  const configured = read(facts);
+  const terms = configured?.flatMap((term) => parseScopeTerm(term) ?? []) ?? [];
+  const expected = policy.nodePortScope ?? (terms.length > 0 ? { scope: [...terms, ...always], from } : undefined);
+  const mode = proxy.scope?.mode ?? (proxy.name === KUBE_PROXY ? facts.kubernetes?.kubeProxy?.mode : proxy.name);
+  const inner = (facts.network?.interfaces ?? [])
+    .filter(({ zone }) => zone === "container")
+    .flatMap(({ addresses }) => addresses.map(({ address }) => address));
+  return {
+    ...(mode !== undefined && { mode }),
+    ...(expected && { expected: expected.scope, expectedFrom: expected.from }),
+    ...(configured && { configured }),
+    observed: proxy.scope?.addresses.filter((address) => !inner.includes(address)).sort(compareAddresses) ?? [],
+  };
 }

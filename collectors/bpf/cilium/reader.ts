@@ -2,12 +2,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../../lib/errors.ts";
 import { FAMILIES, type Family } from "../../../lib/ip/address.ts";
+import type { MapReader } from "../../data-planes/plane.ts";
 import { writeU32 } from "../../netlink/bytes.ts";
 import type { NetworkFacts, NetworkInterface } from "../../network/facts.ts";
 import type { HostFiles } from "../../node/host-files.ts";
-import type { Attachment } from "../attachments.ts";
 import { BPFFS, bpffsOf } from "../origins.ts";
-import { type Bpf, isRefusal } from "../syscall.ts";
+import { isRefusal } from "../syscall.ts";
 import type { CiliumFacts, FrontEnd } from "./facts.ts";
 import { createFrontEndReader } from "./front-ends.ts";
 import { createHostFirewallReader } from "./host-firewall.ts";
@@ -22,21 +22,6 @@ const NODE_PORT_SLOTS: Readonly<Record<Family, number>> = { 4: 15, 6: 16 };
 const IDLE: CiliumFacts = { devices: [], socketLb: "off", sctp: false, frontEnds: [] };
 const NO_ACCESS =
   "Cilium runs here, and its maps cannot be read. Run with sudo, or grant BPF (SYS_ADMIN before Linux 5.8) under a seccomp profile that allows bpf(), with the optional koffi package installed.";
-
-export interface CiliumReading {
-  /** Those of the attached programs that are Cilium's. */
-  readonly programs: readonly Attachment[];
-  readonly facts?: CiliumFacts;
-  /** What could not be read, and the remedy. */
-  readonly problem?: string;
-}
-
-/** `bpf` is undefined where the kernel refuses it. The result is undefined on a node without Cilium. */
-export type CiliumReader = (
-  network: NetworkFacts,
-  attachments: readonly Attachment[],
-  bpf: Bpf | undefined,
-) => CiliumReading | undefined;
 
 function familiesServedOn({ index }: NetworkInterface, maps: Maps): Family[] {
   const keyOf = (family: Family): Buffer => {
@@ -59,7 +44,7 @@ function checkServed(frontEnds: readonly FrontEnd[], devices: CiliumFacts["devic
     throw new Error(`they hold IPv${unserved.family} NodePorts, and no interface was found on which it serves them`);
 }
 
-export function createCiliumReader(files: HostFiles): CiliumReader {
+export function createCiliumReader(files: HostFiles): MapReader {
   const readSettings = createSettingsReader(files.root);
   const readFrontEnds = FAMILIES.map(createFrontEndReader);
   const readHostFirewall = createHostFirewallReader(files.root);

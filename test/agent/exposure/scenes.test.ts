@@ -54,7 +54,7 @@ describe("recorded nodes", () => {
 
   it("reads kube-proxy's mode and scope from the kernel", () => {
     const scope = (scene) => {
-      const { mode, wildcardFamilies, addresses } = exposed(scene).proxy;
+      const { mode, wildcardFamilies, addresses } = exposed(scene).proxy.scope;
       return [mode, wildcardFamilies, addresses.filter((address) => !address.includes(":"))];
     };
     assert.deepEqual(scope("k134-iptables-loopback"), ["iptables", [6], ["127.0.0.1"]]);
@@ -65,7 +65,7 @@ describe("recorded nodes", () => {
     ]);
     assert.deepEqual(scope("k134-nftables-default"), ["nftables", [], ["10.77.0.10"]]);
     assert.deepEqual(scope("k134-nftables-loopback"), ["nftables", [6], []]);
-    assert.equal(exposed("host-ufw").proxy, undefined);
+    assert.equal(exposed("host-ufw").proxy.scope, undefined);
   });
 
   it("makes one entry of a forward and the socket that holds its port", () => {

@@ -4,14 +4,13 @@ import { judge } from "../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { draftPolicy } from "../../../agent/learn/draft.ts";
 import { draftText } from "../../../agent/learn/draft-text.ts";
-import { coverageOf } from "../../../agent/report/coverage.ts";
 import {
   everywhere,
   exposedPort,
   LOOPBACK,
-  NOT_WALKED,
   nodeFacts,
   nodePort,
+  notWalked,
   PRIVATE,
   PUBLIC,
   policyFile,
@@ -19,17 +18,12 @@ import {
 } from "../../support/judging.ts";
 import { parse } from "../../support/yaml.ts";
 
-const learn = (ports, facts = nodeFacts()) =>
-  draftText(draftPolicy(facts, { ports, firewall: "none", coverage: coverageOf(facts), reachability: NOT_WALKED }));
+const learn = (ports, facts = nodeFacts()) => draftText(draftPolicy(facts, notWalked(facts, ports)));
 
 async function auditUnder(text, ports, facts = nodeFacts()) {
-  return summary(
-    judge(
-      facts,
-      { ports, firewall: "none", coverage: coverageOf(facts), reachability: NOT_WALKED },
-      await loadPolicy({ file: policyFile(text) }),
-    ),
-  ).filter((finding) => !finding.startsWith("info approval-pending/"));
+  return summary(judge(facts, notWalked(facts, ports), await loadPolicy({ file: policyFile(text) }))).filter(
+    (finding) => !finding.startsWith("info approval-pending/"),
+  );
 }
 
 describe("the draft that learn writes", () => {

@@ -5,8 +5,16 @@ import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { draftPolicy } from "../../../agent/learn/draft.ts";
 import { draftText } from "../../../agent/learn/draft-text.ts";
 import { mergeDrafts } from "../../../agent/learn/merge.ts";
-import { coverageOf } from "../../../agent/report/coverage.ts";
-import { exposedPort, LOOPBACK, nodeFacts, nodePort, PRIVATE, PUBLIC, policyFile } from "../../support/judging.ts";
+import {
+  exposedPort,
+  LOOPBACK,
+  nodeFacts,
+  nodePort,
+  notWalked,
+  PRIVATE,
+  PUBLIC,
+  policyFile,
+} from "../../support/judging.ts";
 import { parse } from "../../support/yaml.ts";
 
 const app = (port, changes = {}) => exposedPort(port, { unit: "app.service" }, changes);
@@ -16,15 +24,7 @@ function node(name, labels, ports) {
     node: { name, os: "", kernel: "" },
     kubernetes: { node: { internalAddresses: [], labels: { "kubernetes.io/hostname": name, ...labels } } },
   });
-  return {
-    facts,
-    exposed: {
-      ports,
-      firewall: "none",
-      coverage: coverageOf(facts),
-      reachability: { byInterface: [], namedUdpPorts: [] },
-    },
-  };
+  return { facts, exposed: notWalked(facts, ports) };
 }
 const learn = (nodes, given = undefined) =>
   draftText(

@@ -71,7 +71,7 @@ describe("kube-proxy in IPVS mode", () => {
         ports.map(({ kind, port }) => `${kind} ${port}`),
         ["nodeport 30080", "nodeport 30099", "nodeport 30053"],
       );
-      assert.deepEqual([proxy.mode, proxy.wildcardFamilies], ["ipvs", wildcardFamilies]);
+      assert.deepEqual([proxy.scope.mode, proxy.scope.wildcardFamilies], ["ipvs", wildcardFamilies]);
     });
   }
 

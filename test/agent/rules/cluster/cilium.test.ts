@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { audit } from "../../../../agent/audit/audit.ts";
 import { loadPolicy } from "../../../../agent/audit/load-policy.ts";
-import { ciliumConfigOf } from "../../../../collectors/kubernetes/cilium-config.ts";
+import { ciliumConfigOf } from "../../../../collectors/data-planes/cilium.ts";
 import { ciliumFactsWithApi } from "../../../support/cilium-scenes.ts";
 import { configMap } from "../../../support/cluster-facts.ts";
 import { pasted, policyFile } from "../../../support/judging.ts";

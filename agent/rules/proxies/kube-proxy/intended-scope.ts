@@ -1,14 +1,14 @@
-import type { ClusterNode, KubeProxySettings } from "../../../collectors/kubernetes/facts.ts";
-import { FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
-import { addressSet, includesAddress } from "../../../lib/ip/cidr.ts";
-import { isSubset } from "../../../lib/ip/ranges.ts";
-import { ANY_ADDRESS, LOOPBACK } from "../../../lib/ip/well-known.ts";
-import type { ProxyMode } from "../../planes/plane.ts";
+import type { ClusterNode, KubeProxySettings } from "../../../../collectors/kubernetes/facts.ts";
+import { FAMILIES, type Family, familyOf } from "../../../../lib/ip/address.ts";
+import { addressSet, includesAddress } from "../../../../lib/ip/cidr.ts";
+import { isSubset } from "../../../../lib/ip/ranges.ts";
+import { ANY_ADDRESS, LOOPBACK } from "../../../../lib/ip/well-known.ts";
+import type { ObservedScope } from "../../../exposure/types.ts";
+import type { IntendedScope } from "../proxy.ts";
 
-/** Where kube-proxy would take NodePorts if it started now. */
-export interface IntendedScope {
-  readonly wildcardFamilies: readonly Family[];
-  takes(address: string): boolean;
+/** IPVS shows its scope only as the addresses of existing NodePorts. */
+export function shownFamilies({ mode, families, addresses }: ObservedScope): readonly Family[] {
+  return mode === "ipvs" ? addresses.map(familyOf) : families;
 }
 
 /** One address of each family. `bindAddress` overrides the Node's, and a loopback one counts as none. */
@@ -22,7 +22,7 @@ function primaryAddresses({ bindAddress }: KubeProxySettings, node: ClusterNode)
 /** Undefined when it rests on the Node's addresses, and those are not known. */
 export function intendedScope(
   settings: KubeProxySettings,
-  mode: ProxyMode,
+  { mode }: ObservedScope,
   node: ClusterNode | undefined,
 ): IntendedScope | undefined {
   const isDefaultPrimary = mode === "nftables" && settings.nodePortAddresses.length === 0;

@@ -1,9 +1,9 @@
 // Where this node's kube-proxy takes its settings from, and how it is restarted.
-import type { Facts } from "../../../collectors/facts.ts";
-import { type Distribution, distributionOf } from "../../policy/profiles/signs.ts";
-import type { Step } from "../../report/steps.ts";
-import { byHand, type Fix, restart, setting } from "./steps.ts";
-import { plain } from "./text.ts";
+import type { Facts } from "../../../../collectors/facts.ts";
+import { type Distribution, distributionOf } from "../../../policy/profiles/signs.ts";
+import type { Step } from "../../../report/steps.ts";
+import { byHand, type Fix, restart, setting } from "../../fixes/steps.ts";
+import { plain } from "../../fixes/text.ts";
 
 export interface ProxyHome {
   /** Ends the sentence "Set this in…". */
@@ -149,4 +149,15 @@ export function proxyHome(facts: Facts): ProxyHome {
 export function restartKubeProxy(summary: string, facts: Facts): Step {
   const home = proxyHome(facts);
   return restart(summary, home.restart ?? home.apply ?? ROLLOUT);
+}
+
+export function reviveKubeProxy(facts: Facts): Fix {
+  return [
+    restartKubeProxy("kube-proxy is not keeping this node's rules current. Read its log, then restart it:", facts),
+    setting(
+      "If it has been removed, or moved to another mode or iptables back end, clear what it left behind:",
+      ["kube-proxy --cleanup"],
+      "Start kube-proxy, which writes its rules again.",
+    ),
+  ];
 }

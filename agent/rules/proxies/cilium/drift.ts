@@ -1,18 +1,19 @@
 // Where Cilium's ConfigMap and its maps disagree. The agent reads that ConfigMap only as it starts.
-import type { CiliumFacts } from "../../../collectors/bpf/cilium/facts.ts";
-import type { CiliumConfig } from "../../../collectors/kubernetes/facts.ts";
-import { familyOf } from "../../../lib/ip/address.ts";
-import { addressSet, includesAddress } from "../../../lib/ip/cidr.ts";
-import { LINK_LOCAL } from "../../../lib/ip/well-known.ts";
-import { listed } from "../../../lib/text.ts";
-import type { Reach } from "../../report/model.ts";
-import { approvedReach, cautions } from "../fixes/cautions.ts";
-import { restartCilium } from "../fixes/cilium.ts";
-import { plain } from "../fixes/text.ts";
-import type { Problem, RuleInput } from "../rule.ts";
-import { nodePortsOf } from "../support/nodeport-scope.ts";
-import { answeringExternally } from "../support/reach.ts";
+import type { CiliumFacts } from "../../../../collectors/bpf/cilium/facts.ts";
+import type { CiliumConfig } from "../../../../collectors/kubernetes/facts.ts";
+import { familyOf } from "../../../../lib/ip/address.ts";
+import { addressSet, includesAddress } from "../../../../lib/ip/cidr.ts";
+import { LINK_LOCAL } from "../../../../lib/ip/well-known.ts";
+import { listed } from "../../../../lib/text.ts";
+import type { Reach } from "../../../report/model.ts";
+import { approvedReach, cautions } from "../../fixes/cautions.ts";
+import { cautioned, restart } from "../../fixes/steps.ts";
+import { plain } from "../../fixes/text.ts";
+import type { Problem, RuleInput } from "../../rule.ts";
+import { nodePortsOf } from "../../support/nodeport-scope.ts";
+import { answeringExternally } from "../../support/reach.ts";
 
+export const ROLLOUT = "kubectl -n kube-system rollout restart daemonset cilium";
 const SOURCE = "ConfigMap kube-system/cilium-config";
 
 /** The first term that matches decides. Where none does, a list with an exclusion may mean either. */
@@ -50,7 +51,7 @@ function addressDrift(
 export function ciliumDrift(input: RuleInput): Problem[] {
   const { bpf, kubernetes } = input.facts;
   const [config, cilium] = [kubernetes?.ciliumConfig, bpf?.cilium];
-  if (config === undefined || cilium === undefined) return [];
+  if (config === undefined || cilium === undefined || !input.proxy.isPlaneRead) return [];
   const { extra, missing } = addressDrift(config, cilium, input);
   const devices = cilium.devices.map(({ name }) => name).filter((name) => leavesOut(config.devices, name));
   const differences = [
@@ -68,17 +69,14 @@ export function ciliumDrift(input: RuleInput): Problem[] {
     [],
     nodePortsOf(input).filter((port) => approvedReach(port, input).some(wouldClose)),
   );
+  const remedy = `Cilium reads its settings only when it starts. Check that ${SOURCE} is what you want, and that no CiliumNodeConfig overrides it, then restart the agents:`;
   return [
     {
       concerns: nodePortsOf(input).filter((port) => answeringExternally(port).some(wouldClose)),
       addresses: [...extra, ...missing],
       certain: kubernetes?.staleSince === undefined,
       message: `Cilium ${differences.join(" and ")}, which is not what ${SOURCE} (${settings.join("; ")}) gives.`,
-      fix: [
-        restartCilium(
-          `${warning}Cilium reads its settings only when it starts. Check that ${SOURCE} is what you want, and that no CiliumNodeConfig overrides it, then restart the agents:`,
-        ),
-      ],
+      fix: [cautioned(warning, restart(remedy, ROLLOUT))],
     },
   ];
 }
