@@ -56,7 +56,8 @@ for (const mode of ["unread", "read"]) {
 
       await hang();
       await eventually(() => node.sh("grep -qE 'fuse|request_wait' /proc/[0-9]*/wchan"));
-      assert.equal((await agent.get("/healthz")).status, 200);
+      // The scan is waiting, so this is the last one's result.
+      assert.equal(await agent.metric("audit_complete"), 1);
       assert.equal((await agent.stop()).code, 0);
     });
   });
