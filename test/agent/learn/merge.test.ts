@@ -102,6 +102,8 @@ describe("the draft of many nodes", () => {
       ways: fc.array(fc.nat(4), { minLength: 2, maxLength: 2 }),
       address: fc.constantFrom(undefined, PRIVATE, LOOPBACK),
     });
+    // What a node's own draft allows depends only on its ports.
+    const byOwnDraft = new Map();
     const property = fc.asyncProperty(fc.array(aNode, { minLength: 2, maxLength: 12 }), async (specs) => {
       const nodes = specs.map(({ role, ways, address }, index) =>
         node(`n${index}`, { role }, [
@@ -114,10 +116,12 @@ describe("the draft of many nodes", () => {
         ...[80, 81].flatMap((port) => WAYS.map((way) => app(port, way))),
         ...[undefined, PRIVATE, LOOPBACK].map(scoped),
       ];
-      for (const one of nodes) {
+      const probed = (one, by) => probes.map((probe) => unexpected(one, by, [probe]));
+      for (const [index, one] of nodes.entries()) {
         assert.deepEqual(unexpected(one, policy), []);
-        const own = await load(learn([one]));
-        for (const probe of probes) assert.deepEqual(unexpected(one, policy, [probe]), unexpected(one, own, [probe]));
+        const ports = `${specs[index].ways} ${specs[index].address}`;
+        if (!byOwnDraft.has(ports)) byOwnDraft.set(ports, probed(one, await load(learn([one]))));
+        assert.deepEqual(probed(one, policy), byOwnDraft.get(ports));
       }
     });
     await fc.assert(property, { seed: 15, numRuns: 40 });

@@ -1,0 +1,43 @@
+// What `npm run test:quick` runs: the tests of `npm test`, but for those that cost the most.
+const unit = require("./mocha-unit.cjs");
+
+/** Most tests in these start the command several times, or audit every captured node many times over. */
+const SLOW_FILES = [
+  "agent/audit/never-clean-while-blind",
+  "agent/cli/commands/diff",
+  "agent/cli/own-files",
+  "agent/firewall/planes",
+  "agent/fleet/from-files",
+  "agent/main",
+  "bin/portscope",
+  "lint",
+];
+
+/** Parts of the titles of tests that try many generated inputs, or one very large one. */
+const SLOW_TITLES = [
+  "damaged",
+  "fuzzed",
+  "random",
+  "for any (value|arguments|config)",
+  "however the URL is spoilt",
+  "keeps any name as text",
+  "allows none what only another had",
+  "a large set of sources",
+  "bans that come and go",
+  "that each gets alone",
+  "packet-by-packet",
+  "a long list recurs",
+  "every scene",
+  "thousand|20,000|300 nodes",
+  "too intricate|cases multiply",
+  "check-policy --strict",
+  "portscope check-manifests",
+];
+
+module.exports = {
+  ...unit,
+  ignore: [...unit.ignore, ...SLOW_FILES.map((name) => `test/${name}.test.ts`)],
+  grep: SLOW_TITLES.join("|"),
+  invert: true,
+  reporter: "dot",
+};
