@@ -6,7 +6,7 @@ import { ovnPlane } from "./ovn/plane.ts";
 import type { Plane, PlaneBuilder } from "./plane.ts";
 
 /** Where two have a stage at one point, or a scope for one family, the earlier comes first. */
-const PLANES: readonly PlaneBuilder[] = [
+export const PLANES: readonly PlaneBuilder[] = [
   // One line for each plane.
   ciliumPlane,
   ipvsPlane,

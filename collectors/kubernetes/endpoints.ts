@@ -31,16 +31,15 @@ export function endpointsOf(slice: V1EndpointSlice, nodeName: string): Endpoints
   };
 }
 
-/** Those of the Services that have a NodePort or an external address. */
+export function isExposed({ externalAddresses, ports }: Service): boolean {
+  return externalAddresses.length > 0 || ports.some(({ nodePort }) => nodePort !== undefined);
+}
+
 export function ofExposedServices(
   endpoints: readonly Endpoints[] | undefined,
   services: readonly Service[] | undefined,
 ): Endpoints[] | undefined {
   if (endpoints === undefined || services === undefined) return undefined;
-  const exposed = new Set(
-    services
-      .filter(({ externalAddresses, ports }) => externalAddresses.length > 0 || ports.some(({ nodePort }) => nodePort))
-      .map(({ namespace, name }) => `${namespace}/${name}`),
-  );
+  const exposed = new Set(services.filter(isExposed).map(({ namespace, name }) => `${namespace}/${name}`));
   return endpoints.filter(({ namespace, service }) => exposed.has(`${namespace}/${service}`));
 }

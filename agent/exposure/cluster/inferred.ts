@@ -1,6 +1,7 @@
 import type { KubernetesFacts, Pod, Service } from "../../../collectors/kubernetes/facts.ts";
 import { compareAddresses, FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
 import type { Protocol } from "../../../lib/ip/protocol.ts";
+import { entryOf } from "../../../lib/memoize.ts";
 import type { Owner, PortKind, Reach } from "../../report/model.ts";
 import { exposureOf } from "../classify.ts";
 import type { Ingress, Topology } from "../topology.ts";
@@ -46,12 +47,9 @@ export function inferPorts(
     const families = FAMILIES.filter(
       (family) => addresses.length === 0 || addresses.some((a) => familyOf(a) === family),
     );
-    const known = wildcards.get(families.join());
-    if (known !== undefined) return known;
     const isOfFamily = ({ address }: Reach): boolean => families.includes(familyOf(address));
-    const extent = extentOf(everywhere.filter(isOfFamily), detours.filter(isOfFamily), families);
-    wildcards.set(families.join(), extent);
-    return extent;
+    const make = (): Extent => extentOf(everywhere.filter(isOfFamily), detours.filter(isOfFamily), families);
+    return entryOf(wildcards, families.join(), make);
   }
 
   function on(addresses: readonly string[]): Extent {

@@ -1,4 +1,5 @@
 // OVN's load balancers, worked out from the Services and endpoints that ovnkube makes them from.
+import { isExposed } from "../../../collectors/kubernetes/endpoints.ts";
 import type { Endpoints, KubernetesFacts, Service } from "../../../collectors/kubernetes/facts.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { FAMILIES, type Family, familyOf, parseAddress } from "../../../lib/ip/address.ts";
@@ -36,10 +37,6 @@ export interface Balancers {
 type ServicePort = Service["ports"][number];
 
 const KEYS = [field("protocol"), field("destinationPort"), field("destination")];
-
-function isExposed({ externalAddresses, ports }: Service): boolean {
-  return externalAddresses.length > 0 || ports.some(({ nodePort }) => nodePort !== undefined);
-}
 
 export function familiesOf({ clusterAddresses }: Service): Family[] {
   return FAMILIES.filter((family) => clusterAddresses.some((address) => familyOf(address) === family));

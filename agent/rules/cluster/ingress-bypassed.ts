@@ -1,4 +1,5 @@
-import type { Ingress, Service } from "../../../collectors/kubernetes/facts.ts";
+import type { Service } from "../../../collectors/kubernetes/facts.ts";
+import { groupBy } from "../../../lib/group.ts";
 import { listed } from "../../../lib/text.ts";
 import { directoryOf } from "../../exposure/cluster/directory.ts";
 import type { Step } from "../../report/steps.ts";
@@ -9,18 +10,6 @@ import type { JudgedPort, Rule, RuleInput } from "../rule.ts";
 import { about, portAndOwner } from "../support/naming.ts";
 import { addressesOf, answeringExternally, answersOn, anyIsKnown } from "../support/reach.ts";
 import { servedIngresses } from "./ingress-nginx.ts";
-
-/** By `namespace/service/port`, the port being a number or a name. */
-function namesByBackend(ingresses: readonly Ingress[]): Map<string, string[]> {
-  const names = new Map<string, string[]>();
-  for (const { namespace, name, backends } of ingresses) {
-    for (const { service, port } of backends) {
-      const key = `${namespace}/${service}/${port}`;
-      names.set(key, [...(names.get(key) ?? []), name]);
-    }
-  }
-  return names;
-}
 
 function restoreNodePorts({ namespace, name, ports }: Service): string {
   const patch = [
@@ -54,7 +43,10 @@ export const ingressBypassed: Rule = {
   summary: "An Ingress's backend also answers on a NodePort.",
   check(input) {
     const { facts, ports } = input;
-    const fronts = namesByBackend(servedIngresses(facts.kubernetes).map(({ ingress }) => ingress));
+    const backends = servedIngresses(facts.kubernetes).flatMap(({ ingress: { namespace, name, backends } }) =>
+      backends.map(({ service, port }) => ({ name, key: `${namespace}/${service}/${port}` })),
+    );
+    const fronts = groupBy(backends, ({ key }) => key);
     if (fronts.size === 0 || facts.kubernetes?.services === undefined) return [];
     const services = directoryOf(facts.kubernetes.services);
     return ports.flatMap((port) => {
@@ -66,7 +58,7 @@ export const ingressBypassed: Rule = {
       );
       const reach = answeringExternally(port);
       if (names.length === 0 || reach.length === 0) return [];
-      const ingresses = listed([...new Set(names)].map(plain), 3);
+      const ingresses = listed([...new Set(names.map(({ name }) => name))].map(plain), 3);
       return {
         ...about(port),
         addresses: addressesOf(reach),

@@ -3,13 +3,16 @@ import { interfacesIn, type Scope } from "../../policy/scope.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
 import { nodePortsOf } from "../support/nodeport-scope.ts";
 import { answeringExternally, strayArrivals } from "../support/reach.ts";
-import { approvedReach } from "./cautions.ts";
+import { approvedReach, cautions } from "./cautions.ts";
 import { closeForwards, openingsBeyond } from "./firewall.ts";
-import { type Fix, steps } from "./steps.ts";
+import { cautioned, type Fix, steps } from "./steps.ts";
 
 /** How to make NodePorts answer only within `scope`. */
 export function scopeNodePorts(scope: Scope, input: RuleInput): Fix {
-  return input.proxy.narrow(scope, approvedBeyond(scope, input), input);
+  const { narrow, narrowByRule, isPlaneRead } = input.proxy;
+  const approved = approvedBeyond(scope, input);
+  if (narrowByRule && isPlaneRead) return narrowByRule(scope, approved, input);
+  return narrow(scope, input).map((step, index) => (index === 0 ? cautioned(cautions([], approved), step) : step));
 }
 
 /** Whether narrowing every NodePort would close an approved one, or is not the operator's to do. */

@@ -1,5 +1,4 @@
-import { cautions } from "../fixes/cautions.ts";
-import { cautioned, setting } from "../fixes/steps.ts";
+import { setting } from "../fixes/steps.ts";
 import { kubeProxy } from "./kube-proxy/proxy.ts";
 import type { ServiceProxy } from "./proxy.ts";
 
@@ -10,7 +9,6 @@ const PRE_DNAT_POLICY = setting(
 export const calico: ServiceProxy = {
   name: "calico",
   firewallCloses: "some",
-  // It has none of its own. One that kube-proxy left behind still says what was meant.
   setting: kubeProxy.setting,
-  narrow: (_scope, approved) => [cautioned(cautions([], approved), PRE_DNAT_POLICY)],
+  narrow: () => [PRE_DNAT_POLICY],
 };

@@ -5,7 +5,7 @@ import { kubeProxy } from "./kube-proxy/proxy.ts";
 import { ovn } from "./ovn.ts";
 import type { ServiceProxy } from "./proxy.ts";
 
-const PROXIES: readonly ServiceProxy[] = [kubeProxy, cilium, calico, ovn];
+export const PROXIES: readonly ServiceProxy[] = [kubeProxy, cilium, calico, ovn];
 
 /** The node's proxy, with its advice. One that only a later release's snapshot knows has none. */
 export function withAdvice(serving: ServingProxy): ServiceProxy & ServingProxy {

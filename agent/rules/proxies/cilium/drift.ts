@@ -5,13 +5,10 @@ import { familyOf } from "../../../../lib/ip/address.ts";
 import { addressSet, includesAddress } from "../../../../lib/ip/cidr.ts";
 import { LINK_LOCAL } from "../../../../lib/ip/well-known.ts";
 import { listed } from "../../../../lib/text.ts";
-import type { Reach } from "../../../report/model.ts";
-import { approvedReach, cautions } from "../../fixes/cautions.ts";
-import { cautioned, restart } from "../../fixes/steps.ts";
+import { restart } from "../../fixes/steps.ts";
 import { plain } from "../../fixes/text.ts";
-import type { Problem, RuleInput } from "../../rule.ts";
-import { nodePortsOf } from "../../support/nodeport-scope.ts";
-import { answeringExternally } from "../../support/reach.ts";
+import type { RuleInput } from "../../rule.ts";
+import { type Drift, driftClauses } from "../proxy.ts";
 
 export const ROLLOUT = "kubectl -n kube-system rollout restart daemonset cilium";
 const SOURCE = "ConfigMap kube-system/cilium-config";
@@ -48,35 +45,26 @@ function addressDrift(
   };
 }
 
-export function ciliumDrift(input: RuleInput): Problem[] {
+export function ciliumDrift(input: RuleInput): Drift | undefined {
   const { bpf, kubernetes } = input.facts;
   const [config, cilium] = [kubernetes?.ciliumConfig, bpf?.cilium];
-  if (config === undefined || cilium === undefined || !input.proxy.isPlaneRead) return [];
+  if (config === undefined || cilium === undefined || !input.proxy.isPlaneRead) return undefined;
   const { extra, missing } = addressDrift(config, cilium, input);
   const devices = cilium.devices.map(({ name }) => name).filter((name) => leavesOut(config.devices, name));
   const differences = [
-    ...(extra.length > 0 ? [`takes NodePorts on ${listed(extra, 3)}`] : []),
-    ...(missing.length > 0 ? [`takes no NodePorts on ${listed(missing, 3)}`] : []),
+    ...driftClauses(extra, missing),
     ...(devices.length > 0 ? [`serves through ${plain(listed(devices, 3))}`] : []),
   ];
-  if (differences.length === 0) return [];
+  if (differences.length === 0) return undefined;
   const settings = [
     ...(extra.length + missing.length > 0 ? [`nodeport-addresses: ${listed(config.nodePortAddresses, 4)}`] : []),
     ...(devices.length > 0 ? [`devices: ${plain(listed(config.devices, 4))}`] : []),
   ];
-  const wouldClose = (reach: Reach): boolean => extra.includes(reach.address) || devices.includes(reach.interface);
-  const warning = cautions(
-    [],
-    nodePortsOf(input).filter((port) => approvedReach(port, input).some(wouldClose)),
-  );
   const remedy = `Cilium reads its settings only when it starts. Check that ${SOURCE} is what you want, and that no CiliumNodeConfig overrides it, then restart the agents:`;
-  return [
-    {
-      concerns: nodePortsOf(input).filter((port) => answeringExternally(port).some(wouldClose)),
-      addresses: [...extra, ...missing],
-      certain: kubernetes?.staleSince === undefined,
-      message: `Cilium ${differences.join(" and ")}, which is not what ${SOURCE} (${settings.join("; ")}) gives.`,
-      fix: [cautioned(warning, restart(remedy, ROLLOUT))],
-    },
-  ];
+  return {
+    message: `Cilium ${differences.join(" and ")}, which is not what ${SOURCE} (${settings.join("; ")}) gives.`,
+    addresses: [...extra, ...missing],
+    wouldClose: (reach) => extra.includes(reach.address) || devices.includes(reach.interface),
+    restart: restart(remedy, ROLLOUT),
+  };
 }

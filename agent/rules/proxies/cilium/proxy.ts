@@ -8,21 +8,16 @@ import { listed } from "../../../../lib/text.ts";
 import type { Scope } from "../../../policy/scope.ts";
 import { yamlList } from "../../../policy/yaml-text.ts";
 import type { Step } from "../../../report/steps.ts";
-import { cautions } from "../../fixes/cautions.ts";
-import { byHand, cautioned, type Fix, inPolicy, restart, setting, steps } from "../../fixes/steps.ts";
+import { type Fix, inPolicy, restart, setting, steps } from "../../fixes/steps.ts";
 import { plain } from "../../fixes/text.ts";
-import type { JudgedPort, RuleInput } from "../../rule.ts";
-import type { ServiceProxy } from "../proxy.ts";
+import type { RuleInput } from "../../rule.ts";
+import { reviveAgent, type ServiceProxy } from "../proxy.ts";
 import { ciliumDrift, ROLLOUT } from "./drift.ts";
 
 /** An empty list would mean every interface. Cilium never picks a loopback address, so this one means none. */
 const NO_ADDRESS = "127.0.0.0/8";
 
-const REVIVE = byHand(
-  "cilium-agent is not keeping this node's maps current, and they serve on without it. Read the log of this node's Cilium pod, then restart it:",
-  ["kubectl get pods --all-namespaces --output wide --selector k8s-app=cilium"],
-  "There is nothing to undo.",
-);
+const REVIVE = reviveAgent("cilium-agent", "maps", "Cilium", "k8s-app=cilium");
 
 export const cilium: ServiceProxy = {
   name: "cilium",
@@ -38,7 +33,7 @@ export const cilium: ServiceProxy = {
   drift: ciliumDrift,
   narrow,
   // With its maps unread, a forward that shows is a rule that another left behind.
-  revive: (_port, { proxy }) => (proxy.isPlaneRead ? [REVIVE] : undefined),
+  revive: (_port, { proxy }) => (proxy.isPlaneRead ? REVIVE : undefined),
   // 1.16 heeds a loopback hostIP, and is known by entries that have no protocol. Later versions cannot be told apart.
   hostIpCaveat: ({ kubernetes }) =>
     kubernetes?.ignoresProtocol ? undefined : "A loopback hostIP does not keep it private in every version of Cilium.",
@@ -48,7 +43,7 @@ export const cilium: ServiceProxy = {
   },
 };
 
-function narrow(scope: Scope, approved: readonly JudgedPort[], input: RuleInput): Fix {
+function narrow(scope: Scope, input: RuleInput): Fix {
   const networks = input.scopes.networks(scope);
   const cidrs = FAMILIES.flatMap((family) =>
     toCidrs(
@@ -62,7 +57,7 @@ function narrow(scope: Scope, approved: readonly JudgedPort[], input: RuleInput)
     [`nodePort: { addresses: [${list}] }`],
   );
   return steps(
-    cautioned(cautions([], approved), addresses),
+    addresses,
     shutInterfaces(networks, input),
     restart("Then upgrade the release, and restart the agents:", ROLLOUT),
     !includesAddress(networks, "127.0.0.1") &&

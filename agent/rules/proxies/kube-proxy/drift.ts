@@ -6,14 +6,10 @@ import { includesAddress } from "../../../../lib/ip/cidr.ts";
 import { LINK_LOCAL, LOOPBACK } from "../../../../lib/ip/well-known.ts";
 import { listed } from "../../../../lib/text.ts";
 import type { ObservedScope } from "../../../exposure/types.ts";
-import { parseScopeTerm } from "../../../policy/scope.ts";
-import { approvedReach, cautions } from "../../fixes/cautions.ts";
-import { scopeNodePorts } from "../../fixes/narrow.ts";
-import { cautioned, type Fix, restart } from "../../fixes/steps.ts";
+import { restart } from "../../fixes/steps.ts";
 import { plain } from "../../fixes/text.ts";
-import type { JudgedPort, Problem, RuleInput } from "../../rule.ts";
-import { answeringExternally } from "../../support/reach.ts";
-import type { IntendedScope } from "../proxy.ts";
+import type { RuleInput } from "../../rule.ts";
+import { type Drift, driftClauses, type IntendedScope } from "../proxy.ts";
 import { proxyHome, restartKubeProxy } from "./home.ts";
 import { intendedScope, shownFamilies } from "./intended-scope.ts";
 
@@ -44,10 +40,7 @@ function differenceOf(proxy: ObservedScope, intended: IntendedScope, network: Ne
   const addresses = steadyAddresses(network).filter((address) => families.includes(familyOf(address)));
   const extra = addresses.filter((address) => proxy.addresses.includes(address) && !intended.takes(address));
   const missing = addresses.filter((address) => !proxy.addresses.includes(address) && intended.takes(address));
-  const parts = [
-    ...(extra.length > 0 ? [`takes NodePorts on ${listed(extra, 3)}`] : []),
-    ...(missing.length > 0 ? [`takes no NodePorts on ${listed(missing, 3)}`] : []),
-  ];
+  const parts = driftClauses(extra, missing);
   if (parts.length > 0) return { extra, missing, text: parts.join(" and ") };
   const wide = proxy.wildcardFamilies.find((family) => !intended.wildcardFamilies.includes(family));
   return proxy.mode === "ipvs" || wide === undefined
@@ -67,19 +60,6 @@ function wordTooNew(settings: KubeProxySettings, version: number | undefined, ha
   // Settings that the kernel follows have been taken, whatever the version seems to be.
   if (version >= needed || (!hasDrifted && settings.origin !== "configmap")) return undefined;
   return { message: `kube-proxy 1.${version} cannot start with ${written}, which takes 1.${needed} or later` };
-}
-
-function fixFor({ remedy }: Cause, settings: KubeProxySettings, closed: readonly JudgedPort[], input: RuleInput): Fix {
-  if (remedy === undefined) {
-    return scopeNodePorts(
-      settings.nodePortAddresses.flatMap((term) => parseScopeTerm(term) ?? []),
-      input,
-    );
-  }
-  const summary = `${remedy}, then restart kube-proxy:`;
-  const { apply } = proxyHome(input.facts);
-  const step = apply === undefined ? restartKubeProxy(summary, input.facts) : restart(summary, apply);
-  return [cautioned(cautions([], closed), step)];
 }
 
 /** A setting that looks like a scope, and that no restart will put into effect. */
@@ -122,32 +102,25 @@ function driftCause(settings: KubeProxySettings, proxy: ObservedScope, { text }:
   return { message, remedy };
 }
 
-export function kubeProxyDrifts(input: RuleInput): Problem[] {
-  const { facts, ports } = input;
-  const proxy = input.proxy.scope;
-  const { kubeProxy: settings, node, staleSince, proxyVersion } = facts.kubernetes ?? {};
-  if (settings === undefined || proxy === undefined || facts.network === undefined) return [];
+export function drift({ facts, proxy: { scope: proxy } }: RuleInput): Drift | undefined {
+  const { kubeProxy: settings, node, proxyVersion } = facts.kubernetes ?? {};
+  if (settings === undefined || proxy === undefined || facts.network === undefined) return undefined;
   // A running process's flags cannot have been edited.
   const intended = settings.origin === "flags" ? undefined : intendedScope(settings, proxy, node);
   const difference = intended && differenceOf(proxy, intended, facts.network);
-  const { place } = proxyHome(facts);
+  const { place, apply } = proxyHome(facts);
   const cause =
     mistakeIn(settings, place) ??
     wordTooNew(settings, proxyVersion, difference !== undefined) ??
     (difference && driftCause(settings, proxy, difference, place));
-  if (cause === undefined) return [];
+  if (cause === undefined) return undefined;
   const { extra = [], missing = [] } = difference ?? {};
-  const concerns = ports.filter(
-    (port) => port.kind === "nodeport" && answeringExternally(port).some(({ address }) => extra.includes(address)),
-  );
-  const approved = concerns.filter((port) => approvedReach(port, input).some(({ address }) => extra.includes(address)));
-  return [
-    {
-      concerns,
-      addresses: difference && [...extra, ...missing],
-      certain: staleSince === undefined,
-      message: `${cause.message}.`,
-      fix: fixFor(cause, settings, approved, input),
-    },
-  ];
+  const summary = `${cause.remedy}, then restart kube-proxy:`;
+  const step = apply === undefined ? restartKubeProxy(summary, facts) : restart(summary, apply);
+  return {
+    message: `${cause.message}.`,
+    addresses: difference && [...extra, ...missing],
+    wouldClose: ({ address }) => extra.includes(address),
+    restart: cause.remedy === undefined ? undefined : step,
+  };
 }

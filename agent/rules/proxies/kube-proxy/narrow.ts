@@ -6,10 +6,9 @@ import { LINK_LOCAL, LOOPBACK } from "../../../../lib/ip/well-known.ts";
 import { cidrsOf } from "../../../policy/resolve-scope.ts";
 import { INTERFACE_PREFIX, type Scope } from "../../../policy/scope.ts";
 import type { Step } from "../../../report/steps.ts";
-import { cautions } from "../../fixes/cautions.ts";
-import { cautioned, type Fix, restart, setting, steps } from "../../fixes/steps.ts";
+import { type Fix, restart, setting, steps } from "../../fixes/steps.ts";
 import { plain } from "../../fixes/text.ts";
-import type { JudgedPort, RuleInput } from "../../rule.ts";
+import type { RuleInput } from "../../rule.ts";
 import { type ProxyHome, proxyHome } from "./home.ts";
 
 /** kube-proxy opens a family that is left out, so each needs a network, even one on which it will never answer. */
@@ -22,12 +21,12 @@ const PROXY_WORDS: ReadonlyMap<string, string> = new Map([
   ["any", "all"],
 ]);
 
-export function narrow(scope: Scope, approved: readonly JudgedPort[], input: RuleInput): Fix {
+export function narrow(scope: Scope, input: RuleInput): Fix {
   const home = proxyHome(input.facts);
   const terms = termsFor(scope, input);
   const why = terms.includes("primary") || !/[.:]/.test(terms.join()) ? "" : BOTH_FAMILIES;
   return steps(
-    home.edit(terms, why).map((step, index) => (index === 0 ? cautioned(cautions([], approved), step) : step)),
+    home.edit(terms, why),
     home.managedBy === undefined && modeCaveat(input.scopes.networks(scope), home, input),
     home.apply !== undefined && restart("Then restart it, since it reads its settings only as it starts:", home.apply),
   );

@@ -2,7 +2,7 @@ import { KUBE_PROXY } from "../../../../collectors/data-planes/index.ts";
 import { FAMILIES, type Family, familyOf } from "../../../../lib/ip/address.ts";
 import type { RuleInput } from "../../rule.ts";
 import type { ServiceProxy } from "../proxy.ts";
-import { kubeProxyDrifts } from "./drift.ts";
+import { drift } from "./drift.ts";
 import { proxyHome } from "./home.ts";
 import { intendedScope, shownFamilies } from "./intended-scope.ts";
 import { narrow, scopeInBothFamilies } from "./narrow.ts";
@@ -37,7 +37,7 @@ export const kubeProxy: ServiceProxy = {
     const certain = input.proxy.scope?.mode !== "ipvs" || input.nodePorts.configured !== undefined;
     return family && { family, certain, inBoth: () => scopeInBothFamilies(family, input) };
   },
-  drift: kubeProxyDrifts,
+  drift,
   narrow,
   isManaged: (facts) => proxyHome(facts).managedBy !== undefined,
   closingOne: (byInterface) =>
