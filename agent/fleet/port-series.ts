@@ -12,10 +12,9 @@ export const PORT_LABELS =
   "$target, protocol, port, port_end, kind, wildcard, exposure, process, workload_namespace, workload, workload_service";
 const JUDGEMENT_LABELS = "expected, approval_source, approval_reason, approver, expires";
 
-/** An agent that lacks `portscope_nodeport_series_omitted` is of a version that lists no expected NodePort. */
+/** The targets whose limit on series leaves some of their ports out. */
 export const CAPPED = `group by ($target) (
-  portscope_series_omitted > 0 or portscope_nodeport_series_omitted > 0 or
-  portscope_ports{kind="nodeport", expected="true"} unless on ($target) portscope_nodeport_series_omitted
+  portscope_series_omitted > 0 or portscope_nodeport_series_omitted > 0
 ) unless (${WITHHELD})`;
 
 /** By the port's last digit: in one reply, the ports of a thousand nodes would pass the limit on its size. */
@@ -23,7 +22,7 @@ export function portSelectors(): string[] {
   return [..."0123456789"].map((digit) => `portscope_port_info{port=~".*${digit}"}`);
 }
 
-/** A value from a later version is taken at its widest. */
+/** A label value that this version does not know is read as the most exposed one. */
 export function portOf({ labels }: Series): PortOfNode {
   const { process, workload_namespace: namespace, workload, workload_service: service } = labels;
   const { approval_source: source, approval_reason: reason, approver, expires } = labels;
