@@ -6,6 +6,8 @@ const folders = [];
 process.on("exit", () => {
   for (const folder of folders) rmSync(folder, { recursive: true, force: true });
 });
+// Mocha ends its parallel workers with a signal, which would skip the handler above.
+if (process.env.MOCHA_WORKER_ID) process.on("SIGTERM", () => process.exit());
 
 /** A new folder that holds `files` (path to content), and is removed when the tests end. */
 export function scratch(files = {}) {
