@@ -4,7 +4,7 @@ const HIDDEN = "***";
 
 /** One word that a user gave, without whatever may be a URL's user, password or query. */
 export function wordWithoutCredentials(word: string): string {
-  // A password may hold a ?, and a query an @. With both, no part is surely neither.
+  // A password may hold a ?, and a query an @. With both, any part of the word may be secret.
   const rest = /\?.*@/s.test(word) ? "" : word.replace(/^.*@/s, "@").replace(/\?.+/s, `?${HIDDEN}`);
   return /@/.test(word) ? `${/^\w+:\/\//.exec(word)?.[0] ?? ""}${HIDDEN}${rest}` : rest;
 }
@@ -20,7 +20,7 @@ export function withoutCredentials(message: string): string {
   return message.replace(KEY_OR_TOKEN, HIDDEN).replace(/\bhttps?:\/\S+/gi, wordWithoutCredentials);
 }
 
-/** A server's page of refusal may repeat the request, as a proxy's does. */
+/** A server's error page may repeat the request, as a proxy's does. */
 export function withoutSecrets(text: string, secrets: readonly string[]): string {
   const longestFirst = secrets.filter(Boolean).sort((a, b) => b.length - a.length);
   return longestFirst.reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);

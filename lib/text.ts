@@ -3,7 +3,9 @@ export const PAGE_WIDTH = 100;
 // Controls, invisible formatting (bidi overrides among it), line separators, lone surrogates, and what XML forbids.
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}\ufffe\uffff]/gu;
 
-/** Text that others chose, made safe for one line of a terminal or a log: what could do more than show is spelled out. */
+/**
+ * Text that others chose, made safe for one line of a terminal or a log: control characters and the like are escaped.
+ */
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => {
     const hex = (character.codePointAt(0) ?? 0).toString(16);

@@ -87,7 +87,7 @@ function withFlags(argv: Argv, flags: readonly [string, Flag][]): Argv {
 /** What may stand in place of the last of `words`, which begin with the program's name. */
 export async function completions(words: readonly string[]): Promise<readonly string[]> {
   const previous = [...ALL_FLAGS].find(([name]) => words.at(-2) === `--${name}`)?.[1];
-  // With nothing on offer, the shell completes file names.
+  // When there are no candidates, the shell completes file names.
   if (previous && previous.kind !== "switch" && !previous.choices) return [];
   const named = NAMED_COMMANDS.find(({ word = "" }) => words.slice(1, -1).includes(word));
   if (named?.operands.length && !words.at(-1)?.startsWith("-") && !previous?.choices) return [];

@@ -136,7 +136,7 @@ export function createFindingRetainer(earlier?: Report): (report: Report) => Rep
     return held.length === 0 ? report : { ...report, findings: worstFirst([...found.values()]), held };
   }
 
-  /** Nothing while all is seen, which spares a node with thousands of findings the work. */
+  /** Empty when the audit is complete, which spares a node with thousands of findings the work. */
   function sightingsAtRisk(report: Report): Sighting[] {
     if (last === undefined) return [];
     if (report.complete && coverageOf(report).unread.length === 0) return [];

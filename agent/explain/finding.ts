@@ -25,7 +25,7 @@ function pointer({ ports = [] }: Finding): string[] {
     : paragraph(`\`portscope explain PORT\` tells the story of each of its ports: ${listed(ports.map(String), 20)}.`);
 }
 
-/** The finding with this id, as an alert gives it, and then the story of its port. That is told even if the finding has gone. */
+/** The finding with this id, as an alert gives it, and then its port's explanation, even if the finding has gone. */
 export function explainFinding(facts: Facts, node: ExposedNode, report: Report, id: string, paint: Paint): string {
   const finding = report.findings.find((candidate) => candidate.id === id);
   const query = finding?.port === undefined ? portIn(id) : { protocol: finding.protocol, port: finding.port };

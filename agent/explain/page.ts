@@ -95,7 +95,7 @@ function verdictLine(reach: Reach, paint: Paint): string {
 
 type Narrator = (port: Port, reach: Reach) => readonly Story[];
 
-/** Addresses with the same story share one telling. */
+/** Addresses whose packets take the same steps are printed together. */
 function paths(title: string, port: Port, reaches: readonly Reach[], narrate: Narrator, paint: Paint): string[][] {
   const told = reaches.map((reach) => {
     const stories = narrate(port, reach);

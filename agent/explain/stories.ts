@@ -16,7 +16,7 @@ export type StoryStep =
   | { readonly kind: "remark"; readonly text: string };
 
 export interface Story {
-  /** Left out when it is the story of every source. */
+  /** Left out when the steps are the same for every source. */
   readonly from?: Pick<Reach, "sources" | "except" | "summary">;
   readonly steps: readonly StoryStep[];
   readonly ending: string;

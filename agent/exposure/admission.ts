@@ -27,12 +27,12 @@ interface Members {
   readonly sets: readonly SourceSet[];
 }
 
-/** `usual`, less `banned`, plus `guests`. */
+/** `usual`, less `banned`, plus `allowListed`. */
 export interface Admission {
   /** Where an address gets through if it is in no large set. */
   readonly usual: Ranges;
   readonly banned: Members;
-  readonly guests: Members;
+  readonly allowListed: Members;
 }
 
 export type Restriction = Pick<Reach, "sources" | "except" | "summary">;
@@ -91,7 +91,7 @@ function joined(shares: readonly Members[]): Members {
 }
 
 export function admissionOf(delivered: readonly Senders[]): Admission {
-  if (!delivered.some(meetsLargeSet)) return { usual: unionOfSources(delivered), banned: NOBODY, guests: NOBODY };
+  if (!delivered.some(meetsLargeSet)) return { usual: unionOfSources(delivered), banned: NOBODY, allowListed: NOBODY };
   const groups = joinedByClass(delivered);
   const ordinary = groups.filter((group) => setsOn(group, "inside").length === 0);
   const usual = unionOfSources(ordinary);
@@ -104,15 +104,15 @@ export function admissionOf(delivered: readonly Senders[]): Admission {
     );
     return { addresses, sets: [set] };
   });
-  const guests = groups.map((group) => ({
+  const allowListed = groups.map((group) => ({
     addresses: addressesOfSenders({ source: subtract(group.source, usual), among: group.among }),
     sets: setsOn(group, "inside"),
   }));
-  return { usual, banned: joined(banned), guests: joined(guests) };
+  return { usual, banned: joined(banned), allowListed: joined(allowListed) };
 }
 
-export function admitsAll({ usual, banned, guests }: Admission, sources: Ranges): boolean {
-  return isSubset(subtract(sources, usual), guests.addresses) && !overlaps(banned.addresses, sources);
+export function admitsAll({ usual, banned, allowListed }: Admission, sources: Ranges): boolean {
+  return isSubset(subtract(sources, usual), allowListed.addresses) && !overlaps(banned.addresses, sources);
 }
 
 /** Makes a function that gives a reach's fields. Equal members of sets are written once, and shared by all who ask. */
@@ -134,14 +134,14 @@ export function createRestrictionWriter(): (family: Family, admission: Admission
 
   const followedBy = (few: string[], many: string[] = []): string[] => (few.length === 0 ? many : few.concat(many));
 
-  return (family, { usual, banned, guests }, plausible) => {
+  return (family, { usual, banned, allowListed }, plausible) => {
     const strangers = subtract(plausible, usual);
     let rest = describeSources(family, usual, strangers);
     const brief = summarizeSources(family, usual, strangers);
-    if (banned === NOBODY && guests === NOBODY) return { ...rest, ...(brief.spared && { summary: brief }) };
-    // An exception would take the guests away again.
-    if (guests !== NOBODY && rest.except !== undefined) rest = { sources: toCidrs(family, usual) };
-    const [refused, admitted] = [write(family, banned), write(family, guests)];
+    if (banned === NOBODY && allowListed === NOBODY) return { ...rest, ...(brief.spared && { summary: brief }) };
+    // `except` would also exclude the allow-listed addresses.
+    if (allowListed !== NOBODY && rest.except !== undefined) rest = { sources: toCidrs(family, usual) };
+    const [refused, admitted] = [write(family, banned), write(family, allowListed)];
     const except = followedBy(rest.except ?? [], refused?.cidrs);
     return {
       sources: followedBy(rest.sources, admitted?.cidrs),

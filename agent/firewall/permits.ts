@@ -10,7 +10,7 @@ import { parseScopeText, type Scope } from "../policy/scope.ts";
 import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 
-/** Leave to answer on the addresses that are in all of `scopes`, to those in `from`. */
+/** Permission to answer on the addresses that are in all of `scopes`, to those in `from`. */
 export interface Permit {
   /** Where it is written: `policy.yaml:12`, or `profile kubeadm`. */
   readonly source: string;

@@ -7,7 +7,7 @@ export type Ask = (expression: string, secondsEarlier?: number) => Promise<reado
 
 interface QueryContext {
   readonly time: number;
-  /** Gains what the server warns of. */
+  /** The server's warnings are added to it. */
   readonly warnings: Set<string>;
   readonly selector?: readonly Matcher[];
   readonly naming?: Naming;
@@ -16,7 +16,7 @@ interface QueryContext {
 /** Every metric that `fleet` reads, and the brace that opens its own matchers. */
 const METRIC = /\b(portscope_\w+|kube_node_info|up)\b(\{)?/g;
 
-/** Asks at one instant, about the series that the selector takes. */
+/** Evaluates each query at one instant, over the series that match the selector. */
 export function askAt(server: Prometheus, { time, warnings, selector = [], naming }: QueryContext): Ask {
   const matchers = selector.map(({ text }) => text).join(",");
   const select = (all: string, metric: string, brace?: string): string =>

@@ -40,7 +40,7 @@ export interface FleetChange extends Omit<FleetPort, "expected" | "approval"> {
   readonly change: "opened" | "closed" | "widened" | "owner";
   /** False where the node was blind or capped, so that the port may only have been out of sight. */
   readonly certain: boolean;
-  /** False if it has been taken back since. */
+  /** False if the change has been reverted since. */
   readonly lasting: boolean;
   readonly before?: Pick<FleetPort, "owner" | "exposure"> | undefined;
 }
@@ -99,14 +99,14 @@ function nodesOf(series: readonly Series[]): string[] {
 }
 
 function gradeOf({ labels }: Series): Graded {
-  // A severity from a later version is taken seriously.
+  // A severity that this version does not know must not be ranked low.
   const severity = SEVERITIES.find((name) => name === labels.severity) ?? "critical";
   return { rule: labels.rule ?? "", severity, certain: labels.certain === "true" };
 }
 
 export function surveyFleet(series: FleetSeries): Fleet {
   const { complete, clusterNodes, ownTargets, sharedTargets } = series;
-  // Where the cluster lists its nodes, a shared job's other targets are pods, and no business of ours.
+  // Where the cluster lists its nodes, a shared job's other targets are pods, which are ignored.
   const targets = clusterNodes.length > 0 ? ownTargets : [...ownTargets, ...sharedTargets];
   const expected = nodesOf([...clusterNodes, ...targets, ...complete]);
   const [auditsOf, listedOf, ownOf, targetsOf] = [complete, clusterNodes, ownTargets, targets].map((members) =>

@@ -62,7 +62,7 @@ function nodeOf(report: Summary, { filters }: FileQuery, used?: Node["used"]): N
         node: name,
       };
     }),
-    // A client's socket has another number on each node, so it is shown only to one who asks for that number.
+    // A client's socket has another number on each node, so it is shown only when `--port` names that number.
     ports: report.ports.filter((port) => (filters ? isAskedFor(port, filters) : !port.ephemeral)),
     used,
   };

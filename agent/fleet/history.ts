@@ -89,15 +89,15 @@ async function sightings(ask: Ask, selector: string, seconds: number): Promise<S
 }
 
 /** Which nodes can be compared, and how well. */
-async function readSight(ask: Ask, seconds: number) {
+async function readCoverage(ask: Ask, seconds: number) {
   const nodesIn = async (expression: string, earlier = 0) => groupBy(await ask(expression, earlier), nodeOf);
   const audits = "min by ($target) (portscope_audit_complete)";
-  const dim = `${audits} == 0 or (${CAPPED}) or (${WITHHELD})`;
-  const [before, now, dimBefore, dimNow] = await Promise.all([
+  const partial = `${audits} == 0 or (${CAPPED}) or (${WITHHELD})`;
+  const [before, now, partialBefore, partialNow] = await Promise.all([
     nodesIn(audits, seconds),
     nodesIn(audits),
-    nodesIn(dim, seconds),
-    nodesIn(dim),
+    nodesIn(partial, seconds),
+    nodesIn(partial),
   ]);
   const scrapes = await nodesIn(`sum by ($target) (count_over_time(portscope_audit_complete[${seconds}s]))`);
   const gaps = [...new Set([...before.keys(), ...now.keys(), ...scrapes.keys()])]
@@ -106,11 +106,11 @@ async function readSight(ask: Ask, seconds: number) {
       if (!now.has(node)) return [{ node, reason: "it gives no audit now" }];
       if (!before.has(node))
         return [{ node, reason: "it gave no audit at the start, so only later changes are known" }];
-      return dimBefore.has(node) || dimNow.has(node)
+      return partialBefore.has(node) || partialNow.has(node)
         ? [{ node, reason: "its audit was incomplete, or its ports were capped or withheld" }]
         : [];
     });
-  return { before, now, dimBefore, dimNow, scrapes, gaps };
+  return { before, now, partialBefore, partialNow, scrapes, gaps };
 }
 
 export async function readHistory(
@@ -120,20 +120,20 @@ export async function readHistory(
   filters?: readonly PortFilter[],
 ): Promise<History> {
   const seconds = Math.ceil(milliseconds / 1000);
-  const sight = await readSight(ask, seconds);
+  const coverage = await readCoverage(ask, seconds);
   const alike = new Map<string, FleetChange & { nodes: string[] }>();
   for (const selector of portSelectors()) {
     const seen = (await sightings(ask, selector, seconds)).filter(
-      ({ node, port }) => sight.now.has(node) && isAskedFor(port, filters),
+      ({ node, port }) => coverage.now.has(node) && isAskedFor(port, filters),
     );
     for (const slot of groupBy(seen, ({ node, port }) => `${node} ${portName(port)} ${port.kind}`).values()) {
       const { node } = slot[0];
       const at = (when: Seen["when"]): Seen[] => slot.filter((sighting) => sighting.when === when);
-      const scrapes = (sight.scrapes.get(node) ?? []).reduce((sum, { value }) => sum + value, 0);
-      const before = sight.before.has(node) ? at("before") : earliest(at("between"), at("now"), scrapes);
+      const scrapes = (coverage.scrapes.get(node) ?? []).reduce((sum, { value }) => sum + value, 0);
+      const before = coverage.before.has(node) ? at("before") : earliest(at("between"), at("now"), scrapes);
       for (const { change, lasting, port, was } of changesOf(before, at("between"), at("now"))) {
         const { expected: _expected, approval: _approval, ...facts } = port;
-        const certain = !sight.dimBefore.has(node) && !sight.dimNow.has(node);
+        const certain = !coverage.partialBefore.has(node) && !coverage.partialNow.has(node);
         const row = { change, certain, lasting, ...facts, before: was && { owner: was.owner, exposure: was.exposure } };
         const key = JSON.stringify(row);
         if (!alike.get(key)?.nodes.push(node)) alike.set(key, { ...row, nodes: [node] });
@@ -144,7 +144,7 @@ export async function readHistory(
   return {
     since: new Date((time - seconds) * 1000).toISOString(),
     changes: changes.sort((a, b) => a.port - b.port),
-    gaps: sight.gaps,
+    gaps: coverage.gaps,
   };
 }
 

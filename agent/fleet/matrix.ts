@@ -1,4 +1,4 @@
-// Ports against nodes. Nodes with the same ports, policy and sight share a column, whatever the format.
+// Ports against nodes. Nodes with the same ports, policy and coverage share a column, whatever the format.
 import { groupBy } from "../../lib/group.ts";
 import { byName } from "../../lib/natural-order.ts";
 import { counted, listed } from "../../lib/text.ts";
@@ -9,7 +9,7 @@ import { type Fleet, oddPolicies } from "./fleet.ts";
 import type { FleetPort } from "./ports.ts";
 
 const FIRST_KERNEL_PORT = 32768;
-/** A node that stands alone beside this many that are nearly like it is odd, though all its ports are allowed. */
+/** A single node that differs a little from a group this large is an outlier, even if its ports are allowed. */
 const CROWD = 5;
 const DIFFERENCES_NAMED = 4;
 const ODD_NODES_NAMED = 8;
@@ -179,7 +179,7 @@ export function markOf(count: number, { nodes, isPartial }: NodeGroup): string {
   return count === nodes.length ? MARKS.all : String(count);
 }
 
-/** A profile has no approver, so the row says whose word it is. */
+/** A profile has no approver, so the row names the profile instead. */
 function reasonOf({ reason = "no reason given", source }: Approval): string {
   return source.startsWith("profile ") ? `${reason} (${source})` : reason;
 }

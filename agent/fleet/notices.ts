@@ -1,4 +1,4 @@
-// What every view of the fleet must say beside its own subject: who was not seen, whose policy differs, and the sum.
+// What every view of the fleet also prints: the nodes that were not seen, those whose policy differs, and the totals.
 import { groupBy } from "../../lib/group.ts";
 import { counted, formatNumber, listed } from "../../lib/text.ts";
 import { findingsSummary } from "../report/describe.ts";

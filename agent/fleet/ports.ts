@@ -1,4 +1,4 @@
-// The fleet's ports, with one row for each that is alike on its nodes.
+// The fleet's ports. A port that is the same on several nodes is one row.
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
 import { byName } from "../../lib/natural-order.ts";
 import { portName } from "../report/describe.ts";
@@ -35,7 +35,7 @@ export function filterName({ protocol, ...range }: PortFilter): string {
   return name.replace("tcp/", protocol === undefined ? "port " : `${protocol}/`);
 }
 
-/** Less what differs from node to node: pids, pods' names, containers' ids, sessions and labels. */
+/** Without what differs from node to node: pids, pods' names, containers' ids, sessions and labels. */
 function commonOwner(owner: Owner): Owner {
   const { process, exe, namespace, workload, service, kernel } = owner;
   // A pod is all that names a process whose workload is not known.

@@ -32,7 +32,7 @@ type Answers<Key extends string> = Readonly<Record<Key, readonly Series[]>>;
 export type FleetSeries = Answers<keyof Roll | keyof typeof QUERIES> & {
   readonly time: number;
   readonly warnings: readonly string[];
-  /** The selector took the agents, and left out their cluster's list of nodes. */
+  /** The selector matched the agents, but not their cluster's list of nodes. */
   readonly isNodeListLost: boolean;
 };
 
@@ -52,7 +52,7 @@ function listsOurNodes(listed: readonly Series[], { complete }: Roll, selector: 
   );
 }
 
-/** Every query is evaluated at one instant, so that their answers agree. What the server warns of joins `warnings`. */
+/** Every query is evaluated at one instant, so that their answers agree. The server's warnings go to `warnings`. */
 export async function readFleetSeries(
   server: Prometheus,
   selector: readonly Matcher[],

@@ -75,7 +75,7 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
   const exceeding = new Set(scopeExceeded.check(input).flatMap(({ concerns }) => concerns));
   const isAllowed = (port: JudgedPort): boolean =>
     port.approvals.allowedBy.length > 0 && port.approvals.misbound === undefined && !exceeding.has(port);
-  // A policy need not name a port that only the node itself can reach. A first draft does, for the record.
+  // A policy need not name a port that only the node itself can reach. A first draft lists it anyway, as a record.
   const isMissing = (port: JudgedPort): boolean =>
     !given || port.wildcard || exceeding.has(port) || waysIn(port).length > 0;
   const lacking = draftEntries(
@@ -143,7 +143,9 @@ function asIfReviewed(policy: Policy): Policy {
   };
 }
 
-/** An entry keeps the profiles away from its numbers on every node, so a stock port with such a number needs one too. */
+/**
+ * An entry overrides the profiles for its port numbers on every node, so a stock port with such a number needs one too.
+ */
 export function sharesNumberWith(entries: readonly DraftEntry[]): (stock: DraftEntry) => boolean {
   const names = ({ entry: { protocols, ports } }: DraftEntry): string[] =>
     ports.flatMap(numbersNamedBy).map((port) => `${protocols}/${port}`);
@@ -182,7 +184,7 @@ function draftEntries(ports: readonly JudgedPort[], facts: Facts): DraftEntry[] 
       from: port.ephemeral ? undefined : draftSources(port),
       reason: NOT_YET_APPROVED,
     };
-    // Those that a reviewer must weigh one by one stay apart.
+    // Ports that need a review of their own keep separate entries.
     const caution = [
       sensitiveService(port)?.what,
       port.approvals.allowedBy[0]?.reason,
@@ -210,7 +212,7 @@ function draftEntries(ports: readonly JudgedPort[], facts: Facts): DraftEntry[] 
 function draftOwner({ owner }: JudgedPort): OwnerPattern | undefined {
   const identity = lastingIdentity(owner);
   if (Object.keys(identity).length === 0) return undefined;
-  // Init's type says nothing of the service that it holds a socket for.
+  // Init's SELinux type says nothing of the service that it holds a socket for.
   return owner.selinuxType === undefined || owner.pid === 1
     ? identity
     : { ...identity, selinuxType: owner.selinuxType };

@@ -34,7 +34,7 @@ function unionOf(scopes: readonly (Scope | undefined)[]): Scope {
     : [...(terms.has("loopback") ? ["loopback"] : []), ...cidrsOf(addressSet([...terms]))];
 }
 
-/** Nodes in different subnets share one scope, if no node has an address that only another's subnets take in. */
+/** Nodes in different subnets share one scope, if no node has an address that lies only in another node's subnets. */
 function shareScopes<T extends Scoped>(items: readonly T[]): T[] {
   const sort = ({ scope }: Scoped): string => `${scope?.filter((term) => !/^[\da-f.:]+(\/[1-9]\d*)?$/.test(term))}`;
   return [...groupBy(items, sort).values()].flatMap((group) => {

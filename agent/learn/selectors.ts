@@ -7,7 +7,7 @@ import type { NodeDraft } from "./draft.ts";
 type Node = Pick<NodeDraft, "name" | "labels">;
 
 const ROLE_LABEL = /role|pool|group|tier/i;
-/** These say where a node is or what it is made of, which is seldom why it has a port. */
+/** These labels give a node's location or hardware, which seldom explains why it has a port. */
 const INCIDENTAL_LABEL = /topology|failure-domain|instance-type|\/(arch|os)$|^feature\./;
 /** Past this many names, an entry is better written once for each of a few roles. */
 const MOST_NAMES = 8;
@@ -17,7 +17,7 @@ function rank(key: string): number {
   return ROLE_LABEL.test(key) ? 0 : INCIDENTAL_LABEL.test(key) ? 2 : 1;
 }
 
-/** Gives the selectors that between them take in just these members of the fleet. One that is undefined takes all. */
+/** Gives selectors that together match exactly these nodes. An undefined selector matches every node. */
 export function createSelector(fleet: readonly Node[]): (members: ReadonlySet<Node>) => (NodeSelector | undefined)[] {
   const labels = fleet.flatMap((node) =>
     Object.entries(node.labels)

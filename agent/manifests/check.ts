@@ -50,7 +50,7 @@ const PORT_RULES = [wildcardBind, unexpectedPort, scopeExceeded, nodePortOutOfSc
 /** The agent raises these once for a node. Here each Service gets its own, at its own line. */
 const SERVICE_RULES = [nodePortUnscoped, nodePortFamilyUnscoped];
 
-/** The cluster's objects with the manifests' in their place. Its own Ingresses are not ours to judge. */
+/** The cluster's objects with the manifests' in their place. The cluster's own Ingresses are not judged. */
 function withApplied(facts: Facts, { services, pods, ingresses }: Manifests): Facts {
   const applied = new Set(pods.map(({ value }) => `${value.namespace}/${value.workload}`));
   const kept = (facts.kubernetes?.pods ?? []).filter(
@@ -70,7 +70,7 @@ function withApplied(facts: Facts, { services, pods, ingresses }: Manifests): Fa
   return { ...facts, kubernetes };
 }
 
-/** An Ingress that asks ingress-nginx for passthrough is meant for one, wherever that runs. */
+/** An Ingress that asks ingress-nginx for passthrough is meant for ingress-nginx, wherever that runs. */
 function assumedController(className: string | undefined): Pod {
   const ingressNginx = { sslPassthrough: true, sslProxyPort: 0, className: className ?? "", servesClassless: true };
   const names = { namespace: "", name: "", uid: "", workload: "", workloadKind: "Pod" };
@@ -126,7 +126,7 @@ function unnumbered(finding: PlacedFinding, { port: written }: Opening): PlacedF
 }
 
 export function checkManifests(manifests: Manifests, policy: Policy, target: Target): Check {
-  // With no interface, `primary` and `interface:NAME` hold none of the addresses that stand for all.
+  // With no interface, `primary` and `interface:NAME` match neither 0.0.0.0 nor ::, which stand for every address.
   const facts = withApplied(target.isAssumed ? { ...target.facts, network: undefined } : target.facts, manifests);
   const approvalsOf = createPlannedApprover(policy, facts, target);
   const ports = planPorts(manifests.openings, target).map((port) => ({ ...port, approvals: approvalsOf(port) }));
@@ -144,7 +144,7 @@ export function checkManifests(manifests: Manifests, policy: Policy, target: Tar
     }),
   ];
   const unexpected = new Set<ExposedPort>();
-  // One at a time: the same object may stand in two files, and each is told.
+  // One at a time: the same object may stand in two files, and each gets its finding.
   const findings = problems.flatMap(({ rule, problem, place, port }) =>
     applyRules([{ ...rule, check: () => [problem] }], input).findings.map((finding) => {
       if (finding.severity !== "info")

@@ -31,7 +31,7 @@ function claims({ binds, reach, wildcard, insight, kind }: ExposedPort, address:
   return answers || (isLocal && wildcard && insight.wildcardFamilies.includes(familyOf(address)));
 }
 
-/** What would come of it, if the two cannot both have the port. */
+/** The consequence of the clash, if the two cannot share the port. */
 function consequence(port: PlannedPort, holder: Holder): string | undefined {
   if (port.kind === "nodeport" && holder.kind === "nodeport") return "the API server would refuse it";
   // The scheduler keeps two pods that ask for one port on different nodes.
@@ -59,7 +59,7 @@ export function findClashes<Port extends PlannedPort>(
   target: Target,
 ): { rule: Rule; problem: Problem; port: Port }[] {
   const numbered = planned.filter(({ opening, kind }) => opening.port !== undefined && kind !== "service");
-  // An object that is applied again gives up what it had.
+  // An object that is applied again releases the ports that it holds now.
   const replaced = new Set(planned.map(({ owner }) => subjectOf(owner)));
   const aNodePort = numbered.find(({ kind }) => kind === "nodeport");
   const existing: Holder[] = [...target.node.ports, ...(aNodePort ? reservedNumbers(aNodePort, target) : [])].filter(
@@ -72,7 +72,7 @@ export function findClashes<Port extends PlannedPort>(
 
   return numbered.flatMap((port) => {
     for (const holder of holders.get(port.port) ?? []) {
-      // Of two manifests, the later one is told.
+      // Of two manifests that clash, the later one gets the finding.
       if (holder === port) break;
       // The API server gives a NodePort's number to one Service, whatever the protocol.
       const areNodePorts = port.kind === "nodeport" && holder.kind === "nodeport";

@@ -106,7 +106,7 @@ export function createForwardPlanner({ facts, node, isAssumed }: Target): (openi
     const isWildcard = (family: Family): boolean =>
       kind !== "nodeport" || ((unshown(family) ?? scope)?.wildcardFamilies?.includes(family) ?? true);
     return {
-      // A suggested scope would otherwise name the address that stands for all.
+      // A suggested scope would otherwise name the wildcard address.
       reach: ingresses
         .filter(({ family }) => !isAssumed || families.includes(family))
         .flatMap((ingress) =>

@@ -42,7 +42,7 @@ export interface Placed<T> {
 
 /** All that the input says of ports. Each reader adds to it. */
 export interface Manifests {
-  /** Of every kind, those that are passed over too. */
+  /** Counts objects of every kind, including the kinds that are ignored. */
   objectCount: number;
   readonly openings: Opening[];
   readonly services: Service[];

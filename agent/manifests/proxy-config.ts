@@ -15,7 +15,7 @@ interface Fault {
   readonly problem: Problem;
 }
 
-/** With no version to go by, only the words that few releases take are doubted. */
+/** The version is unknown, so only keywords that few releases accept are reported. */
 function wordFault(settings: KubeProxySettings, version: number | undefined): Fault | undefined {
   const needed = firstVersionTaking(settings.nodePortAddresses);
   if (needed <= (version ?? PRIMARY_SINCE)) return undefined;

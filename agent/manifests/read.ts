@@ -62,7 +62,7 @@ async function readAtOnce(path: string, maxBytes: number): Promise<Buffer | unde
 
 /** A folder's YAML and JSON files, at any depth. Hidden ones are left out, and a link to a folder is not followed. */
 async function filesOf(path: string): Promise<string[]> {
-  // What is wrong with a path is said when it is read.
+  // A path that is missing or unreadable is reported when it is read.
   if (!(await stat(path).catch(() => undefined))?.isDirectory()) return [path];
   const entries = await readdir(path, { withFileTypes: true }).catch((error) => {
     throw new InputError(printable(`Cannot list ${path}: ${messageOf(error)}`));
@@ -95,7 +95,7 @@ function readText(file: string, text: string, defaultNamespace: string, into: Ma
       placeOf(path, within) {
         const offset = offsetOf([...root, ...path]);
         const inner = at(path);
-        // Only a block keeps the lines of its text.
+        // Only in a literal block scalar are the value's lines also the file's lines.
         const isBlock = within !== undefined && typeof inner === "string" && /: +\|/.test(restOfLine(text, offset));
         const below = isBlock ? inner.split("\n").findIndex((line) => within.test(line)) + 1 : 0;
         return { file, line: lineAt(offset) + below };
@@ -138,7 +138,7 @@ function readText(file: string, text: string, defaultNamespace: string, into: Ma
   parseYamlStream(text, (document) => visit(document, []));
 }
 
-/** What is left of a kind whatever slip it was typed with. */
+/** A kind's letters in lower case, so that a mistyped kind is still recognized. */
 function lettersOf(kind: string): string {
   return kind
     .normalize("NFKC")

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { parseAddress } from "../../lib/ip/address.ts";
 import { parseCidr } from "../../lib/ip/cidr.ts";
 
-/** A template that has nothing to say leaves its key empty. */
+/** A Helm template leaves a key empty when its value is not set. */
 function optional<T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined> {
   return z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional());
 }

@@ -10,7 +10,7 @@ import { type NearMiss, nearestMiss } from "./near-miss.ts";
 import { type AllowEntry, hasExpired, type Policy, type ServiceException } from "./policy.ts";
 import type { ProfileEntry } from "./profiles/profile.ts";
 import { profileAllowances } from "./profiles/select.ts";
-import { sensitiveService, TELLING_NUMBERS } from "./sensitive-services.ts";
+import { SENSITIVE_PORTS, sensitiveService } from "./sensitive-services.ts";
 import { namesNumber, type Shortfall, shortfallOfEntry, shortfallOfException } from "./specificity.ts";
 
 /** An entry of the policy or, with `stock`, of a profile. */
@@ -53,7 +53,10 @@ export function createApprover(policy: Policy, facts: Facts): (port: ExposedPort
   const exceptionsFor = exceptionFinder(policy.services.filter((one) => !hasExpired(one, facts.collectedAt)));
   const isCurrent = (entry: AllowEntry): boolean => !hasExpired(entry, facts.collectedAt);
 
-  /** An entry that was written for a port may narrow it, so a slip or a lapse in that entry must not widen it again. */
+  /**
+   * An entry that was written for a port may narrow it, so a mistake in that entry, or its expiry, must not widen it
+   * again.
+   */
   function keepsProfilesAway(entry: AllowEntry, port: ExposedPort, isGuarded: boolean): boolean {
     if (namesNumber(entry, port)) return true;
     if (isGuarded && shortfallOfEntry(entry, port) === "broad") return false;
@@ -92,7 +95,7 @@ export function createApprover(policy: Policy, facts: Facts): (port: ExposedPort
   });
 }
 
-/** A service that must never face a network, unless it is bound where it faces none. */
+/** A service that must never face a network, unless it is bound to loopback only. */
 function needsApprovalByName(port: ExposedPort): boolean {
   if (port.ephemeral || sensitiveService(port) === undefined) return false;
   return port.wildcard || [...port.reach, ...port.indirect].some(({ address }) => !includesAddress(LOOPBACK, address));
@@ -111,13 +114,16 @@ function withheldFrom(
   return { from: short.find(({ shortfall }) => shortfall === "draft") ?? short[0] };
 }
 
-/** A port that is like the one before it gets the very same result, unless a number that matters lies between them. */
+/**
+ * A port that is like the one before it gets the very same result, unless an entry's bound or a sensitive port lies
+ * between them.
+ */
 function sharedAlongStretches(
   entries: readonly AllowEntry[],
   approvalsOf: (port: ExposedPort) => Approvals,
 ): typeof approvalsOf {
   const edges = rangesOf(
-    [...TELLING_NUMBERS, ...entries.flatMap(({ ports }) => (ports === "any" ? [] : ports.flat()))].flatMap((edge) =>
+    [...SENSITIVE_PORTS, ...entries.flatMap(({ ports }) => (ports === "any" ? [] : ports.flat()))].flatMap((edge) =>
       only(BigInt(edge)),
     ),
   );
@@ -142,7 +148,7 @@ export function matchEntryOwner(entry: Allowance, port: ExposedPort, facts: Fact
     return matches.includes("maybe") && (port.kind !== "hostport" || asHostPort) ? "maybe" : "no";
   }
   const { owner = {} } = entry;
-  // With nothing else to choose by, the entry would take in every port of the node.
+  // With nothing else to choose by, the entry would match every port of the node.
   const byType = entry.ports === "any" && Object.keys(owner).every(isTypeKey);
   return matchOwner(owner, port, facts, byType);
 }
@@ -159,7 +165,9 @@ interface Candidate {
 /** `no` holds only the entries that cover the port's number. */
 type Matches = Record<Match, Allowance[]>;
 
-/** Entries are kept by port number, so that a port meets only those that name it and those that have a range. */
+/**
+ * Entries are kept by port number, so that a port is compared only with those that name it and those that have a range.
+ */
 function entryFinder(entries: readonly Allowance[], facts: Facts): (port: ExposedPort) => Matches {
   const byNumber = new Map<number, Set<Candidate>>();
   const ranged: Candidate[] = [];
@@ -192,7 +200,10 @@ function coversNumbers({ ports }: AllowEntry, { port, portEnd = port }: ExposedP
   return true;
 }
 
-/** A Service meets only the exceptions that name it and those with a glob, in the order in which they are written. */
+/**
+ * A Service is compared only with the exceptions that name it and those with a glob, in the order in which they are
+ * written.
+ */
 function exceptionFinder(exceptions: readonly ServiceException[]): (port: ExposedPort) => readonly ServiceException[] {
   const byName = groupBy([...exceptions.entries()], ([, { service }]) => (/[*?]/.test(service) ? "*" : service));
   return ({ owner: { service } }) =>

@@ -10,10 +10,10 @@ function sourceOf({ name, lineOf }: Part, ...keys: PropertyKey[]): string {
 }
 
 /**
- * The file whose word counts on a setting that has one value. A file overrides those that it includes. Files that stand
+ * The file that decides a setting which has one value. A file overrides those that it includes. Files that stand
  * side by side must agree, so that the order of a list never decides.
  */
-function decider(
+function decidingFile(
   parts: readonly Part[],
   keys: readonly string[],
   read: (value: Part["value"]) => unknown,
@@ -46,14 +46,14 @@ export async function readPolicyFile(
   onFile?: (path: string) => void,
 ): Promise<Policy> {
   const parts = await readParts(path, ruleNames, onFile);
-  const scoping = decider(parts, ["nodePorts", "scope"], ({ nodePorts }) => nodePorts?.scope);
+  const scoping = decidingFile(parts, ["nodePorts", "scope"], ({ nodePorts }) => nodePorts?.scope);
   const { scope, reason, approver } = scoping?.value.nodePorts ?? {};
   const severities = ruleNames.flatMap((rule) => {
-    const severity = decider(parts, ["rules", rule], ({ rules }) => rules?.[rule])?.value.rules?.[rule];
+    const severity = decidingFile(parts, ["rules", rule], ({ rules }) => rules?.[rule])?.value.rules?.[rule];
     return severity === undefined ? [] : [[rule, severity] as const];
   });
   const meaning: Omit<Policy, "hash"> = {
-    profiles: decider(parts, ["profiles"], ({ profiles }) => profiles)?.value.profiles ?? ["auto"],
+    profiles: decidingFile(parts, ["profiles"], ({ profiles }) => profiles)?.value.profiles ?? ["auto"],
     nodePortScope: scope && { scope, from: "policy" },
     services: parts.flatMap((part) =>
       (part.value.nodePorts?.services ?? []).map(({ service = "*", ...exception }, index) => ({
@@ -70,7 +70,7 @@ export async function readPolicyFile(
         source: sourceOf(part, "allow", index),
       })),
     ),
-    selinux: decider(parts, ["selinux", "mode"], ({ selinux }) => selinux?.mode)?.value.selinux?.mode,
+    selinux: decidingFile(parts, ["selinux", "mode"], ({ selinux }) => selinux?.mode)?.value.selinux?.mode,
     rules: Object.fromEntries(severities),
   };
   return {

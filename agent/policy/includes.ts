@@ -15,7 +15,7 @@ export interface Part extends LocatedDocument<z.output<ReturnType<typeof policyS
   readonly path: string;
   /** As seen from the first file's folder. */
   readonly name: string;
-  /** Directly or not. */
+  /** The files that it includes, directly or through others. */
   readonly includes: Set<Part>;
 }
 
@@ -24,12 +24,12 @@ function statusOf(path: string): { identity: string; size: number; isFile: boole
     const status = statSync(path, { bigint: true });
     return { identity: `${status.dev} ${status.ino}`, size: Number(status.size), isFile: status.isFile() };
   } catch {
-    // Reading it will name the cause.
+    // The error is reported when the file is read.
     return { identity: path, size: 0, isFile: true };
   }
 }
 
-/** Each file comes once, and before those that it includes. `onFile` hears of each before it is read. */
+/** Each file comes once, and before those that it includes. `onFile` is called for each before it is read. */
 export async function readParts(
   first: string,
   ruleNames: readonly string[],

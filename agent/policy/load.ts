@@ -7,7 +7,7 @@ export interface PolicySettings {
   readonly file?: string | undefined;
   /** The terms of `--nodeport-scope`, as written. */
   readonly nodePortScope?: readonly string[] | undefined;
-  /** Hears of each file before it is read, the included ones too. */
+  /** Is called for each file before it is read, the included ones too. */
   readonly onFile?: ((path: string) => void) | undefined;
 }
 
@@ -20,7 +20,7 @@ export async function policyFrom(
   const policy =
     file === undefined ? BUILT_IN_POLICY : await (await import("./file.ts")).readPolicyFile(file, ruleNames, onFile);
   if (scope === undefined) return policy;
-  // In the hash too, or a node with a laxer flag would pass for one like the rest.
+  // The flag is part of the hash, or a node with a laxer flag would seem to have the same policy as the rest.
   return {
     ...policy,
     hash: `${policy.hash}+${scope.join("+")}`,

@@ -12,7 +12,7 @@ export interface NearMiss {
   readonly actual: string | undefined;
 }
 
-/** Of entries that cover the port's number, the one with the fewest differences, and its first. */
+/** Of entries that cover the port's number, the one with the fewest differences, and its first difference. */
 export function nearestMiss(entries: readonly AllowEntry[], port: ExposedPort, facts: Facts): NearMiss | undefined {
   const misses = entries.map((entry) => differences(entry, port, facts)).filter(({ length }) => length > 0);
   return misses.sort((a, b) => a.length - b.length)[0]?.[0];

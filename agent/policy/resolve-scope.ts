@@ -47,7 +47,7 @@ export function createScopeResolver(facts: Facts): ScopeResolver {
       ?.some(({ device = "" }) => namesInterface(scope, device)) ??
       true);
 
-  // Thousands of ports ask the same few questions.
+  // Cached, since thousands of ports have the same few addresses and interfaces.
   const coverage = perScope((scope) => ({
     fixed: addressSet(scope.flatMap(fixedCidrs)),
     answers: new Map<string, boolean>(),

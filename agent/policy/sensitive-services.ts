@@ -10,7 +10,7 @@ export interface SensitiveService {
   /** On any port. A name that anyone can choose will do here, since it only ever makes the audit stricter. */
   readonly programs?: readonly string[];
   readonly overUdp?: true;
-  /** How to keep it to the node, when it is a process of the host. */
+  /** How to bind it to loopback, when it is a process of the host. */
   readonly remedy?: Remedy;
 }
 
@@ -93,8 +93,8 @@ export function sensitiveNumbers(protocol: Protocol): number[] {
   return [...BY_PORT].flatMap(([port, service]) => (isServedOver(protocol, service) ? port : []));
 }
 
-/** Every number on which `sensitiveService` may turn. */
-export const TELLING_NUMBERS: readonly number[] = [...BY_PORT.keys(), ...INSECURE_API_SERVER.ports];
+/** Every port number that can change the result of `sensitiveService`. */
+export const SENSITIVE_PORTS: readonly number[] = [...BY_PORT.keys(), ...INSECURE_API_SERVER.ports];
 
 function isServedOver(protocol: Protocol, { overUdp }: SensitiveService): boolean {
   return protocol === "tcp" || (protocol === "udp" && overUdp === true);
@@ -103,7 +103,7 @@ function isServedOver(protocol: Protocol, { overUdp }: SensitiveService): boolea
 /** Known by its port, by the port that a forward leads to, or by its program. */
 export function sensitiveService(found: ExposedPort & { readonly inRun?: true }): SensitiveService | undefined {
   const { protocol, port, portEnd, insight } = found;
-  // 8080 is anyone's port.
+  // Too many programs use 8080 for the number alone to identify one.
   if (protocol === "tcp" && port === 8080 && programsOf(found).includes("kube-apiserver")) return INSECURE_API_SERVER;
   // A media server takes whole ranges of UDP ports, whatever their numbers usually mean.
   const isInRange = protocol === "udp" && (portEnd !== undefined || found.inRun === true);

@@ -1,4 +1,4 @@
-// Whether an entry was written for a port, or only takes it in among many.
+// Whether an entry was written for a port, or only matches it among many others.
 import type { ExposedPort } from "../exposure/types.ts";
 import { type AllowEntry, isPending, type OwnerPattern, type PortRange, type ServiceException } from "./policy.ts";
 

@@ -9,7 +9,7 @@ export type TokenCheck = (authorization: string | undefined) => "right" | "wrong
 /** Digests are all of one length, so the time that a comparison takes does not tell the token's. */
 const digestOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
-/** Throws if the file holds no token now. It is read for each token shown, so a withdrawn one ends at once. */
+/** Throws if the file holds no token now. It is read on each request, so a revoked token fails at once. */
 export function createTokenCheck(path: string, log: Logger): TokenCheck {
   readBearerToken(path);
   const reading = createFaultLog(log, `${path} holds a bearer token again.`);

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { parseDuration } from "../../lib/input/values.ts";
 
 /** Go's names, which the format uses, and OpenSSL's. */
-// TLS 1.0 and 1.1 may be named as the minimum, but are never spoken.
+// TLS 1.0 and 1.1 may be named as the minimum, but are never negotiated.
 export const TLS_VERSIONS = { TLS10: "TLSv1.2", TLS11: "TLSv1.2", TLS12: "TLSv1.2", TLS13: "TLSv1.3" } as const;
 export const CURVES = { X25519: "X25519", CurveP256: "P-256", CurveP384: "P-384", CurveP521: "P-521" } as const;
 export const TLS12_CIPHERS = {

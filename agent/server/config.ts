@@ -55,7 +55,9 @@ function contextOf(section: TlsSection, pem: ReadPem): SecureContextOptions {
   return context;
 }
 
-/** `willRead` hears of each certificate or key file before it is read, so that it can be watched even if it is bad. */
+/**
+ * `willRead` is called for each certificate or key file before it is read, so that it can be watched even if it is bad.
+ */
 export async function loadWebConfig(path: string, willRead: (file: string) => void = () => {}): Promise<WebConfig> {
   const document = await readDocument(path, webConfigSchema, {
     what: "web config",

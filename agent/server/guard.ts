@@ -61,10 +61,12 @@ function createTokenBucket({ intervalMs, burst }: NonNullable<WebConfig["rateLim
   };
 }
 
-/** The bearer token opens the details. It stands in for a password, which takes the same header, and for nothing else. */
+/**
+ * The bearer token gives access to the details. It replaces a password, which uses the same header, but no other check.
+ */
 export function createGuard({ tls, users, rateLimit }: WebConfig, checkToken: TokenCheck | undefined): Guard {
   const checkPassword = createPasswordCheck(users);
-  // One each, and counted last, so that a stranger cannot use up the scraper's allowance.
+  // Each kind of client has its own rate limit, checked last, so that an anonymous one cannot use up the scraper's.
   const allowances = rateLimit && { everything: createTokenBucket(rateLimit), totals: createTokenBucket(rateLimit) };
   return async ({ socket, headers }) => {
     const problem = tls?.clients.requested ? certificateProblem(socket as TLSSocket, tls.clients) : undefined;

@@ -91,7 +91,7 @@ export function createRoutes(
   app.get("/metrics", async (_request, response: Admitted) => {
     const { report, problem } = await site.status();
     const page = response.locals.access === "everything" ? "prometheus" : "totals";
-    // With no report, a failed scrape is the truth: a page of zeros would read as a clean node.
+    // With no report the scrape must fail: a page of zeros would read as a clean node.
     if (report) send(response, "prometheus", await site.pages.of(report, page));
     else say(response, 503, problem);
   });

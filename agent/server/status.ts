@@ -17,7 +17,7 @@ export function statusOf(report: Report | undefined, isInTime: boolean): Status 
     : inDoubt(report, `The report is stale: no scan has succeeded since ${report.collectedAt}.`);
 }
 
-/** The findings stand, since nothing shows them mended, but the report no longer claims to be complete. */
+/** The findings are kept, since nothing shows that they were fixed, but the report no longer claims to be complete. */
 export function inDoubt(report: Report, problem: string): Status {
   return { report: { ...report, complete: false }, problem };
 }

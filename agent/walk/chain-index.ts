@@ -8,7 +8,9 @@ import { type Segments, segmentAt, segmentsOf, splitBySegments } from "./segment
 const SHORT_CHAIN = 12;
 /** A rule with more ranges than this would be cut into too many pieces. */
 const MOST_RANGES = 32;
-/** The share of rules that may ignore a field, and so run for every segment, before an index stops paying. */
+/**
+ * The share of rules that may ignore a field, and so run for every segment, before an index costs more than it saves.
+ */
 const MOST_UNLIMITED = 0.6;
 /** These stay the same all through a chain. The port is tried first, since the report needs flows split by port anyway. */
 const INDEXED_FIELDS: readonly Field[] = [

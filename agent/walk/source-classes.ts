@@ -1,4 +1,4 @@
-// A large set of sources, such as a block list, is never cut into the flows that meet it. Each flow only notes which
+// A large set of sources, such as a block list, never splits a flow by address. Each flow only records which
 // side of the set it is on, so every later rule costs the same as without the set.
 import { intersect, type Ranges, seek, subtract } from "../../lib/ip/ranges.ts";
 import type { Condition } from "../../lib/ruleset/model.ts";

@@ -52,7 +52,7 @@ async function secure(plain: Socket, name: string, options: ConnectOptions): Pro
     host: name,
     servername: net.isIP(name) ? undefined : name,
     secureContext: secureContextFor(options),
-    // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED has no say.
+    // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
     rejectUnauthorized: true,
   });
   // Node's own listener destroys a socket that it refuses, and the certificate with it.

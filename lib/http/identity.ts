@@ -25,7 +25,7 @@ function readSecret(path: string, what: string, isSound: (text: string) => unkno
   try {
     if (isSound(text)) return text;
   } catch {
-    // OpenSSL's own words would not help.
+    // OpenSSL's own message would not tell the user what to fix.
   }
   throw new InputError(`${path} holds no ${what}.`);
 }

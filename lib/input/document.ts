@@ -78,7 +78,7 @@ export async function readLocatedDocument<T>(
   );
 }
 
-/** A slip of punctuation turns a password into a key: one that has no value, or that is no plain name. */
+/** A typing mistake can turn a password into a key: one that has no value, or that is no plain name. */
 function withoutStrayText([key, ...rest]: readonly PropertyKey[], parent: unknown): PropertyKey[] {
   if (key === undefined) return [];
   const value: unknown = Reflect.get(Object(parent), key);

@@ -28,14 +28,14 @@ export function nestedTooDeeply(offset: number): ParseError {
   return new ParseError(`it is nested more than ${MAX_DEPTH} levels deep`, offset);
 }
 
-/** What pasting leaves in a file. A parser reports these far from their cause, or not by name. */
-const PASTING_SLIPS: readonly (readonly [RegExp, string])[] = [
+/** Mistakes that come from pasting. A parser reports these far from their cause, or not by name. */
+const PASTING_MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/^```/m, "remove the lines of backticks around it"],
   [/^ *\/\//m, "a comment starts with #, not //"],
   [/(?:^ *|[:-])\u00a0/m, "a no-break space stands where a plain space must"],
 ];
 
 export function yamlSyntaxError(text: string, message: string, offset: number): ParseError {
-  const [pattern, cause = message.slice(0, 160)] = PASTING_SLIPS.find(([slip]) => slip.test(text)) ?? [];
+  const [pattern, cause = message.slice(0, 160)] = PASTING_MISTAKES.find(([slip]) => slip.test(text)) ?? [];
   return new ParseError(`it is not YAML or JSON: ${cause}`, pattern ? text.search(pattern) : offset);
 }

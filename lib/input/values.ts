@@ -5,7 +5,7 @@ export interface ValueType<T> {
   readonly expected: string;
   /** The text may hold a credential, so no message quotes it. */
   readonly isSecret?: true;
-  /** What parts the items of a list, if not every comma. */
+  /** What separates the items of a list, if not every comma. */
   readonly separator?: RegExp;
   read(text: string): T | undefined;
 }

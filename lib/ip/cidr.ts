@@ -62,7 +62,7 @@ export function toCidrs(family: Family, set: Ranges): string[] {
   const oneHost = `/${ADDRESS_BITS[family]}`;
   for (const { 0: first, 1: last } of set) {
     if (first === last) {
-      // Joined, the text is one flat string. Added, it would be a tree of its parts, at five times the memory.
+      // `join` makes one flat string. With `+`, V8 would keep a tree of the parts, at five times the memory.
       cidrs.push([formatAddress({ family, value: first }), oneHost].join(""));
       continue;
     }

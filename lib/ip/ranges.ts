@@ -65,7 +65,7 @@ export function contains(set: Ranges, value: bigint): boolean {
   return range !== undefined && range[0] <= value;
 }
 
-/** Costs in proportion to the smaller set, so that one port can be held against thousands. */
+/** Costs in proportion to the smaller set, so that one port can be compared with thousands. */
 export function intersect(a: Ranges, b: Ranges): Ranges {
   if (a.length > b.length) return intersect(b, a);
   const common: Range[] = [];

@@ -3,7 +3,7 @@ import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
 import { emit } from "./common.ts";
 
-/** What has expired or awaits review is said, but fails only under `--strict`. */
+/** Entries that have expired or await review are reported, but fail only under `--strict`. */
 export const checkPolicy = defineCommand({
   word: "check-policy",
   operands: ["FILE"],

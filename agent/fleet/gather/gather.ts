@@ -35,7 +35,7 @@ export interface NodeOutcome {
 export interface Gathered {
   readonly nodes: readonly NodeOutcome[];
   readonly nodesUnlisted?: string | undefined;
-  /** The files in the folder that are of none of these nodes. */
+  /** The files in the folder that belong to none of these nodes. */
   readonly others: readonly string[];
 }
 
@@ -56,7 +56,7 @@ function filesOf(node: string): string[] {
 
 /**
  * Marks every node as missing until it has been read, so that a run which is cut short cannot pass for the whole
- * cluster, nor an older snapshot for today's. Gives the files that are of no target.
+ * cluster, nor an older snapshot for today's. Returns the files that belong to no target.
  */
 function prepareFolder(folder: string, targets: readonly GatherTarget[]): string[] {
   try {

@@ -38,7 +38,7 @@ function sourceRanges({ metadata, spec }: ServiceManifest): string[] {
 export function readService(source: ManifestObject, into: Manifests): void {
   const manifest = source.read(serviceSchema);
   const { metadata, spec } = manifest;
-  // kube-proxy passes over a Service with no address of its own.
+  // kube-proxy ignores a Service that has no cluster IP.
   if (spec.type === "ExternalName" || (spec.clusterIP === "None" && (spec.type ?? "ClusterIP") === "ClusterIP")) return;
   const { namespace, name } = namesOf(metadata, source);
   const isLoadBalancer = spec.type === "LoadBalancer";

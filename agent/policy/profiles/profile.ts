@@ -32,7 +32,7 @@ export interface ProfileEntry {
   /** What `auto` asks for, where the owner does not show which product it is. */
   readonly evidence?: Evidence;
   readonly reason: string;
-  /** How to put `bind` right. */
+  /** How to fix a port that is bound more widely than `bind`. */
   readonly remedy?: Remedy;
   /** Its pod may use a hostPort. Any other entry casts no doubt on a hostPort whose pod is unknown. */
   readonly asHostPort?: true;

@@ -13,7 +13,7 @@ import { openshift } from "./openshift.ts";
 import type { Profile, ProfileEntry } from "./profile.ts";
 import { signReader } from "./signs.ts";
 
-/** The first entry that matches a port speaks for it, so a distribution comes before kubeadm. */
+/** The first entry that matches a port is the one reported, so a distribution comes before kubeadm. */
 const PROFILES: Readonly<Record<ProfileName, Profile>> = {
   base,
   portscope,

@@ -36,7 +36,7 @@ export function distributionOf(facts: Facts): Distribution | undefined {
   return (Object.keys(DISTRIBUTIONS) as Distribution[]).find((name) => isShown(DISTRIBUTIONS[name]));
 }
 
-/** Where no evidence is asked for, the answer is yes. */
+/** True if no evidence is required. */
 export function signReader({ network, kubernetes, node, owners: known }: Facts): (evidence?: Evidence) => boolean {
   // A node may have thousands of sockets, but few programs.
   const holders = new Map(Object.values(known?.holders ?? {}).map((holder) => [holder.pid, holder]));

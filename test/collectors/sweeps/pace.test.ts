@@ -22,7 +22,7 @@ describe("the pace of sweeps", () => {
     assert.deepEqual(pacesAfter([1, 400, 1, 400, 400, 1]), Array(6).fill(500));
   });
 
-  it("backs off while sweeps stay dear, up to a limit, and comes back at once", () => {
+  it("backs off while sweeps stay expensive, up to a limit, and comes back at once", () => {
     assert.deepEqual(pacesAfter([20, 20, 20, 20, 1]), [500, 500, 500, 4000, 500]);
     assert.equal(pacesAfter([900, 900, 900, 900]).at(-1), 30_000);
   });
