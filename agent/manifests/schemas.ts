@@ -1,12 +1,8 @@
 // The fields of Kubernetes objects that bear on a node's ports. The rest are not looked at.
 import * as z from "zod";
+import { optional } from "../../lib/input/optional.ts";
 import { parseAddress } from "../../lib/ip/address.ts";
 import { parseCidr } from "../../lib/ip/cidr.ts";
-
-/** A Helm template leaves a key empty when its value is not set. */
-function optional<T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined> {
-  return z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional());
-}
 
 const text = z.preprocess(
   (value) => (typeof value === "number" || typeof value === "boolean" ? String(value) : value),

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { optional } from "../../lib/input/optional.ts";
 import { parseDuration } from "../../lib/input/values.ts";
 
 /** Go's names, which the format uses, and OpenSSL's. */
@@ -35,9 +36,6 @@ export const CLIENT_AUTH = {
 const BCRYPT_HASH = /^\$2[aby]\$(0[4-9]|1[0-4])\$[./A-Za-z0-9]{53}$/;
 
 const keysOf = <T extends object>(table: T): (keyof T & string)[] => Object.keys(table) as (keyof T & string)[];
-/** Go reads a key with no value, or with an empty one, as if it were not there. */
-const optional = <T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined> =>
-  z.preprocess((value) => (value === "" || value === null ? undefined : value), schema.optional());
 const text = optional(z.string());
 const headerValue = z
   .string()

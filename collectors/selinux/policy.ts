@@ -1,5 +1,6 @@
 // Finds the portcon entries of a binary policy. The layout is that of the kernel's security/selinux/ss/policydb.c.
 import type { Protocol } from "../../lib/ip/protocol.ts";
+import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
 import { PolicyFormatError, PolicyReader } from "./policy-reader.ts";
 
 export interface PortContext {
@@ -24,7 +25,6 @@ const CONSTRAINT_ON_NAMES = 5;
 const PRIMARY_NAME = 1;
 const EXTENDED_PERMISSIONS = 0x0700;
 const INITIAL_SID_OF_PORTS = 9;
-const PROTOCOL_NUMBERS: Readonly<Record<Protocol, number>> = { tcp: 6, udp: 17, sctp: 132 };
 
 function readVersion(reader: PolicyReader): number {
   if (reader.word() !== MAGIC || reader.text(reader.word()) !== "SE Linux") {

@@ -17,7 +17,7 @@ const ROLES = {
   db: [approved(5432, "postgres", "Primary database, for the web nodes", { exposure: "private" })],
   queue: [approved(5672, "rabbitmq", "Order queue", { exposure: "private" })],
 };
-const REDIS = aPort(6379, { expected: false, owner: { process: "redis", unit: "redis.service" } });
+export const REDIS = aPort(6379, { expected: false, owner: { process: "redis", unit: "redis.service" } });
 
 /** Nodes of three roles. `web-2` also has Redis open, under another policy, and a fleet of over 50 has a blind node. */
 export function fleetFolder(count) {

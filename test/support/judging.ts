@@ -86,6 +86,9 @@ export function nodeFacts({ statuses = {}, devices = [], ...changes } = {}) {
 }
 
 export const policyFile = (text) => join(scratch({ "policy.yaml": text }), "policy.yaml");
+export const policyFrom = (text) => loadPolicy({ file: policyFile(text) });
+/** The policy that has these lines below its version. */
+export const policyWith = (text = "") => policyFrom(`version: 1\n${text}`);
 
 /** A node with `ports` that a test made up. `scope` is where the kernel shows that NodePorts are taken. */
 export function notWalked(facts, ports, firewall = "none", scope = undefined) {

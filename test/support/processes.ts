@@ -35,3 +35,6 @@ export async function output(argv, options = {}) {
   if (code !== 0) throw new Error(`${argv.join(" ")} exited with ${code}: ${stderr}${stdout}`);
   return stdout;
 }
+
+/** Put before a command, it runs that with no privilege. */
+export const AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];

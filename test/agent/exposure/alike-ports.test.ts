@@ -8,6 +8,7 @@ import { readReport } from "../../../agent/report/schema.ts";
 import { policyFile } from "../../support/judging.ts";
 import { nodeFacts, portsOf } from "../../support/node-facts.ts";
 import { scratch } from "../../support/scratch.ts";
+import { asJson } from "../../support/values.ts";
 
 const range = (first, count, step = 1) => Array.from({ length: count }, (_, index) => first + index * step);
 const heldBy = (process, ports, more = {}) =>
@@ -17,7 +18,6 @@ const heldBy = (process, ports, more = {}) =>
     holder: { pid: process.length, fd, process, exe: `/usr/bin/${process}` },
     ...more,
   }));
-const plain = (value) => JSON.parse(JSON.stringify(value));
 
 describe("alike ports", () => {
   it("get the verdicts that each gets alone", () => {
@@ -119,7 +119,7 @@ describe("alike ports", () => {
     it("come back whole from the compact report, in which each takes a short line", async () => {
       const report = await reportOf(heldBy("media", range(9900, 400)));
       const text = compactHeadOf(report) + compactBodyOf(report);
-      assert.deepEqual(plain(await readReport(`${scratch({ "report.json": text })}/report.json`)), plain(report));
+      assert.deepEqual(asJson(await readReport(`${scratch({ "report.json": text })}/report.json`)), asJson(report));
       assert.ok(text.length < 400 * 100, `${text.length} bytes`);
     });
 

@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
 import { marked } from "marked";
 import { renderSnapshot } from "../../../agent/audit/snapshot.ts";
+import { REDIS } from "../../support/fleets.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
 import { PORTSCOPE, run } from "../../support/processes.ts";
 import { aFinding, aPort, aReport, collectorsWith, hostileReport } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
 
 const SSH = aPort(22, { approval: { source: "p.yaml:3", reason: "Logins", approver: "ops", expires: "2099-01-01" } });
-const REDIS = aPort(6379, { expected: false, owner: { process: "redis", unit: "redis.service" } });
 const reportOf = (name, changes = {}) =>
   JSON.stringify(aReport({ node: { ...aReport().node, name }, policy: { hash: "aaa" }, ports: [SSH], ...changes }));
 const fleet = (files, ...args) => run([PORTSCOPE, "fleet", scratch(files), ...args]);

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { judge } from "../../../agent/audit/judge.ts";
-import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { draftPolicy } from "../../../agent/learn/draft.ts";
 import { draftText } from "../../../agent/learn/draft-text.ts";
 import { mergeDrafts } from "../../../agent/learn/merge.ts";
@@ -14,6 +13,7 @@ import {
   PRIVATE,
   PUBLIC,
   policyFile,
+  policyFrom,
 } from "../../support/judging.ts";
 import { parse } from "../../support/yaml.ts";
 
@@ -34,7 +34,6 @@ const learn = (nodes, given = undefined) =>
     ),
   );
 const selections = (text) => parse(text).allow.map(({ ports, nodes }) => [ports, nodes]);
-const load = (text) => loadPolicy({ file: policyFile(text) });
 const unexpected = ({ facts, exposed }, policy, ports = exposed.ports) =>
   judge(facts, { ...exposed, ports }, policy)
     .ports.filter(({ expected }) => !expected)
@@ -45,7 +44,7 @@ describe("the draft of many nodes", () => {
     const ssh = exposedPort(22, { exe: "/usr/sbin/sshd" }, { bind: PRIVATE });
     const stranger = app(22, { bind: PUBLIC });
     for (const nodes of [[node("a", {}, [stranger]), node("b", {}, [ssh])], [node("a", {}, [stranger, ssh])]]) {
-      const policy = await load(learn(nodes));
+      const policy = await policyFrom(learn(nodes));
       assert.deepEqual(
         nodes.flatMap((one) => unexpected(one, policy)),
         [],
@@ -111,7 +110,7 @@ describe("the draft of many nodes", () => {
           scoped(address),
         ]),
       );
-      const policy = await load(learn(nodes));
+      const policy = await policyFrom(learn(nodes));
       const probes = [
         ...[80, 81].flatMap((port) => WAYS.map((way) => app(port, way))),
         ...[undefined, PRIVATE, LOOPBACK].map(scoped),
@@ -120,7 +119,7 @@ describe("the draft of many nodes", () => {
       for (const [index, one] of nodes.entries()) {
         assert.deepEqual(unexpected(one, policy), []);
         const ports = `${specs[index].ways} ${specs[index].address}`;
-        if (!byOwnDraft.has(ports)) byOwnDraft.set(ports, probed(one, await load(learn([one]))));
+        if (!byOwnDraft.has(ports)) byOwnDraft.set(ports, probed(one, await policyFrom(learn([one]))));
         assert.deepEqual(probed(one, policy), byOwnDraft.get(ports));
       }
     });
@@ -138,7 +137,7 @@ describe("the draft of many nodes", () => {
         ...(name === "b" ? [nodePort(30080, "shop/web")] : []),
       ]),
     );
-    const text = learn(nodes, await load(base));
+    const text = learn(nodes, await policyFrom(base));
     assert.deepEqual(selections(text), [[[81], undefined]]);
     assert.match(text, /CAUTION: its approval at policy.yaml:3 expired/);
     assert.deepEqual(parse(text).nodePorts, {
@@ -146,7 +145,7 @@ describe("the draft of many nodes", () => {
         { namespace: "shop", service: "web", scope: ["any"], nodes: { names: ["b"] }, reason: "Not yet approved" },
       ],
     });
-    const whole = await load(`${base}include: ${policyFile(text)}`);
+    const whole = await policyFrom(`${base}include: ${policyFile(text)}`);
     assert.deepEqual(
       nodes.flatMap((one) => unexpected(one, whole)),
       [],

@@ -8,10 +8,9 @@ import { policyJsonSchema, policySchema } from "../../../agent/policy/schema.ts"
 import { parseScopeText } from "../../../agent/policy/scope.ts";
 import { RULE_NAMES } from "../../../agent/rules/index.ts";
 import { InputError } from "../../../lib/errors.ts";
-import { policyFile } from "../../support/judging.ts";
+import { policyFile, policyFrom } from "../../support/judging.ts";
 import { PROJECT } from "../../support/processes.ts";
 
-const load = (text) => loadPolicy({ file: policyFile(text) });
 const withEntry = (fields) => `version: 1\nallow:\n  - ${fields.replaceAll("\n", "\n    ")}\n`;
 
 describe("loadPolicy", () => {
@@ -92,8 +91,8 @@ describe("loadPolicy", () => {
   ];
   for (const [clean, ...others] of same) {
     it(`reads other spellings of ${JSON.stringify(clean)} alike`, async () => {
-      const { hash } = await load(withEntry(clean));
-      for (const other of others) assert.equal((await load(withEntry(other))).hash, hash, other);
+      const { hash } = await policyFrom(withEntry(clean));
+      for (const other of others) assert.equal((await policyFrom(withEntry(other))).hash, hash, other);
     });
   }
 
@@ -104,7 +103,7 @@ describe("loadPolicy", () => {
       "x-near: &near { from: private }\nversion: 1\nallow:\n  <<: *near\n  ports: 80\nrules:\nselinux:\n",
       withEntry("ports: 81\nfrom: private"),
     ];
-    const hashes = await Promise.all(texts.map(async (text) => (await load(text)).hash));
+    const hashes = await Promise.all(texts.map(async (text) => (await policyFrom(text)).hash));
     assert.deepEqual(
       hashes.map((hash) => hash === hashes[0]),
       [true, true, true, false],
@@ -112,12 +111,12 @@ describe("loadPolicy", () => {
   });
 
   it("keeps a label as it is written", async () => {
-    const { allow } = await load(withEntry("ports: 1\nnodes: { labels: { v: 1.10, gpu: true, master: } }"));
+    const { allow } = await policyFrom(withEntry("ports: 1\nnodes: { labels: { v: 1.10, gpu: true, master: } }"));
     assert.deepEqual(allow[0].nodes.labels, { v: "1.10", gpu: "true", master: "" });
   });
 
   it("expires an entry at its instant", async () => {
-    const policy = await load(withEntry("ports: 1\nexpires: 2027-06-30 14:30+02"));
+    const policy = await policyFrom(withEntry("ports: 1\nexpires: 2027-06-30 14:30+02"));
     assert.deepEqual(
       ["2027-06-30T12:30:00Z", "2027-06-30T12:30:01Z"].map((now) => countExpired(policy, now)),
       [0, 1],
@@ -155,7 +154,7 @@ describe("loadPolicy", () => {
   ];
   for (const [text, expected] of refused) {
     it(`refuses ${JSON.stringify(text)}`, () =>
-      assert.rejects(load(text), (error) => {
+      assert.rejects(policyFrom(text), (error) => {
         assert.ok(error instanceof InputError && error.message.includes(expected), error.message);
         return true;
       }));

@@ -16,16 +16,15 @@ import { PROJECT } from "../../support/processes.ts";
 import { aFinding, aPort, aReport, crowdedReport, hostileReport } from "../../support/reports.ts";
 import { SCENES, sceneFacts } from "../../support/scenes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { asJson, range } from "../../support/values.ts";
 
 // Never edit these files to make a test pass: users have reports like them.
 const STORED = `${PROJECT}test/fixtures/reports/version-2.json`;
 const STORED_AS_VERSION_1 = `${PROJECT}test/fixtures/reports/version-2-unpacked.json`;
 
 const OPTIONS = { colour: false, maxSeries: 200, failOn: "never" };
-const asJson = (value) => JSON.parse(JSON.stringify(value));
 const open = (text) => readReport(join(scratch({ "report.json": text }), "report.json"));
 const compact = (report) => render(report, "json-compact", OPTIONS);
-const range = (length) => Array.from({ length }, (_, index) => index);
 
 async function assertComesBack(report) {
   assert.deepEqual(asJson(await open(await compact(report))), asJson(report));

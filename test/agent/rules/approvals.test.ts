@@ -1,13 +1,11 @@
 import assert from "node:assert/strict";
 import { audit } from "../../../agent/audit/audit.ts";
-import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { expiryStage } from "../../../agent/policy/policy.ts";
-import { exposedPort, findingsOn, nodePort, policyFile } from "../../support/judging.ts";
+import { exposedPort, findingsOn, nodePort, policyWith } from "../../support/judging.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
 
-const policyOf = (text) => loadPolicy({ file: policyFile(`version: 1\n${text}`) });
 const found = async (rule, listeners, filter, policy = "") =>
-  audit(nodeFacts({ listeners, iptables: { filter } }), await policyOf(policy)).findings.filter(
+  audit(nodeFacts({ listeners, iptables: { filter } }), await policyWith(policy)).findings.filter(
     (finding) => finding.rule === rule,
   );
 
@@ -29,7 +27,7 @@ describe("approval-pending and approval-expiring", () => {
       [await until("2027-01-30"), await until("2027-01-29")],
       [[], ["info approval-expiring/tcp/5432/db.service"]],
     );
-    const policy = await policyOf("allow: [{ ports: 1, expires: 2027-01-30 }]");
+    const policy = await policyWith("allow: [{ ports: 1, expires: 2027-01-30 }]");
     assert.deepEqual(
       ["2027-01-15", "2027-01-17", "2027-01-31"].map((now) => expiryStage(policy, now)),
       [0, 1, 2],

@@ -5,10 +5,10 @@ import { kubernetesFactsSchema } from "../../../collectors/kubernetes/facts.ts";
 import { ingressOf, nodeOf, serviceOf } from "../../../collectors/kubernetes/objects.ts";
 import { podOf } from "../../../collectors/kubernetes/pods.ts";
 import { PROJECT } from "../../support/processes.ts";
+import { asJson } from "../../support/values.ts";
 
 const FIXTURES = `${PROJECT}test/fixtures`;
 const read = (scene, file) => JSON.parse(readFileSync(`${FIXTURES}/scenes/${scene}/${file}`, "utf8"));
-const plain = (value) => JSON.parse(JSON.stringify(value));
 const pod = (metadata, spec = {}, status = {}) =>
   podOf({
     metadata: { namespace: "apps", uid: "uid-1", ...metadata },
@@ -70,7 +70,7 @@ describe("Services, Nodes and Ingresses", () => {
       defaultBackend: { service: { name: "rest", port: { number: 80 } } },
       rules: [{ host: "api.test" }, { http: { paths } }],
     };
-    assert.deepEqual(plain(ingressOf({ metadata: { namespace: "apps", name: "api", annotations }, spec })), {
+    assert.deepEqual(asJson(ingressOf({ metadata: { namespace: "apps", name: "api", annotations }, spec })), {
       namespace: "apps",
       name: "api",
       className: "edge",
@@ -113,7 +113,7 @@ describe("pods", () => {
     assert.equal(pod({ name: "plain" }, { hostNetwork: false }), undefined);
     assert.equal(pod({ name: "done" }, {}, { phase: "Succeeded" }), undefined);
     assert.deepEqual(pod({ name: "host" }, { containers: [{ ports }] }).hostPorts, []);
-    assert.deepEqual(plain(pod({ name: "dns" }, { hostNetwork: false, containers: [{ ports }] }).hostPorts), [
+    assert.deepEqual(asJson(pod({ name: "dns" }, { hostNetwork: false, containers: [{ ports }] }).hostPorts), [
       { protocol: "udp", port: 53 },
     ]);
   });

@@ -1,8 +1,9 @@
 // A node on which every cache of the agent's is in use, and the changes that can be made to it.
+
+import { range } from "../../support/values.ts";
 import { buildServices, chainName, endpointRules, natFile, scatteredAddress } from "../support/busy-node.ts";
 
 const SERVICES = 90;
-const range = (length) => Array.from({ length }, (_, index) => index);
 const list = (length, item) => range(length).map(item).join(", ");
 const lines = (length, line) => range(length).map(line).join("\n");
 

@@ -1,9 +1,7 @@
 import assert from "node:assert/strict";
 import { eventually } from "../../support/eventually.ts";
-import { PORTSCOPE } from "../../support/processes.ts";
+import { AS_NOBODY, PORTSCOPE } from "../../support/processes.ts";
 import { ADD_VXLAN, installCopy, onHost, startActor, startScanner } from "./support.ts";
-
-const AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
 async function prepare(host) {
   await host.sh(`${ADD_VXLAN}

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { policyFile } from "../../support/judging.ts";
+import { tcpOn } from "../../support/values.ts";
 import { tryFix } from "../support/fixes.ts";
 import { loadScene } from "../support/scene.ts";
 import { createTestbed, LINKS } from "../support/testbed.ts";
 
-const tcp = (addresses, port) => addresses.map((address) => ({ protocol: "tcp", address, port }));
 const [PUBLIC] = LINKS.outside.node;
 
 /** A firewall that lets everything in, in each dialect, so that the fix is written for it. */
@@ -53,11 +53,11 @@ describe("the firewall commands in a finding's fix", () => {
         const { node, outside } = testbed;
         await loadScene(testbed, scene);
         if (firewall) await node.sh(firewall);
-        const targets = tcp(addresses, port);
+        const targets = tcpOn(addresses, port);
 
         await apply(await finding(`firewall-bypass/${kind}`), tool, (seconds) => outside.probe(targets, seconds));
 
-        assert.deepEqual(await node.probe(tcp([PUBLIC], port), 10), [true]);
+        assert.deepEqual(await node.probe(tcpOn([PUBLIC], port), 10), [true]);
         assert.equal(await finding(`firewall-bypass/${kind}`), undefined);
       });
     }
@@ -65,7 +65,7 @@ describe("the firewall commands in a finding's fix", () => {
 
   describe("loopback-reachable", () => {
     async function shutsOutTheNeighbour(port, tool) {
-      const targets = tcp(["127.0.0.1"], port);
+      const targets = tcpOn(["127.0.0.1"], port);
       const found = await finding("loopback-reachable");
       assert.ok(found.ports.includes(port));
 
@@ -82,7 +82,7 @@ describe("the firewall commands in a finding's fix", () => {
 
     it("keeps a loopback socket to the node under route_localnet", async () => {
       await testbed.node.sh(`sysctl -qw net.ipv4.conf.all.route_localnet=1; ${DIALECTS.nft}`);
-      await testbed.node.listen(tcp(["127.0.0.1"], 7000));
+      await testbed.node.listen(tcpOn(["127.0.0.1"], 7000));
       await shutsOutTheNeighbour(7000, "nft");
     });
   });
@@ -101,7 +101,7 @@ describe("the firewall commands in a finding's fix", () => {
       );
       const stranger = [{ ...tcp(LINKS.peer.node, 7000)[0], source: "10.77.0.200" }];
       const podBridge = "10.244.0.1";
-      const fromOutside = tcp([...LINKS.outside.node, ...LINKS.peer.node, podBridge], 7000);
+      const fromOutside = tcpOn([...LINKS.outside.node, ...LINKS.peer.node, podBridge], 7000);
       const strays = async (seconds) =>
         (await Promise.all([outside.probe(fromOutside, seconds), peer.probe(stranger, seconds)])).flat();
 
@@ -109,15 +109,15 @@ describe("the firewall commands in a finding's fix", () => {
       assert.ok(exceeded.fix.match(/fe80::/g).length < 10, exceeded.fix);
       await apply(exceeded, tool, strays);
       await apply(await finding("wildcard-bind/tcp/7001", ...flags), tool, (seconds) =>
-        outside.probe(tcp(LINKS.outside.node, 7001), seconds),
+        outside.probe(tcpOn(LINKS.outside.node, 7001), seconds),
       );
 
       // An address that comes after the fix.
       await node.sh("ip address add 198.51.100.77/24 dev eth0");
-      await node.listen(tcp(["::"], 7002));
-      const later = [7000, 7001, 7002].flatMap((port) => tcp(["198.51.100.77"], port));
+      await node.listen(tcpOn(["::"], 7002));
+      const later = [7000, 7001, 7002].flatMap((port) => tcpOn(["198.51.100.77"], port));
       assert.deepEqual(await outside.probe(later, 3), [false, false, true]);
-      assert.deepEqual(await peer.probe(tcp(LINKS.peer.node, 7000), 10), [true, true]);
+      assert.deepEqual(await peer.probe(tcpOn(LINKS.peer.node, 7000), 10), [true, true]);
       const { code, report } = await node.audit(...flags);
       assert.deepEqual(
         [code, report.findings.map(({ severity, port }) => [severity, port])],

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { reachFindings } from "../../support/firewall.ts";
+import { tcpOn } from "../../support/values.ts";
 import { assertAnswers, loadFirewall, policyFlags, probes } from "../firewall/support.ts";
 import { tryFix } from "../support/fixes.ts";
 import { loadScene } from "../support/scene.ts";
@@ -8,7 +9,6 @@ import { createTestbed, LINKS } from "../support/testbed.ts";
 const [PUBLIC, PRIVATE] = [LINKS.outside.node, LINKS.peer.node];
 const VIRTUAL = "192.0.2.80";
 const SCOPE = ["loopback", "interface:eth1"];
-const tcp = (addresses, port) => addresses.map((address) => ({ protocol: "tcp", address, port }));
 
 describe("a scope of interface:eth1", () => {
   let testbed = null;
@@ -23,9 +23,9 @@ describe("a scope of interface:eth1", () => {
     const [found] = await node.findings(id, ...flags);
     assert.ok(found?.certain, id);
     await tryFix({ ...found, steps: found.steps.slice(0, 1) }, node.sh, (seconds) =>
-      outside.probe(tcp(addresses, port), seconds),
+      outside.probe(tcpOn(addresses, port), seconds),
     );
-    assert.deepEqual(await peer.probe(tcp(PRIVATE, port), 10), [true, true]);
+    assert.deepEqual(await peer.probe(tcpOn(PRIVATE, port), 10), [true, true]);
     assert.deepEqual(await node.findings(id, ...flags), []);
     return found;
   }
@@ -36,21 +36,21 @@ describe("a scope of interface:eth1", () => {
   })) {
     it(`is exceeded by a socket on eth1's addresses that eth0's neighbour reaches, until the fix with ${tool}`, async () => {
       await testbed.node.sh(setup);
-      await testbed.node.listen(tcp(PRIVATE, 7000));
+      await testbed.node.listen(tcpOn(PRIVATE, 7000));
       const flags = policyFlags({ allow: [{ ports: 7000, scope: SCOPE }] });
       const { message, steps } = await assertFixCloses("scope-exceeded/tcp/7000", flags, PRIVATE, 7000);
       assert.match(message, /10\.77\.0\.10, fd00:77::10 through eth0, outside its scope/);
       assert.ok(steps[0].text.startsWith(tool), steps[0].text);
-      assert.deepEqual(await testbed.pod.probe(tcp(PRIVATE, 7000), 10), [true, true]);
+      assert.deepEqual(await testbed.pod.probe(tcpOn(PRIVATE, 7000), 10), [true, true]);
     });
   }
 
   it("keeps a virtual address open by eth1 alone", async () => {
     await testbed.node.sh(`ip address add ${VIRTUAL}/32 dev lo`);
-    await testbed.node.listen(tcp(["::"], 7000));
+    await testbed.node.listen(tcpOn(["::"], 7000));
     const flags = policyFlags({ allow: [{ ports: 7000, scope: SCOPE }] });
     await assertFixCloses("scope-exceeded/tcp/7000", flags, [...PUBLIC, ...PRIVATE, VIRTUAL], 7000);
-    assert.deepEqual(await testbed.peer.probe(tcp([VIRTUAL], 7000), 10), [true]);
+    assert.deepEqual(await testbed.peer.probe(tcpOn([VIRTUAL], 7000), 10), [true]);
   });
 
   it("is kept by a rule that lets in eth1 alone, and widened by a network or another interface", async () => {
@@ -91,7 +91,7 @@ describe("a scope of interface:eth1", () => {
   it("lets nobody in by eth0 in the generated firewall", async () => {
     const { node } = testbed;
     await loadScene(testbed, "k134-nftables-all");
-    await node.listen(tcp(["::"], 7000).concat(tcp(["::"], 7001)));
+    await node.listen(tcpOn(["::"], 7000).concat(tcpOn(["::"], 7001)));
     const allow = [
       { ports: 7000, scope: SCOPE },
       { ports: 7001, scope: [...SCOPE, "interface:eth0"] },

@@ -1,12 +1,11 @@
 import assert from "node:assert/strict";
 import { dirname } from "node:path";
 import { pasted, policyFile } from "../../support/judging.ts";
+import { tcpOn } from "../../support/values.ts";
 import { parse } from "../../support/yaml.ts";
 import { startCluster } from "../support/cluster.ts";
 import { tryFix } from "../support/fixes.ts";
 import { createTestbed, LINKS } from "../support/testbed.ts";
-
-const tcp = (addresses, port) => addresses.map((address) => ({ protocol: "tcp", address, port }));
 
 describe("a finding's fix, under real kube-proxy", () => {
   let [testbed, cluster, kubeProxy] = [];
@@ -35,8 +34,8 @@ describe("a finding's fix, under real kube-proxy", () => {
     const { node, outside } = testbed;
     await cluster.addService({ namespace: "shop", name: "squatted", nodePort: 30090, endpoints: [] });
     await kubeProxy.synced();
-    const squatter = await node.listen(tcp(["::"], 30090));
-    const targets = tcp(LINKS.outside.node, 30090);
+    const squatter = await node.listen(tcpOn(["::"], 30090));
+    const targets = tcpOn(LINKS.outside.node, 30090);
     assert.deepEqual(await outside.probe(targets), [false, false]);
     const [conflict, ...others] = await nodePortFindings("--nodeport-scope=any");
     assert.deepEqual([conflict.rule, conflict.port, others], ["nodeport-conflict", 30090, []]);
@@ -61,7 +60,7 @@ describe("a finding's fix, under real kube-proxy", () => {
     const policy =
       "version: 1\nnodePorts: { scope: [loopback, private], services: { namespace: ingress, scope: any } }";
     const [{ steps, fix }] = await node.findings("nodeport-out-of-scope/tcp/30080", "--policy", policyFile(policy));
-    const probe = (port) => (seconds) => outside.probe(tcp(LINKS.outside.node, port), seconds);
+    const probe = (port) => (seconds) => outside.probe(tcpOn(LINKS.outside.node, port), seconds);
 
     const undo = await tryFix({ steps: steps.slice(0, 1), fix }, node.sh, probe(30080));
 
@@ -75,7 +74,7 @@ describe("a finding's fix, under real kube-proxy", () => {
     it(`closes the family that the scope left out, in ${mode} mode`, async () => {
       const { outside, peer } = testbed;
       await kubeProxy.restart({ mode, nodePortAddresses: ["10.77.0.0/24"] });
-      assert.deepEqual(await outside.probe(tcp(LINKS.outside.node, 30080), 3), [false, true]);
+      assert.deepEqual(await outside.probe(tcpOn(LINKS.outside.node, 30080), 3), [false, true]);
       const findings = await nodePortFindings();
       assert.deepEqual(
         findings.map(({ id }) => id),
@@ -84,8 +83,8 @@ describe("a finding's fix, under real kube-proxy", () => {
 
       await kubeProxy.restart(settingsIn(findings[0]));
 
-      assert.deepEqual(await outside.probe(tcp(LINKS.outside.node, 30080)), [false, false]);
-      assert.deepEqual(await peer.probe(tcp(LINKS.peer.node, 30080), 10), [true, true]);
+      assert.deepEqual(await outside.probe(tcpOn(LINKS.outside.node, 30080)), [false, false]);
+      assert.deepEqual(await peer.probe(tcpOn(LINKS.peer.node, 30080), 10), [true, true]);
       assert.deepEqual(await nodePortFindings(), []);
     });
   }
@@ -98,8 +97,8 @@ describe("a finding's fix, under real kube-proxy", () => {
 
     await kubeProxy.restart(settingsIn(outOfScope));
 
-    assert.deepEqual(await peer.probe(tcp(LINKS.peer.node, 30080)), [false, false]);
-    assert.deepEqual(await node.probe(tcp(["127.0.0.1"], 30080), 10), [true]);
+    assert.deepEqual(await peer.probe(tcpOn(LINKS.peer.node, 30080)), [false, false]);
+    assert.deepEqual(await node.probe(tcpOn(["127.0.0.1"], 30080), 10), [true]);
     assert.deepEqual(await nodePortFindings("--nodeport-scope=loopback"), []);
   });
 });

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { eventually } from "../../support/eventually.ts";
 import { output } from "../../support/processes.ts";
+import { range } from "../../support/values.ts";
 import { PYTHON } from "./host.ts";
 
-const range = (length) => Array.from({ length }, (_, index) => index);
 const dotted = (value) => [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join(".");
 
 /** Public addresses in 16.0.0.0 to 79.255.255.255. An odd multiplier scatters them, and gives none twice. */

@@ -1,8 +1,7 @@
 // Nodes with many interfaces that are nearly alike. Each builder gives back a function that makes one everyday change.
 import { output } from "../../support/processes.ts";
+import { range } from "../../support/values.ts";
 import { buildServices } from "./busy-node.ts";
-
-const range = (length) => Array.from({ length }, (_, index) => index);
 
 /** Run from our own pid namespace, whose /proc knows the other hosts. */
 const ipBatch = (host, commands) =>

@@ -1,15 +1,14 @@
 import assert from "node:assert/strict";
 import { tryFix } from "../../lab/support/fixes.ts";
+import { tcpOn } from "../../support/values.ts";
 import { assertNeighboursAgree, auditGuest, listenAsUnit } from "../support/engines.ts";
 import { LINKS } from "../support/guest.ts";
 import { assertComplete } from "../support/report.ts";
 
-const fromOutside = (addresses, port) => addresses.map((address) => ({ protocol: "tcp", address, port }));
-
 export function itFixesUnderFirewalld(machine) {
   const CASES = {
-    "wildcard-bind/tcp/7000/shop.service": fromOutside(LINKS.eth0.guest, 7000),
-    "scope-exceeded/tcp/7001/shop.service": fromOutside(LINKS.eth0.guest, 7001),
+    "wildcard-bind/tcp/7000/shop.service": tcpOn(LINKS.eth0.guest, 7000),
+    "scope-exceeded/tcp/7001/shop.service": tcpOn(LINKS.eth0.guest, 7001),
   };
   let report = null;
   before(async () => {
@@ -39,6 +38,6 @@ export function itFixesUnderFirewalld(machine) {
   }
 
   it("still answers where the policy allows it", async () => {
-    assert.deepEqual(await machine.neighbours.eth1.probe(fromOutside(LINKS.eth1.guest, 7001), 10), [true, true]);
+    assert.deepEqual(await machine.neighbours.eth1.probe(tcpOn(LINKS.eth1.guest, 7001), 10), [true, true]);
   });
 }
