@@ -9,7 +9,7 @@ import type { Finding, Held, Port, Report } from "../report/model.ts";
 const VERDICT = "verdict";
 
 /** A finding as it was last seen, and how well the node could be read then. */
-interface Sighting {
+interface SeenFinding {
   readonly finding: Finding;
   readonly coverage: Coverage;
   /** The paths to its ports that were unknown already. */
@@ -23,7 +23,7 @@ interface Sighting {
 interface View {
   readonly coverage: Coverage;
   portsOf(finding: Finding): readonly Port[];
-  sight(finding: Finding): Sighting;
+  sight(finding: Finding): SeenFinding;
 }
 
 function unknownPaths(ports: readonly Port[]): string[] {
@@ -49,7 +49,7 @@ function viewOf(report: Report): View {
   return {
     coverage,
     portsOf,
-    sight(finding): Sighting {
+    sight(finding): SeenFinding {
       const ports = portsOf(finding);
       const isOfSocket = finding.port !== undefined && ports.length > 0 && ports.every(({ kind }) => kind === "socket");
       return { finding, coverage, unknown: new Set(unknownPaths(ports)), isOfSocket, policyHash };
@@ -64,7 +64,7 @@ export function withPortsOfFindings(report: Report): Report {
 }
 
 /** What `view` lacks that the sighting had. */
-function unseenIn(view: View, { finding, coverage, unknown }: Sighting): string[] {
+function unseenIn(view: View, { finding, coverage, unknown }: SeenFinding): string[] {
   const sources = [
     ...view.coverage.weakerThan(coverage),
     ...view.coverage.gapsBeyond(coverage).map(({ source }) => source),
@@ -74,10 +74,10 @@ function unseenIn(view: View, { finding, coverage, unknown }: Sighting): string[
 }
 
 /** The sightings of the findings that an earlier run of the agent was holding. */
-function heldIn(report: Report): Map<string, Sighting> {
+function heldIn(report: Report): Map<string, SeenFinding> {
   const { sight } = viewOf(report);
   const findings = new Map(report.findings.map((finding) => [finding.id, finding]));
-  const sightings = new Map<string, Sighting>();
+  const sightings = new Map<string, SeenFinding>();
   for (const { id, unseen } of report.held ?? []) {
     const finding = findings.get(id);
     if (finding === undefined) continue;
@@ -102,9 +102,9 @@ function namelessId({ rule, protocol, port }: Finding): string {
 export function createFindingRetainer(earlier?: Report): (report: Report) => Report {
   let last = earlier;
   /** The findings of the last report that an older one saw better. */
-  let older = earlier ? heldIn(earlier) : new Map<string, Sighting>();
+  let older = earlier ? heldIn(earlier) : new Map<string, SeenFinding>();
 
-  function withHeld(report: Report, sightings: readonly Sighting[]): Report {
+  function withHeld(report: Report, sightings: readonly SeenFinding[]): Report {
     const view = viewOf(report);
     const policyHash = report.policy?.hash;
     const found = new Map(report.findings.map((finding) => [finding.id, finding]));
@@ -137,7 +137,7 @@ export function createFindingRetainer(earlier?: Report): (report: Report) => Rep
   }
 
   /** Empty when the audit is complete, which spares a node with thousands of findings the work. */
-  function sightingsAtRisk(report: Report): Sighting[] {
+  function sightingsAtRisk(report: Report): SeenFinding[] {
     if (last === undefined) return [];
     if (report.complete && coverageOf(report).unread.length === 0) return [];
     const { sight } = viewOf(last);

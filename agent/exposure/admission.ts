@@ -28,7 +28,7 @@ interface Members {
 }
 
 /** `usual`, less `banned`, plus `allowListed`. */
-export interface Admission {
+export interface AdmittedSources {
   /** Where an address gets through if it is in no large set. */
   readonly usual: Ranges;
   readonly banned: Members;
@@ -90,7 +90,7 @@ function joined(shares: readonly Members[]): Members {
   return { addresses: some.map(({ addresses }) => addresses).reduce(union), sets: some.flatMap(({ sets }) => sets) };
 }
 
-export function admissionOf(delivered: readonly Senders[]): Admission {
+export function admissionOf(delivered: readonly Senders[]): AdmittedSources {
   if (!delivered.some(meetsLargeSet)) return { usual: unionOfSources(delivered), banned: NOBODY, allowListed: NOBODY };
   const groups = joinedByClass(delivered);
   const ordinary = groups.filter((group) => setsOn(group, "inside").length === 0);
@@ -111,12 +111,16 @@ export function admissionOf(delivered: readonly Senders[]): Admission {
   return { usual, banned: joined(banned), allowListed: joined(allowListed) };
 }
 
-export function admitsAll({ usual, banned, allowListed }: Admission, sources: Ranges): boolean {
+export function admitsAll({ usual, banned, allowListed }: AdmittedSources, sources: Ranges): boolean {
   return isSubset(subtract(sources, usual), allowListed.addresses) && !overlaps(banned.addresses, sources);
 }
 
 /** Makes a function that gives a reach's fields. Equal members of sets are written once, and shared by all who ask. */
-export function createRestrictionWriter(): (family: Family, admission: Admission, plausible: Ranges) => Restriction {
+export function createRestrictionWriter(): (
+  family: Family,
+  admission: AdmittedSources,
+  plausible: Ranges,
+) => Restriction {
   const written: { family: Family; addresses: Ranges; cidrs: string[]; count: bigint }[] = [];
 
   function write(family: Family, { addresses, sets }: Members): { cidrs: string[]; share: SetShare } | undefined {

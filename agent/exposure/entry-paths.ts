@@ -7,7 +7,7 @@ import type { Exposure, PortKind, Reach } from "../report/model.ts";
 import { createMajorityTest, type MajorityTest } from "./admission.ts";
 import { exposureOf } from "./classify.ts";
 import { foreignTargets } from "./foreign.ts";
-import type { Entry } from "./group-ports.ts";
+import type { PortEntry } from "./group-ports.ts";
 import type { Likeness } from "./likeness.ts";
 import { covers, type ListenerGroup, type ListenerIndex, receivers } from "./listeners.ts";
 import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
@@ -76,7 +76,7 @@ interface Prober {
   toOthers(via: InterfaceOutcomes, translated: readonly PortOutcome[]): Paths;
 }
 
-function proberOf(entry: Entry, setting: Context, redirectedTo: Set<ListenerGroup>): Prober {
+function proberOf(entry: PortEntry, setting: Context, redirectedTo: Set<ListenerGroup>): Prober {
   const { listeners, resolveVerdict, ephemeralPorts, maySocketsBeMissing } = setting;
   const { protocol, kind } = entry;
   const [port] = entry.ports;
@@ -151,7 +151,7 @@ function proberOf(entry: Entry, setting: Context, redirectedTo: Set<ListenerGrou
 }
 
 /** Alike entries get the very same result. The listeners to which an entry's rules lead are added to `redirectedTo`. */
-export function createPathFinder(setting: Setting): (entry: Entry, redirectedTo: Set<ListenerGroup>) => EntryPaths {
+export function createPathFinder(setting: Setting): (entry: PortEntry, redirectedTo: Set<ListenerGroup>) => EntryPaths {
   const { reachability, coverage, likeness } = setting;
   const context: Context = {
     ...setting,

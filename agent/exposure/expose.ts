@@ -5,7 +5,7 @@ import { PORT_KINDS } from "../report/model.ts";
 import { dockerNames } from "./attribute/containers.ts";
 import { joinCluster } from "./cluster/join.ts";
 import { coverageOfNode } from "./gaps.ts";
-import { type Entry, entriesOf } from "./group-ports.ts";
+import { entriesOf, type PortEntry } from "./group-ports.ts";
 import { createLikeness } from "./likeness.ts";
 import { indexListeners } from "./listeners.ts";
 import { createPortMaker } from "./port-reach.ts";
@@ -17,8 +17,10 @@ function isSameList<T>(a: readonly T[], b: readonly T[]): boolean {
 }
 
 /** A forwarded range is cut wherever some rule names one of its ports. Adjacent pieces with the same verdicts are joined again. */
-function continues(earlier: { entry: Entry; port: ExposedPort }, entry: Entry, port: ExposedPort): boolean {
-  const translators = ({ outcomes }: Entry): unknown[] => [...new Set(outcomes.map(({ translator }) => translator))];
+function continues(earlier: { entry: PortEntry; port: ExposedPort }, entry: PortEntry, port: ExposedPort): boolean {
+  const translators = ({ outcomes }: PortEntry): unknown[] => [
+    ...new Set(outcomes.map(({ translator }) => translator)),
+  ];
   return (
     earlier.entry.ports[1] + 1n === entry.ports[0] &&
     entry.outcomes.length > 0 &&
@@ -69,7 +71,7 @@ export function expose(facts: Facts, reachability: Reachability = computeReachab
     likeness: createLikeness(reachability.byInterface, listeners),
     ephemeralPorts: facts.sockets?.ephemeralPorts,
   });
-  const found: { entry: Entry; port: ExposedPort }[] = [];
+  const found: { entry: PortEntry; port: ExposedPort }[] = [];
   for (const entry of entriesOf(reachability, listeners, dockerNames(facts))) {
     const port = portOf(entry);
     const earlier = found.at(-1);

@@ -12,7 +12,7 @@ import type { ListenerGroup, ListenerIndex } from "./listeners.ts";
 import type { PortOutcome } from "./outcomes.ts";
 import type { Reachability } from "./reachability.ts";
 
-export interface Entry {
+export interface PortEntry {
   readonly protocol: Protocol;
   readonly ports: Range;
   readonly kind: PortKind;
@@ -92,14 +92,14 @@ function createListSharer(): (outcomes: readonly PortOutcome[]) => readonly Port
   return (outcomes) => entryOf(lists, outcomes.map((one) => entryOf(ids, one, () => ids.size)).join(), () => outcomes);
 }
 
-function forwardEntries({ protocol, kind, owner, items }: Group): Entry[] {
+function forwardEntries({ protocol, kind, owner, items }: Group): PortEntry[] {
   const onePort = soleMember(items[0]?.ports ?? []);
   const isOnePort = onePort !== undefined && items.every(({ ports }) => soleMember(ports) === onePort);
   const segments = isOnePort
     ? { bounds: only(onePort), items: [items] }
     : segmentsOf([...items, ...doubtCuts(items)], ({ ports }) => ports);
   const shared = isOnePort ? undefined : createListSharer();
-  const entries = segments.bounds.flatMap((ports, index): Entry | Entry[] => {
+  const entries = segments.bounds.flatMap((ports, index): PortEntry | PortEntry[] => {
     const inside = segments.items[index] ?? [];
     const outcomes = inside.map(({ outcome }) => outcome).filter((outcome) => outcome !== undefined);
     const declaredIn = inside.map((item) => item.declaredIn).filter((family) => family !== undefined);
@@ -122,19 +122,19 @@ function kindsHeldBy({ owner }: ListenerGroup): readonly PortKind[] {
   return HOLDERS.get(owner.exe?.split("/").at(-1) ?? "") ?? HOLDERS.get(owner.process ?? "") ?? [];
 }
 
-export function entriesOf(reachability: Reachability, listeners: ListenerIndex, docker: DockerNames): Entry[] {
+export function entriesOf(reachability: Reachability, listeners: ListenerIndex, docker: DockerNames): PortEntry[] {
   const entries = groupsOf(reachability, listeners, docker).flatMap(forwardEntries);
   // Asked once for each owner, since one may hold thousands of sockets.
   const proxies = new Map<Owner, boolean>();
   const mayHold = (listener: ListenerGroup): boolean =>
     entryOf(proxies, listener.owner, () => kindsHeldBy(listener).length > 0 || engineOf(listener.owner) !== undefined);
-  const holdable = new Map<string, Entry[]>();
+  const holdable = new Map<string, PortEntry[]>();
   for (const entry of listeners.all.some(mayHold) ? entries : []) {
     const key = `${entry.protocol}/${entry.ports[0]}`;
     if (entry.ports[0] === entry.ports[1]) holdable.set(key, [...(holdable.get(key) ?? []), entry]);
   }
-  const addEntry = (listener: ListenerGroup, kind: PortKind, owner: Owner): Entry => {
-    const entry: Entry = {
+  const addEntry = (listener: ListenerGroup, kind: PortKind, owner: Owner): PortEntry => {
+    const entry: PortEntry = {
       protocol: listener.protocol,
       ports: [BigInt(listener.port), BigInt(listener.port)],
       kind,

@@ -3,13 +3,13 @@
 import { createRangesNumbering } from "../../lib/ip/ranges.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import { itemsAt, segmentsOf } from "../walk/segments.ts";
-import type { Entry } from "./group-ports.ts";
+import type { PortEntry } from "./group-ports.ts";
 import type { ListenerIndex } from "./listeners.ts";
 import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
 
 export interface Likeness {
   /** For all but the entry's own outcomes. Undefined if it shares its port with another program's sockets. */
-  ofEntry(entry: Entry): string | undefined;
+  ofEntry(entry: PortEntry): string | undefined;
   /** Undefined if one is in doubt, or is led to a socket: what becomes of those depends on more than the outcome. */
   ofOutcomes(outcomes: readonly PortOutcome[]): string | undefined;
 }

@@ -4,7 +4,7 @@ import { contains } from "../../lib/ip/ranges.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import type { Owner } from "../report/model.ts";
 import { createPathFinder, type Setting } from "./entry-paths.ts";
-import type { Entry } from "./group-ports.ts";
+import type { PortEntry } from "./group-ports.ts";
 import { covers, isEphemeral, type ListenerGroup } from "./listeners.ts";
 import { STAND_IN } from "./topology.ts";
 import type { ExposedPort, PortInsight } from "./types.ts";
@@ -12,7 +12,10 @@ import type { ExposedPort, PortInsight } from "./types.ts";
 const NONE: readonly never[] = [];
 const MOST_TARGETS = 16;
 
-function wildcardFamilies({ outcomes, listeners, declaredIn }: Entry, { reachability }: Setting): readonly Family[] {
+function wildcardFamilies(
+  { outcomes, listeners, declaredIn }: PortEntry,
+  { reachability }: Setting,
+): readonly Family[] {
   return FAMILIES.filter(
     (family) =>
       listeners.some(({ sockets }) =>
@@ -25,7 +28,7 @@ function wildcardFamilies({ outcomes, listeners, declaredIn }: Entry, { reachabi
   );
 }
 
-function targetsOf({ outcomes, ports }: Entry): PortInsight["targets"] {
+function targetsOf({ outcomes, ports }: PortEntry): PortInsight["targets"] {
   const targets: { family: Family; value: bigint; port: number }[] = [];
   for (const { via, toAddress: value, toPort } of outcomes) {
     const port = Number(toPort ?? ports[0]);
@@ -41,18 +44,18 @@ function targetsOf({ outcomes, ports }: Entry): PortInsight["targets"] {
 }
 
 /** Whether a packet that is led to the node meets whichever socket is on the entry's own port. */
-function meetsOwnPort({ outcomes }: Entry): boolean {
+function meetsOwnPort({ outcomes }: PortEntry): boolean {
   return outcomes.some(({ fate, toPort }) => fate === "local" && toPort === undefined);
 }
 
 /** Alike sockets of one process, and alike pieces of one forward, get ports that share all but their numbers. */
-export function createPortMaker(setting: Setting): (entry: Entry) => ExposedPort {
+export function createPortMaker(setting: Setting): (entry: PortEntry) => ExposedPort {
   const { likeness, ephemeralPorts } = setting;
   const findPaths = createPathFinder(setting);
   const sockets = new Map<Owner, Map<string, ExposedPort>>();
-  const pieces = new Map<Entry["outcomes"], Map<string, ExposedPort>>();
+  const pieces = new Map<PortEntry["outcomes"], Map<string, ExposedPort>>();
 
-  function portOf(entry: Entry): ExposedPort {
+  function portOf(entry: PortEntry): ExposedPort {
     const { protocol, kind, listeners } = entry;
     const [port, lastPort] = entry.ports;
     const redirectedTo = new Set<ListenerGroup>();
@@ -89,7 +92,7 @@ export function createPortMaker(setting: Setting): (entry: Entry) => ExposedPort
     };
   }
 
-  function pieceOf(entry: Entry): ExposedPort {
+  function pieceOf(entry: PortEntry): ExposedPort {
     const alike = entryOf(pieces, entry.outcomes, () => new Map());
     const [port, lastPort] = entry.ports;
     const model = entryOf(alike, `${likeness.ofEntry(entry)} ${lastPort > port}`, () => portOf(entry));

@@ -11,7 +11,7 @@ import { isDevicePattern } from "../what-if/nft.ts";
 import { byFamily, inAny } from "./address-sets.ts";
 import type { Admission } from "./admissions.ts";
 import { type Permit, type PermitFinder, permittedSources } from "./permits.ts";
-import { createRouteFinder, type Route } from "./routes.ts";
+import { createRouteFinder, type InboundRoute } from "./routes.ts";
 
 /** The source of the admissions for packets that a data plane sends back in from an address of its own. */
 export const HANDED_BACK = "a Service's backend, from the data plane";
@@ -20,7 +20,12 @@ function inFamily(family: Family, addresses: Ranges): AddressSet {
   return byFamily((other) => (other === family ? addresses : NOTHING));
 }
 
-function admissionsOn(route: Route, port: JudgedPort, permits: readonly Permit[], input: RuleInput): Admission[] {
+function admissionsOn(
+  route: InboundRoute,
+  port: JudgedPort,
+  permits: readonly Permit[],
+  input: RuleInput,
+): Admission[] {
   const { reachability, scopes } = input;
   const { ingress, way, place } = route;
   const { protocol } = port;

@@ -7,7 +7,7 @@ import type { PortKind } from "../report/model.ts";
 import { plain } from "../rules/fixes/text.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import type { Effect, Proof } from "./proof.ts";
-import type { Path } from "./routes.ts";
+import type { WayIn } from "./routes.ts";
 import { TABLE_NAME } from "./table.ts";
 
 /** Past this many ports that fare alike, only their numbers are listed. `--output json` has every name and path. */
@@ -23,12 +23,12 @@ const KIND_WORDS: Readonly<Record<PortKind, string>> = {
   forward: "forwarded port",
 };
 
-function sendersOf(path: Path): string {
+function sendersOf(path: WayIn): string {
   return path.sources === undefined ? "" : ` ${sourcesText(path, MOST_ADDRESSES)}`;
 }
 
 /** An address stands for every way to it, unless its own interface is not among them. */
-function whereText(paths: readonly Path[]): string {
+function whereText(paths: readonly WayIn[]): string {
   return [...groupBy(paths, sendersOf)]
     .map(([senders, alike]) => {
       const places = [...groupBy(alike, ({ address }) => address)].map(([address, ways]) =>
@@ -55,8 +55,8 @@ function namesOf(alike: readonly Effect[]): string[] {
 
 /** Ports that fare alike share one description. */
 export function effectLines(effects: readonly Effect[]): string[] {
-  const ids = new Map<Path, number>();
-  const idOf = (path: Path): number => entryOf(ids, path, () => ids.size);
+  const ids = new Map<WayIn, number>();
+  const idOf = (path: WayIn): number => entryOf(ids, path, () => ids.size);
   const byPaths = groupBy(effects, ({ paths }) => paths.map(idOf).join());
   const described = [...byPaths.values()].map((alike) => ({ where: whereText(alike[0].paths), alike }));
   return [...groupBy(described, ({ where }) => where)].flatMap(([where, groups]) => {

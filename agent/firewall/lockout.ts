@@ -61,14 +61,14 @@ function canConnect({ byInterface }: Reachability, device: string, peer: Address
   );
 }
 
-interface Change {
+interface FirewallProposal {
   readonly input: RuleInput;
   readonly permitsOf: PermitFinder;
   readonly after: Reachability;
   readonly proof: Proof;
 }
 
-function lockout(session: Connection, { input, permitsOf, after, proof }: Change): string | undefined {
+function lockout(session: Connection, { input, permitsOf, after, proof }: FirewallProposal): string | undefined {
   const { reachability: before, ports, scopes } = input;
   const [peer, to] = [parseAddress(session.peer), parseAddress(session.address)];
   const place = ports
@@ -98,7 +98,7 @@ function lockout(session: Connection, { input, permitsOf, after, proof }: Change
 }
 
 /** A sentence for each client that the table would lock out. */
-export function lockouts(sessions: readonly Connection[], change: Change): string[] {
+export function lockouts(sessions: readonly Connection[], change: FirewallProposal): string[] {
   const distinct = new Map(sessions.map((session) => [`${session.peer} ${session.address} ${session.port}`, session]));
   return [...distinct.values()].flatMap((session) => lockout(session, change) ?? []).sort();
 }

@@ -22,7 +22,7 @@ import {
 import { numbersOf } from "./admissions.ts";
 import { isStockClient, type Permit, type PermitFinder, permitsAt, permittedSources } from "./permits.ts";
 import { REASONS, whyClosed, whyItRemains, whyKept } from "./reasons.ts";
-import { createRouteFinder, type Path, type Route } from "./routes.ts";
+import { createRouteFinder, type InboundRoute, type WayIn } from "./routes.ts";
 import { DHCP_PORTS } from "./table.ts";
 
 /** A port, on some of its paths. One that the table narrows is under both `closes` and `keeps`. */
@@ -32,7 +32,7 @@ export interface Effect {
   readonly portEnd?: number;
   readonly kind: PortKind;
   readonly owner: Owner;
-  readonly paths: readonly Path[];
+  readonly paths: readonly WayIn[];
   readonly reason: string;
 }
 
@@ -48,14 +48,14 @@ export interface Proof {
 type Share = "closed" | "kept" | "lost" | "stray" | "dhcp" | "excess";
 
 /** What the table does to one port on one route: each list's share of the sources. */
-interface RouteEffect extends Readonly<Partial<Record<Share, Path | undefined>>> {
-  readonly route: Route;
+interface RouteEffect extends Readonly<Partial<Record<Share, WayIn | undefined>>> {
+  readonly route: InboundRoute;
   /** Some of the packets in `excess`. */
   readonly sample?: Packets | undefined;
 }
 
 interface Case extends Deliveries {
-  readonly route: Route;
+  readonly route: InboundRoute;
   readonly permits: readonly Permit[];
   readonly protocol: Protocol;
 }
@@ -98,7 +98,7 @@ function changeOf(asked: Case, scopes: ScopeResolver): RouteEffect {
 /** Single ports whose packets fare alike share one answer. A range, or a port of DHCP's, is worked out alone. */
 function createChangeFinder(scopes: ScopeResolver): (asked: Case, port: JudgedPort) => RouteEffect {
   const idOf = createRangesNumbering();
-  const known = new Map<Route, Map<readonly Permit[], Map<string, RouteEffect>>>();
+  const known = new Map<InboundRoute, Map<readonly Permit[], Map<string, RouteEffect>>>();
   const special = Object.values(DHCP_PORTS).flatMap(({ client, server }) => [client, server]);
   const nameOf = (all: readonly Packets[]): string =>
     all.map(({ source, sourcePort }) => `${idOf(source)}:${idOf(sourcePort)}`).join();
@@ -125,7 +125,7 @@ export function prove(input: RuleInput, permitsOf: PermitFinder, after: Reachabi
       findChange({ route, permits, protocol, ...compare(route.way, protocol, numbers) }, port),
     );
     const subject = { protocol, port: port.port, ...(portEnd && { portEnd }), kind, owner };
-    const note = (list: keyof Proof, share: Share, why: (paths: Path[]) => string): void => {
+    const note = (list: keyof Proof, share: Share, why: (paths: WayIn[]) => string): void => {
       const paths = changes.map((change) => change[share]).filter((path) => path !== undefined);
       if (paths.length > 0) proof[list].push({ ...subject, paths, reason: why(paths) });
     };

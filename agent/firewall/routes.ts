@@ -9,13 +9,13 @@ import { describeSources } from "../report/networks.ts";
 import type { Way } from "../what-if/deliveries.ts";
 
 /** A way in. Without `sources` it is everyone's. The members of the node's block lists may fall on either side. */
-export interface Path extends Pick<Reach, "address" | "interface" | "sources" | "except"> {
+export interface WayIn extends Pick<Reach, "address" | "interface" | "sources" | "except"> {
   /** The address is another interface's. */
   readonly indirect?: true;
 }
 
 /** Thousands of ports share a few of these. */
-export interface Route {
+export interface InboundRoute {
   readonly way: Way;
   readonly ingress: Ingress;
   /** The address with the interface that packets arrive by, which is what scopes are about. */
@@ -23,13 +23,13 @@ export interface Route {
   /** Whom the port answered. */
   readonly served: Ranges;
   /** Undefined for no sources. */
-  pathFor(sources: Ranges): Path | undefined;
+  pathFor(sources: Ranges): WayIn | undefined;
 }
 
-function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): Route {
+function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): InboundRoute {
   const { family = 4, value = 0n } = parseAddress(reach.address) ?? {};
   const ingress = ingresses.find((one) => one.family === family && one.device === reach.interface) as Ingress;
-  const whole: Path = { address: reach.address, interface: reach.interface, ...(isIndirect && { indirect: true }) };
+  const whole: WayIn = { address: reach.address, interface: reach.interface, ...(isIndirect && { indirect: true }) };
   const served = sourcesOf(reach);
   const banned = subtract(sourcesButForBans(reach), served);
   return {
@@ -37,7 +37,7 @@ function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): Ro
     ingress,
     place: reach,
     served,
-    pathFor(sources): Path | undefined {
+    pathFor(sources): WayIn | undefined {
       if (sources.length === 0) return undefined;
       const others = subtract(subtract(ingress.plausibleSources, sources), banned);
       return others.length === 0 ? whole : { ...whole, ...describeSources(family, sources, others) };
@@ -46,8 +46,8 @@ function routeOf(reach: Reach, isIndirect: boolean, { ingresses }: Topology): Ro
 }
 
 /** Makes a function that gives the routes on which a port may answer. */
-export function createRouteFinder(topology: Topology): (port: Pick<Port, "reach" | "indirect">) => Route[] {
-  const routes = new Map<Reach, Route>();
+export function createRouteFinder(topology: Topology): (port: Pick<Port, "reach" | "indirect">) => InboundRoute[] {
+  const routes = new Map<Reach, InboundRoute>();
   return ({ reach, indirect }) =>
     [...reach.filter(({ verdict }) => verdict !== "blocked"), ...indirect].map((path) =>
       entryOf(routes, path, () => routeOf(path, indirect.includes(path), topology)),

@@ -25,7 +25,7 @@ import { wildcardBind } from "../rules/wildcard-bind.ts";
 import { createPlannedApprover } from "./approvals.ts";
 import { findClashes } from "./clashes.ts";
 import { fixInManifest } from "./fixes.ts";
-import type { Manifests, Opening, Place } from "./model.ts";
+import type { Manifests, Place, PlannedOpening } from "./model.ts";
 import { type PlannedPort, planPorts } from "./ports.ts";
 import { proxyConfigFault } from "./proxy-config.ts";
 import type { Target } from "./target.ts";
@@ -119,7 +119,7 @@ function ingressProblems(input: RuleInput, { ingresses }: Manifests): PlacedProb
 }
 
 /** The range stands in for a number that is yet to be picked, and is not that number. */
-function unnumbered(finding: PlacedFinding, { port: written }: Opening): PlacedFinding {
+function unnumbered(finding: PlacedFinding, { port: written }: PlannedOpening): PlacedFinding {
   if (written !== undefined || finding.port === undefined) return finding;
   const { port, ...rest } = finding;
   return { ...rest, id: finding.id.replace(`/${port}`, "/unnumbered") };

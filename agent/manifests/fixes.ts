@@ -1,8 +1,8 @@
 // A finding's fix, where the port is not open yet: a change to the manifest, or else to the policy.
 import { type Fix, setting, steps } from "../rules/fixes/steps.ts";
-import type { Opening } from "./model.ts";
+import type { PlannedOpening } from "./model.ts";
 
-function change({ kind, isLoadBalancer, addresses }: Opening): string {
+function change({ kind, isLoadBalancer, addresses }: PlannedOpening): string {
   switch (kind) {
     case "nodeport":
       return isLoadBalancer
@@ -19,7 +19,7 @@ function change({ kind, isLoadBalancer, addresses }: Opening): string {
 }
 
 /** Of the agent's own fix, only the steps in the policy apply before there is a port to close. */
-export function fixInManifest(opening: Opening, agentsFix: Fix): Fix {
+export function fixInManifest(opening: PlannedOpening, agentsFix: Fix): Fix {
   return steps(
     setting(change(opening)),
     agentsFix.filter(({ kind }) => kind === "policy"),

@@ -13,7 +13,7 @@ import { ALL_PORTS } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 import { dnat, tableData, type WrittenTable } from "../what-if/nft.ts";
 import { variantOf } from "../what-if/variant.ts";
-import type { Opening } from "./model.ts";
+import type { PlannedOpening } from "./model.ts";
 import type { Target } from "./target.ts";
 
 export interface Extent {
@@ -41,7 +41,7 @@ function isDroppedBeforeNat({ fate, cause, flow: { state } }: Outcome): boolean 
   return fate === "refused" && typeof cause === "object" && state.doubt === undefined && !state.translatedBy;
 }
 
-export function createForwardPlanner({ facts, node, isAssumed }: Target): (opening: Opening) => Extent {
+export function createForwardPlanner({ facts, node, isAssumed }: Target): (opening: PlannedOpening) => Extent {
   const { reachability, coverage } = node;
   const { scope, firewallCloses, unshownScope } = withAdvice(node.proxy);
   const { ingresses } = reachability.topology;
@@ -61,7 +61,7 @@ export function createForwardPlanner({ facts, node, isAssumed }: Target): (openi
     return scope?.addresses.includes(address) ?? address !== "::1";
   }
 
-  function reachAt(opening: Opening, ingress: Ingress, destination: Destination, isTaken: boolean): Reach {
+  function reachAt(opening: PlannedOpening, ingress: Ingress, destination: Destination, isTaken: boolean): Reach {
     const { protocol, port, sources = [] } = opening;
     const via: InterfaceOutcomes = { ingress, protocol, outcomes: [], refusedByInput: [] };
     const packets = packetSetOf(ingress, protocol, only(destination.value), port ? only(BigInt(port)) : ALL_PORTS);
@@ -81,7 +81,7 @@ export function createForwardPlanner({ facts, node, isAssumed }: Target): (openi
     return resolveVerdict(via, destination, BigInt(port ?? 0), delivered);
   }
 
-  function onNamed(opening: Opening, address: string): Reach[] {
+  function onNamed(opening: PlannedOpening, address: string): Reach[] {
     const own = ingresses.flatMap((ingress) =>
       ingress.direct.filter((held) => held.address === address).map((held) => reachAt(opening, ingress, held, true)),
     );

@@ -1,5 +1,5 @@
 import type { ZodType } from "zod";
-import type { Ingress, KubeProxySettings, Pod, Service } from "../../collectors/kubernetes/facts.ts";
+import type { IngressObject, KubeProxySettings, Pod, Service } from "../../collectors/kubernetes/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import type { Owner } from "../report/model.ts";
@@ -16,7 +16,7 @@ export interface PodPlacement {
 }
 
 /** A port that applying a manifest would open on a node. */
-export interface Opening {
+export interface PlannedOpening {
   readonly kind: "nodeport" | "service" | "hostport" | "socket";
   readonly protocol: Protocol;
   /** Undefined for a NodePort whose number the API server picks. */
@@ -44,11 +44,11 @@ export interface Placed<T> {
 export interface Manifests {
   /** Counts objects of every kind, including the kinds that are ignored. */
   objectCount: number;
-  readonly openings: Opening[];
+  readonly openings: PlannedOpening[];
   readonly services: Service[];
   /** Those that use the host's network or a hostPort, or that run ingress-nginx. */
   readonly pods: Placed<Pod>[];
-  readonly ingresses: Placed<Ingress>[];
+  readonly ingresses: Placed<IngressObject>[];
   readonly proxyConfigs: Placed<KubeProxySettings>[];
 }
 

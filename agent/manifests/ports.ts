@@ -7,15 +7,15 @@ import type { ExposedPort } from "../exposure/types.ts";
 import { NODEPORT_RANGE } from "../policy/profiles/profile.ts";
 import type { Reach } from "../report/model.ts";
 import { createForwardPlanner, type Extent } from "./forwards.ts";
-import type { Opening } from "./model.ts";
+import type { PlannedOpening } from "./model.ts";
 import type { Target } from "./target.ts";
 
 export interface PlannedPort extends ExposedPort {
-  readonly opening: Opening;
+  readonly opening: PlannedOpening;
 }
 
 /** The walk takes no account of which sockets are open, so the node's rules judge these as they would real ones. */
-function wildcardSockets(openings: readonly Opening[], { facts, node }: Target): Map<string, ExposedPort> {
+function wildcardSockets(openings: readonly PlannedOpening[], { facts, node }: Target): Map<string, ExposedPort> {
   const wanted = new Map(
     openings
       .filter(({ kind }) => kind === "socket")
@@ -28,12 +28,12 @@ function wildcardSockets(openings: readonly Opening[], { facts, node }: Target):
   return new Map(ports.filter(({ kind }) => kind === "socket").map((port) => [`${port.protocol}/${port.port}`, port]));
 }
 
-export function planPorts(openings: readonly Opening[], target: Target): PlannedPort[] {
+export function planPorts(openings: readonly PlannedOpening[], target: Target): PlannedPort[] {
   const sockets = wildcardSockets(openings, target);
   const planForward = createForwardPlanner(target);
   const ranks = new Map<Reach, number>();
 
-  function extentOf(opening: Opening): Extent {
+  function extentOf(opening: PlannedOpening): Extent {
     const socket = opening.kind === "socket" ? sockets.get(`${opening.protocol}/${opening.port}`) : undefined;
     const { addresses } = opening;
     if (socket !== undefined && addresses === undefined) {

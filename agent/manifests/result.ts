@@ -7,12 +7,12 @@ import type { Port } from "../report/model.ts";
 import { subjectOf } from "../rules/support/naming.ts";
 import { addressesOf, answering } from "../rules/support/reach.ts";
 import type { Check } from "./check.ts";
-import type { Manifests, Opening, Place } from "./model.ts";
+import type { Manifests, Place, PlannedOpening } from "./model.ts";
 import type { Target } from "./target.ts";
 
 export interface ResultPort
   extends Place,
-    Pick<Opening, "kind" | "port">,
+    Pick<PlannedOpening, "kind" | "port">,
     Pick<Port, "protocol" | "owner" | "exposure" | "expected"> {
   /** Where it would answer. 0.0.0.0 and :: stand for addresses that are not known. */
   readonly addresses: readonly string[];

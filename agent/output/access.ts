@@ -7,7 +7,7 @@ import { attempt } from "../../lib/attempt.ts";
  * - `private-if-new`: a new file is its owner's alone.
  * - `private`: so is one that exists, whose mode the other two keep.
  */
-export type Access = "shared" | "private-if-new" | "private";
+export type FileAccess = "shared" | "private-if-new" | "private";
 
 export const PRIVATE_FILE = 0o600;
 export const PRIVATE_FOLDER = 0o700;

@@ -6,17 +6,17 @@ import type { Report } from "../report/model.ts";
 import { describeNarrowing, type Narrowing } from "../report/narrowing.ts";
 import { type CsvColumns, csvTable } from "./csv-table.ts";
 
-type Change = PortChange | Narrowing;
+type DiffEntry = PortChange | Narrowing;
 
 export interface Diff {
   readonly before: Report;
   readonly after: Report;
-  readonly changes: readonly Change[];
+  readonly changes: readonly DiffEntry[];
   /** How many ports narrowed, and are not among `changes`. */
   readonly unlisted?: number;
 }
 
-export const CHANGE_MARKS: Readonly<Record<Change["type"], readonly [string, Style]>> = {
+export const CHANGE_MARKS: Readonly<Record<DiffEntry["type"], readonly [string, Style]>> = {
   opened: ["+", "red"],
   closed: ["-", "green"],
   widened: [">", "yellow"],
@@ -24,15 +24,15 @@ export const CHANGE_MARKS: Readonly<Record<Change["type"], readonly [string, Sty
   owner: ["~", "yellow"],
 };
 
-export function isCertain(change: Change): boolean {
+export function isCertain(change: DiffEntry): boolean {
   return change.type !== "opened" || change.certain;
 }
 
-function describe(change: Change): string {
+function describe(change: DiffEntry): string {
   return change.type === "narrowed" ? describeNarrowing(change) : describeChange(change);
 }
 
-const COLUMNS: CsvColumns<Change> = {
+const COLUMNS: CsvColumns<DiffEntry> = {
   change: ({ type }) => type,
   certain: isCertain,
   protocol: ({ port }) => port.protocol,

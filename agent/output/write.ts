@@ -17,7 +17,7 @@ import { withoutCredentials } from "../../lib/credentials.ts";
 import { codeOf, InputError, messageOf } from "../../lib/errors.ts";
 import { checkOutput } from "../../lib/output-guard.ts";
 import { printable } from "../../lib/text.ts";
-import { type Access, giveToSudoUser, makePrivate, PRIVATE_FILE } from "./access.ts";
+import { type FileAccess, giveToSudoUser, makePrivate, PRIVATE_FILE } from "./access.ts";
 import { draftOf, removeLeftDrafts } from "./drafts.ts";
 
 type Parts = Iterable<string | Buffer>;
@@ -56,7 +56,7 @@ export async function writeStandardOutput(content: string | Buffer): Promise<voi
   }
 }
 
-function replaceFile(path: string, parts: Parts, access: Access, oldMode: number | undefined): void {
+function replaceFile(path: string, parts: Parts, access: FileAccess, oldMode: number | undefined): void {
   const isPrivate = access === "private" || (access === "private-if-new" && oldMode === undefined);
   const mode = isPrivate ? PRIVATE_FILE : oldMode && oldMode & 0o777;
   const draft = draftOf(path, process.pid);
@@ -80,7 +80,7 @@ function replaceFile(path: string, parts: Parts, access: Access, oldMode: number
   }
 }
 
-async function writeInPlace(path: string, parts: Parts, access: Access): Promise<void> {
+async function writeInPlace(path: string, parts: Parts, access: FileAccess): Promise<void> {
   const file = await open(path, "w");
   try {
     if (access === "private") makePrivate(file.fd);
@@ -91,7 +91,7 @@ async function writeInPlace(path: string, parts: Parts, access: Access): Promise
 }
 
 /** A reader sees the old content or the new, never half. A device or a pipe is written to, not replaced. */
-export async function writeOutputFile(path: string, parts: Parts, access: Access = "shared"): Promise<void> {
+export async function writeOutputFile(path: string, parts: Parts, access: FileAccess = "shared"): Promise<void> {
   checkOutput();
   if (path === "-" || path === "/dev/stdout") {
     try {

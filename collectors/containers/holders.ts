@@ -4,7 +4,7 @@ import type { Holder } from "../owners/facts.ts";
 import { heldListener } from "../owners/held-listener.ts";
 import { createNameReader, nameProcess } from "../owners/names.ts";
 import { byClaim, createProcessTable } from "../owners/process.ts";
-import { bestClaim, type Claim } from "../owners/search.ts";
+import { bestClaim, type SocketHolder } from "../owners/search.ts";
 import type { Listener } from "../sockets/facts.ts";
 import type { HeldListener } from "./facts.ts";
 
@@ -23,7 +23,7 @@ export function createHolderFinder(view: View, nodeName: string): () => HolderFi
   const { proc } = view.files;
   const readNames = createNameReader(view);
   const nextProcessReader = createProcessTable(view);
-  let claims = new Map<number, Claim>();
+  let claims = new Map<number, SocketHolder>();
 
   return () => {
     const [names, read, earlier] = [readNames(), nextProcessReader(), claims];

@@ -3,7 +3,7 @@ import type { Attachment } from "../bpf/attachments.ts";
 import type { BpfFacts } from "../bpf/facts.ts";
 import type { Bpf } from "../bpf/syscall.ts";
 import type { ClusterNode, KubernetesFacts, Service } from "../kubernetes/facts.ts";
-import type { Source } from "../kubernetes/mirror.ts";
+import type { WatchedResource } from "../kubernetes/mirror.ts";
 import type { NetworkFacts } from "../network/facts.ts";
 import type { HostFiles } from "../node/host-files.ts";
 
@@ -35,7 +35,7 @@ export interface DataPlane<Item = unknown> {
   /** Undefined where its maps were not read, or not understood. */
   inMaps?(bpf: BpfFacts): { readonly serves: boolean; readonly ignoresProtocol?: boolean } | undefined;
   /** API objects that are read only while it serves, and the facts that they give. */
-  objects?(nodeName: string): Source<Item>;
+  objects?(nodeName: string): WatchedResource<Item>;
   factsOf?(objects: Item[] | undefined, services: Service[] | undefined): KubernetesFacts;
   /** What it has written on the Node. */
   ofNode?(annotations: Readonly<Record<string, string>>): Partial<ClusterNode>;

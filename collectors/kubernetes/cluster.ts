@@ -6,8 +6,8 @@ import { DATA_PLANES } from "../data-planes/index.ts";
 import type { DataPlane } from "../data-planes/plane.ts";
 import { createApi } from "./api.ts";
 import { loadCredentials } from "./credentials.ts";
-import type { ClusterNode, Ingress, KubeProxySettings, KubernetesFacts } from "./facts.ts";
-import { createMirror, type Mirror, type Source } from "./mirror.ts";
+import type { ClusterNode, IngressObject, KubeProxySettings, KubernetesFacts } from "./facts.ts";
+import { createMirror, type Mirror, type WatchedResource } from "./mirror.ts";
 import { ingressOf, nodeOf, serviceOf } from "./objects.ts";
 import { podOf, podSpecOf, proxyVersionOf } from "./pods.ts";
 import { settingsFromConfigMap } from "./proxy-config.ts";
@@ -47,7 +47,7 @@ export async function openCluster(options: CollectOptions): Promise<Cluster> {
   // The kubelet registers the host's name in lower case.
   const nodeName = options.nodeName ?? hostname().toLowerCase();
   const selectorValue = nodeName.replace(/[\\,=]/g, "\\$&");
-  const mirrorOf = <T>(source: Source<T>): Mirror<T> => createMirror(api, source);
+  const mirrorOf = <T>(source: WatchedResource<T>): Mirror<T> => createMirror(api, source);
 
   const readsContainers = !options.disabled.includes("containers");
 
@@ -80,7 +80,7 @@ export async function openCluster(options: CollectOptions): Promise<Cluster> {
   const configMaps = configMapNamed("kube-proxy");
   let eksConfigMaps: Mirror<KubeProxySettings> | undefined;
   const always: readonly Mirror<unknown>[] = [services, nodes, pods, configMaps];
-  let ingresses: Mirror<Ingress> | undefined;
+  let ingresses: Mirror<IngressObject> | undefined;
   let served: { readonly plane?: DataPlane | undefined; readonly objects?: Mirror<unknown> | undefined } = {};
   const inUse = (): readonly Mirror<unknown>[] =>
     [...always, ingresses, served.objects].filter((mirror) => mirror !== undefined);

@@ -14,13 +14,13 @@ import { createPlugin, type PluginCredential } from "./credential-plugin.ts";
 import { type Mapping, mappingOf, parseMapping, textOf } from "./yaml.ts";
 
 /** What one request needs. */
-export interface Access extends Pick<ExchangeOptions, "ca" | "cert" | "key" | "serverName" | "proxy" | "headers"> {
+export interface ApiAccess extends Pick<ExchangeOptions, "ca" | "cert" | "key" | "serverName" | "proxy" | "headers"> {
   readonly server: string;
 }
 
 export interface Credentials {
   /** Reads token and certificate files afresh, since they rotate. */
-  access(): Promise<Access>;
+  access(): Promise<ApiAccess>;
   /** After a 401: reads the kubeconfig again, and drops what a credential plugin gave. */
   forget(): void;
 }
@@ -88,7 +88,7 @@ function loadFile(path: string): Loaded {
   };
 }
 
-async function accessOf({ config, server, proxy, tokenFile, plugin }: Loaded): Promise<Access> {
+async function accessOf({ config, server, proxy, tokenFile, plugin }: Loaded): Promise<ApiAccess> {
   // Like kubectl, never send credentials in the clear.
   if (server.startsWith("http:")) return { server, proxy };
   const options: RequestOptions = {};

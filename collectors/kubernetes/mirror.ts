@@ -34,7 +34,7 @@ export const PACING: Pacing = {
   longestQuietMs: 280_000,
 };
 
-export interface Source<T> extends Selection {
+export interface WatchedResource<T> extends Selection {
   /** What to keep of an object, or undefined for nothing. */
   reduce(object: KubernetesObject): T | undefined;
 }
@@ -66,7 +66,7 @@ function keyOf({ metadata }: KubernetesObject): string {
   return `${metadata?.namespace ?? ""}/${metadata?.name}`;
 }
 
-export function createMirror<T>(api: Api, source: Source<T>, pacing = PACING): Mirror<T> {
+export function createMirror<T>(api: Api, source: WatchedResource<T>, pacing = PACING): Mirror<T> {
   const closing = new AbortController();
   const { signal } = closing;
   const pause = (milliseconds: number): Promise<void> => sleep(milliseconds, undefined, { signal }).catch(() => {});

@@ -3,7 +3,7 @@ import type { V1Ingress, V1Node, V1Service } from "@kubernetes/client-node";
 import { formatAddress, parseAddress } from "../../lib/ip/address.ts";
 import { parseCidr } from "../../lib/ip/cidr.ts";
 import { PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
-import type { ClusterNode, Ingress, Service } from "./facts.ts";
+import type { ClusterNode, IngressObject, Service } from "./facts.ts";
 import { isTrue } from "./flags.ts";
 
 export const SCOPE_ANNOTATION = "portscope/scope";
@@ -50,7 +50,7 @@ export function nodeOf({ metadata, spec, status }: V1Node): ClusterNode {
   };
 }
 
-export function ingressOf({ metadata, spec }: V1Ingress): Ingress {
+export function ingressOf({ metadata, spec }: V1Ingress): IngressObject {
   const rules = spec?.rules ?? [];
   const backends = [spec?.defaultBackend, ...rules.flatMap(({ http }) => http?.paths.map(({ backend }) => backend))];
   return {

@@ -10,7 +10,7 @@ import {
 } from "../netlink/socket.ts";
 import { describeOtherNetwork, type View } from "../node/view.ts";
 import type { NetworkFacts } from "./facts.ts";
-import type { Topology } from "./link.ts";
+import type { LinksAndRoutes } from "./link.ts";
 import { followRoutes } from "./route-changes.ts";
 import { CHANGE_GROUPS, dumpTopology } from "./rtnetlink.ts";
 import { readBridgeCalls, readSysctl } from "./sysctls.ts";
@@ -30,7 +30,7 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
   let last: { readonly at: number; readonly signs: unknown } | undefined;
   let polledDevices: readonly string[] = [];
 
-  function publish({ links, ...routing }: Topology): NetworkFacts {
+  function publish({ links, ...routing }: LinksAndRoutes): NetworkFacts {
     const fresh = { interfaces: assignZones(links, routing.routes), ...routing };
     if (facts === undefined || !isDeepStrictEqual(fresh, facts)) facts = fresh;
     polledDevices = facts.interfaces

@@ -9,7 +9,7 @@ export interface Link extends Omit<NetworkInterface, "zone"> {
 
 export type LinkSettings = Pick<Link, "forwardsIpv4" | "forwardsIpv6" | "routeLocalnet" | "rpFilter">;
 
-export interface Topology extends Omit<NetworkFacts, "interfaces"> {
+export interface LinksAndRoutes extends Omit<NetworkFacts, "interfaces"> {
   readonly links: readonly Link[];
 }
 

@@ -6,7 +6,7 @@ import { type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
 import type { FileTree } from "../node/files.ts";
 import { PAIRED_KINDS } from "./container-links.ts";
 import type { RoutingRule } from "./facts.ts";
-import { IFF_LOOPBACK, IFF_UP, type Link, LOCAL_TABLE, MAIN_TABLE, type Topology } from "./link.ts";
+import { IFF_LOOPBACK, IFF_UP, type Link, type LinksAndRoutes, LOCAL_TABLE, MAIN_TABLE } from "./link.ts";
 import { dumpRoutes } from "./route-packer.ts";
 import { IFADDRMSG_SIZE, IFINFOMSG_SIZE, parseInterfaceAddress, parseLink } from "./rtnetlink-links.ts";
 import { parseRoutingRule, RTMSG_SIZE } from "./rtnetlink-routes.ts";
@@ -19,7 +19,7 @@ const RTM_GETRULE = 34;
 /** RTNLGRP_*: links; addresses, routes, rules and settings of both families; next hops. */
 export const CHANGE_GROUPS: readonly number[] = [1, 5, 7, 8, 9, 11, 19, 24, 25, 32];
 
-export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): Topology {
+export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): LinksAndRoutes {
   function dump<T>(type: number, header: Buffer, parse: (message: Buffer) => T | undefined): T[] {
     return netlink.request(type, NLM_F_DUMP, header).flatMap(({ payload }) => parse(payload) ?? []);
   }

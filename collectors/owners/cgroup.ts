@@ -1,7 +1,7 @@
 import { podUidIn } from "../node/pod.ts";
 
 /** What a process's cgroups say of it. */
-export interface Placement {
+export interface CgroupPlacement {
   readonly unit?: string | undefined;
   readonly containerId?: string | undefined;
   readonly podUid?: string | undefined;
@@ -18,8 +18,8 @@ export function parsePaths(text: string): Map<string, string> {
 }
 
 /** Paths are read relative to pid 1's, as the node may itself be a container. */
-export function parseCgroups(text: string, initPaths: ReadonlyMap<string, string>): Placement {
-  const found = new Map<string, Placement>();
+export function parseCgroups(text: string, initPaths: ReadonlyMap<string, string>): CgroupPlacement {
+  const found = new Map<string, CgroupPlacement>();
   for (const [controllers, path] of parsePaths(text)) {
     const base = (initPaths.get(controllers) ?? "").replace(/\/(init\.scope)?$/, "");
     const besideUs = base.startsWith("/..") && /^\/(\.\.\/[^/]*[0-9a-f]{64}[^/]*)?$/.test(path);
@@ -39,7 +39,7 @@ export function parseCgroups(text: string, initPaths: ReadonlyMap<string, string
   );
 }
 
-function parsePath(path: string): Placement {
+function parsePath(path: string): CgroupPlacement {
   const ids = [...path.matchAll(CONTAINER_ID)];
   const containerId = ids.at(-1)?.[0];
   // Users name the cgroups under their own manager, and a container those under itself: only the outermost service

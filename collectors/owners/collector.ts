@@ -7,7 +7,7 @@ import type { Holder, OwnerFacts } from "./facts.ts";
 import { createNameReader, type HostNames, nameHolder } from "./names.ts";
 import { isRootlessRelay } from "./podman.ts";
 import { actsForInit, type ProcessState } from "./process.ts";
-import { type Claim, cgroupIdsOf } from "./search.ts";
+import { cgroupIdsOf, type SocketHolder } from "./search.ts";
 import { findActivatedUnit } from "./socket-units.ts";
 import { createTracker, type Holdings, type OwnerInput } from "./tracker.ts";
 import { explainUnknown } from "./unheld.ts";
@@ -21,7 +21,7 @@ export function createOwnerCollector(view: View, nodeName: string): Collector<Ow
   const findCgroups = createCgroupFinder(view);
   const track = createTracker(view, findCgroups);
   const readNames = createNameReader(view);
-  let named = new WeakMap<Claim, Holder>();
+  let named = new WeakMap<SocketHolder, Holder>();
   let retries = 0;
   let last: { readonly holdings: Holdings; readonly names: HostNames; readonly facts: OwnerFacts } | undefined;
 

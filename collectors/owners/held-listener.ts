@@ -4,13 +4,13 @@ import type { View } from "../node/view.ts";
 import { readLabel } from "../selinux/label.ts";
 import type { Listener } from "../sockets/facts.ts";
 import { type HostNames, nameHolder } from "./names.ts";
-import type { Claim } from "./search.ts";
+import type { SocketHolder } from "./search.ts";
 
 /** A listener that carries its holder and label with it, as those outside the node's own list do. */
 export function heldListener(
   view: View,
   listener: Listener,
-  claim: Claim,
+  claim: SocketHolder,
   names: HostNames,
   nodeName: string,
 ): HeldListener {

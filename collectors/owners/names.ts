@@ -3,14 +3,14 @@ import { withoutUndefined } from "../../lib/plain.ts";
 import { untilChanged } from "../node/files.ts";
 import { podUidOf } from "../node/pod.ts";
 import type { View } from "../node/view.ts";
-import { type Placement, parseCgroups, parsePaths } from "./cgroup.ts";
+import { type CgroupPlacement, parseCgroups, parsePaths } from "./cgroup.ts";
 import { createDockerReader, type DockerContainers } from "./docker.ts";
 import type { Holder } from "./facts.ts";
 import { parsePasswd } from "./passwd.ts";
 import { type PodName, parseContainerLinks, parsePodFolders, workloadOf } from "./pod-logs.ts";
 import { podmanContainerOf } from "./podman.ts";
 import type { ProcessState } from "./process.ts";
-import type { Claim } from "./search.ts";
+import type { SocketHolder } from "./search.ts";
 
 /** What the host's files call its users, pods and containers. */
 export interface HostNames {
@@ -20,7 +20,7 @@ export interface HostNames {
   readonly docker: DockerContainers;
   readonly podman: (process: ProcessState) => string | undefined;
   /** What the text of a process's cgroup file says of it. */
-  readonly place: (cgroups: string) => Placement;
+  readonly place: (cgroups: string) => CgroupPlacement;
   readonly ourPodUid: string | undefined;
 }
 
@@ -33,7 +33,7 @@ export function createNameReader({ files: { proc, root } }: View): () => HostNam
     podContainers: new Map(),
     docker: new Map(),
     podman: (process: ProcessState): string | undefined => podmanContainerOf(proc, process),
-    place: (cgroups: string): Placement => parseCgroups(cgroups, initPaths),
+    place: (cgroups: string): CgroupPlacement => parseCgroups(cgroups, initPaths),
     ourPodUid: podUidOf(proc.under("self")),
   };
   if (root === undefined) return () => names;
@@ -59,7 +59,7 @@ export function createNameReader({ files: { proc, root } }: View): () => HostNam
 
 /** A process may hold thousands of sockets, so a caller with many passes the same `processes` each time. */
 export function nameHolder(
-  { descriptor, process }: Claim,
+  { descriptor, process }: SocketHolder,
   names: HostNames,
   nodeName: string,
   socketUnit?: string,

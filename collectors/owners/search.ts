@@ -8,7 +8,7 @@ import { byClaim, type ProcessReader, type ProcessState } from "./process.ts";
 /** A daemon may fork and exit behind the search's back, so processes that are new by its end are searched too. */
 const MAX_ROUNDS = 4;
 
-export interface Claim {
+export interface SocketHolder {
   readonly descriptor: Descriptor;
   readonly process: ProcessState;
 }
@@ -71,7 +71,7 @@ function ancestorsOf(holders: readonly Descriptor[], readProcess: ProcessReader)
 }
 
 /** The oldest holder that is not init and is still there. */
-export function bestClaim(descriptors: readonly Descriptor[], readProcess: ProcessReader): Claim | undefined {
+export function bestClaim(descriptors: readonly Descriptor[], readProcess: ProcessReader): SocketHolder | undefined {
   const claims = descriptors.flatMap((descriptor) => {
     const process = readProcess(descriptor.pid);
     return process === undefined ? [] : [{ descriptor, process }];

@@ -4,7 +4,7 @@ import type { Listener } from "../sockets/facts.ts";
 import type { CgroupFinder } from "./cgroup-tree.ts";
 import { listProcesses, startSearch, stillHolds } from "./descriptors.ts";
 import { actsForInit, createProcessTable, type ProcessReader } from "./process.ts";
-import { bestClaim, type Claim, type SearchAids, searchHolders } from "./search.ts";
+import { bestClaim, type SearchAids, type SocketHolder, searchHolders } from "./search.ts";
 import { isDue, type Miss, recordMiss } from "./unheld.ts";
 
 /** A process that exits drops its descriptors a moment before the kernel closes its sockets. */
@@ -19,7 +19,7 @@ export interface OwnerInput {
 
 /** By inode. A claim is the same object for as long as nothing about it changes. */
 export interface Holdings {
-  readonly claims: ReadonlyMap<number, Claim>;
+  readonly claims: ReadonlyMap<number, SocketHolder>;
   readonly misses: ReadonlyMap<number, Miss>;
 }
 
@@ -32,7 +32,7 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
   let scan = 0;
 
   /** Init keeps its copy when it starts a socket's service, so that shows only in the processes that are new. */
-  async function followActivation(claims: Map<number, Claim>, read: ProcessReader): Promise<void> {
+  async function followActivation(claims: Map<number, SocketHolder>, read: ProcessReader): Promise<void> {
     const waiting = [...claims].filter(([, claim]) => actsForInit(claim.process));
     if (waiting.length === 0) {
       pidHistory = [];
@@ -57,7 +57,7 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
   /** Adds the claims that a search finds, and gives the sockets that are still open without one. */
   async function seek(
     sought: readonly Listener[],
-    claims: Map<number, Claim>,
+    claims: Map<number, SocketHolder>,
     read: ProcessReader,
     input: OwnerInput,
     mayRetry = true,
@@ -86,7 +86,7 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
   return async (input: OwnerInput): Promise<Holdings> => {
     scan++;
     const read = nextProcessReader();
-    const claims = new Map<number, Claim>();
+    const claims = new Map<number, SocketHolder>();
     const misses = new Map<number, Miss>();
     const sought = new Map<number, Listener>();
     for (const listener of input.listeners) {
@@ -109,7 +109,12 @@ export function createTracker(view: View, findCgroups: CgroupFinder): (input: Ow
   };
 }
 
-function confirm({ files }: View, claim: Claim | undefined, inode: number, read: ProcessReader): Claim | undefined {
+function confirm(
+  { files }: View,
+  claim: SocketHolder | undefined,
+  inode: number,
+  read: ProcessReader,
+): SocketHolder | undefined {
   if (claim === undefined || !stillHolds(files.proc, claim.descriptor, inode)) return undefined;
   const process = read(claim.process.pid);
   if (process === claim.process) return claim;

@@ -4,7 +4,7 @@ import type { CollectOptions, Collector, Reading } from "../collector.ts";
 import type { View } from "../node/view.ts";
 import type { Listener, SocketFacts } from "./facts.ts";
 import { readSteadily } from "./steady.ts";
-import { openTables, type Table } from "./tables.ts";
+import { openTables, type SocketTable } from "./tables.ts";
 
 export const DEFAULT_EPHEMERAL_PORTS: SocketFacts["ephemeralPorts"] = [32768, 60999];
 
@@ -15,11 +15,11 @@ const PROC_ONLY_NOTE =
 
 export function createSocketCollector(options: CollectOptions, view: View): Collector<SocketFacts> {
   const { tables, close } = openTables(view, options.netlink);
-  const rows = new Map<Table, readonly Listener[]>();
+  const rows = new Map<SocketTable, readonly Listener[]>();
   let facts: SocketFacts | undefined;
 
   /** Tells whether they changed. */
-  function keepRows(table: Table, listeners: readonly Listener[] | undefined): boolean {
+  function keepRows(table: SocketTable, listeners: readonly Listener[] | undefined): boolean {
     if (listeners === rows.get(table)) return false;
     if (listeners === undefined) rows.delete(table);
     else rows.set(table, listeners);

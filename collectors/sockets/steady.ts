@@ -1,11 +1,11 @@
 import type { Listener } from "./facts.ts";
-import type { Pass, Table } from "./tables.ts";
+import type { Pass, SocketTable } from "./tables.ts";
 
 /**
  * No table is a snapshot. Netlink and /proc/net/tcp resume at a hash bucket, and seldom skip a row. The other files
  * count rows from the start, and under churn often do.
  */
-function mostPasses({ protocol }: Table, { source }: Pass): number {
+function mostPasses({ protocol }: SocketTable, { source }: Pass): number {
   return source === "netlink" || protocol === "tcp" ? 2 : 6;
 }
 
@@ -17,7 +17,7 @@ function keyOf({ inode, address, port }: Listener): string {
  * A table's listeners, each once. It is read again until two passes agree, or else the passes are joined, so that a
  * skipped row is not taken for a closed port. Gives `previous` itself when nothing has changed.
  */
-export function readSteadily(table: Table, previous: readonly Listener[] | undefined): Pass {
+export function readSteadily(table: SocketTable, previous: readonly Listener[] | undefined): Pass {
   let last = table.read(0);
   if (previous !== undefined && sameRows(last.listeners, previous)) return { ...last, listeners: previous };
   const seen = new Map(last.listeners.map((listener) => [keyOf(listener), listener]));

@@ -15,7 +15,7 @@ export interface Pass {
 }
 
 /** One of the kernel's lists of sockets. */
-export interface Table {
+export interface SocketTable {
   readonly protocol: Protocol;
   /** Its file, which is read where netlink does not answer. */
   readonly path: string;
@@ -23,7 +23,7 @@ export interface Table {
 }
 
 export interface Tables {
-  readonly tables: readonly Table[];
+  readonly tables: readonly SocketTable[];
   close(): void;
 }
 
@@ -37,7 +37,12 @@ export function openTables(view: View, mayUseNetlink: boolean): Tables {
   return { tables: [...inet, sctpTable(view, netlink)], close: () => netlink?.close() };
 }
 
-function inetTable(view: View, netlink: NetlinkSocket | undefined, protocol: InetProtocol, family: Family): Table {
+function inetTable(
+  view: View,
+  netlink: NetlinkSocket | undefined,
+  protocol: InetProtocol,
+  family: Family,
+): SocketTable {
   const path = view.net.path(`${protocol}${family === 6 ? "6" : ""}`);
   const ask = netlink && createDiagTable(netlink, protocol, family);
   return {
@@ -59,7 +64,7 @@ function inetTable(view: View, netlink: NetlinkSocket | undefined, protocol: Ine
   };
 }
 
-function sctpTable(view: View, netlink: NetlinkSocket | undefined): Table {
+function sctpTable(view: View, netlink: NetlinkSocket | undefined): SocketTable {
   const path = view.net.path("sctp/eps");
   const tables = netlink === undefined ? [] : FAMILIES.map((family) => createDiagTable(netlink, "sctp", family));
   return {

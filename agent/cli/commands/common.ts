@@ -2,7 +2,7 @@ import { isatty } from "node:tty";
 import type { Facts } from "../../../collectors/facts.ts";
 import { wantsColour } from "../../../lib/text.ts";
 import type { Analyzer } from "../../audit/analyzer.ts";
-import type { Access } from "../../output/access.ts";
+import type { FileAccess } from "../../output/access.ts";
 import type { Text } from "../../output/render.ts";
 import { writeOutputFile } from "../../output/write.ts";
 import type { Policy } from "../../policy/policy.ts";
@@ -44,6 +44,6 @@ export function colourFor(settings: Settings): boolean {
 }
 
 /** Writes a command's result to `--output-file`, or else to standard output. */
-export function emit({ outputFile = "-" }: Settings, text: Text, access?: Access): Promise<void> {
+export function emit({ outputFile = "-" }: Settings, text: Text, access?: FileAccess): Promise<void> {
   return writeOutputFile(outputFile, typeof text === "string" ? [text] : text, access);
 }

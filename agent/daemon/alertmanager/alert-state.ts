@@ -8,7 +8,7 @@ export interface PostableAlert extends Alert {
   readonly endsAt: string;
 }
 
-interface Entry {
+interface TrackedAlert {
   readonly alert: Alert;
   readonly since: number;
   readonly resolvedAt?: number;
@@ -24,7 +24,7 @@ export interface AlertState {
 
 /** An alert fires when two scans in a row find it, so that a port which is open for a moment pages nobody. */
 export function createAlertState(): AlertState {
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, TrackedAlert>();
   let pending = new Map<string, number>();
 
   return {

@@ -2,7 +2,7 @@ import { commaList } from "../../../collectors/kubernetes/flags.ts";
 import { addressesOf, protocolOf, SCOPE_ANNOTATION } from "../../../collectors/kubernetes/objects.ts";
 import { FAMILIES, type Family } from "../../../lib/ip/address.ts";
 import { parseCidr } from "../../../lib/ip/cidr.ts";
-import type { ManifestObject, Manifests, Opening } from "../model.ts";
+import type { ManifestObject, Manifests, PlannedOpening } from "../model.ts";
 import { type ServiceManifest, serviceSchema } from "../schemas.ts";
 import { namesOf } from "./names.ts";
 
@@ -50,9 +50,9 @@ export function readService(source: ManifestObject, into: Manifests): void {
 
   for (const [index, { protocol, port, nodePort, targetPort = port }] of ports.entries()) {
     const open = (
-      kind: Opening["kind"],
+      kind: PlannedOpening["kind"],
       key: string,
-      details: Omit<Opening, "kind" | "protocol" | "owner" | "place">,
+      details: Omit<PlannedOpening, "kind" | "protocol" | "owner" | "place">,
     ): void => {
       into.openings.push({
         kind,

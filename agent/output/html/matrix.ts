@@ -14,7 +14,7 @@ const ZONE_ORDER: readonly Reach["zone"][] = ["external", "container", "loopback
 const COLUMNS_OF_A_SORT = 8;
 const LINK_LOCAL = "link-local";
 
-interface Column {
+interface MatrixColumn {
   readonly group: string;
   readonly title: string;
   readonly shared: boolean;
@@ -32,7 +32,7 @@ function sortOf({ address, zone, local }: Reach): string {
   return zone === "external" ? LINK_LOCAL : `${zone} ${LINK_LOCAL}`;
 }
 
-function columnsOf(ports: readonly Port[]): Column[] {
+function columnsOf(ports: readonly Port[]): MatrixColumn[] {
   const places = [
     ...groupBy(
       ports.flatMap((port) => port.reach),
@@ -47,7 +47,7 @@ function columnsOf(ports: readonly Port[]): Column[] {
       compareAddresses(a.address, b.address),
   );
   const sorts = groupBy(places, sortOf);
-  return [...sorts].flatMap(([sort, members]): Column[] => {
+  return [...sorts].flatMap(([sort, members]): MatrixColumn[] => {
     const limit = sort === "external" ? 2 * COLUMNS_OF_A_SORT : COLUMNS_OF_A_SORT;
     if (members.length > limit || sort.endsWith(LINK_LOCAL)) {
       const { size } = new Set(members.map(({ address }) => address));
@@ -121,7 +121,7 @@ function describeReach(reach: Reach): string {
   return `${reach.address} through ${reach.interface}: ${reach.verdict}${detail}`;
 }
 
-function cell(port: Port, status: PortFindings["status"], column: Column, reaches: readonly Reach[]): Markup {
+function cell(port: Port, status: PortFindings["status"], column: MatrixColumn, reaches: readonly Reach[]): Markup {
   const direct = reaches.filter(({ verdict }) => verdict !== "blocked");
   const addresses = new Set(reaches.map(({ address }) => address));
   if (!column.shared) addresses.add(column.title);

@@ -1,5 +1,5 @@
 // What Cilium does with a connection to one of its front ends: at tc for a neighbour, and in connect() for the node.
-import type { Backend, CiliumFacts, FrontEnd } from "../../../collectors/bpf/cilium/facts.ts";
+import type { CiliumBackend, CiliumFacts, FrontEnd } from "../../../collectors/bpf/cilium/facts.ts";
 import { type Family, formatAddress, parseAddress } from "../../../lib/ip/address.ts";
 import { type AddressSet, addressSet } from "../../../lib/ip/cidr.ts";
 import { PROTOCOL_NUMBERS } from "../../../lib/ip/protocol.ts";
@@ -10,7 +10,7 @@ import { splitByValue } from "../../walk/evaluate.ts";
 import { doubted, type Flow, type Forward, type HookContext } from "../../walk/flow.ts";
 import { type PlaneStage, type StageExits, translated } from "../../walk/plane-stages.ts";
 import { lookUpRoutes } from "../../walk/route-lookup.ts";
-import { addressesOf, dispatch, type Row, type ServiceTable, tableOf } from "./service-table.ts";
+import { addressesOf, dispatch, type ServiceRow, type ServiceTable, tableOf } from "./service-table.ts";
 
 export const HOST_DEVICE = "cilium_host";
 const SCTP = BigInt(PROTOCOL_NUMBERS.sctp);
@@ -35,7 +35,7 @@ function describeEntry({ family, protocol, port, type, serves }: FrontEnd, value
 const firstDestination = ({ destination }: Flow): bigint => destination[0]?.[0] ?? 0n;
 
 /** The packets once for each backend that they may go to. Those that go to none are ended here. */
-function toBackends(flow: Flow, frontEnd: FrontEnd, entry: string, exits: StageExits): [Flow, Backend][] {
+function toBackends(flow: Flow, frontEnd: FrontEnd, entry: string, exits: StageExits): [Flow, CiliumBackend][] {
   const { backends, proxyPort, unsettled, type } = frontEnd;
   if (proxyPort !== undefined) {
     exits.send(exits.note(flow, `${entry} hands it to Envoy, on port ${proxyPort}`), HOST_DEVICE);
@@ -67,7 +67,7 @@ function admitted(flow: Flow, { sources, family }: FrontEnd, entry: string, exit
   return sources.deny ? outside : inside;
 }
 
-function tablesOf(rows: readonly Row[], takesSctp: boolean): (family: Family, protocol: bigint) => ServiceTable {
+function tablesOf(rows: readonly ServiceRow[], takesSctp: boolean): (family: Family, protocol: bigint) => ServiceTable {
   return memoized((family: Family, protocol: bigint) =>
     tableOf(protocol === SCTP && !takesSctp ? [] : rows, family, protocol),
   );
@@ -82,7 +82,7 @@ export function neighbourStage({ frontEnds, hostRouting, sctp }: CiliumFacts): P
   );
   const catchAll = addressSet(external.filter(({ port }) => port === 0).flatMap(({ addresses }) => addresses));
 
-  function onwards(flow: Flow, backend: Backend, place: HookContext, exits: StageExits): Flow[] {
+  function onwards(flow: Flow, backend: CiliumBackend, place: HookContext, exits: StageExits): Flow[] {
     if (backend.place === "host" || (backend.place === "pod" && hostRouting === "legacy")) return [flow];
     const isUnsure = backend.place === "pod" && hostRouting === undefined;
     const either = isUnsure ? doubted(flow, "Cilium's host routing mode, which was not read") : flow;
@@ -114,7 +114,7 @@ export function neighbourStage({ frontEnds, hostRouting, sctp }: CiliumFacts): P
 function socketStage(
   { frontEnds }: CiliumFacts,
   own: AddressSet,
-  onwards: (flow: Flow, backend: Backend, place: HookContext, exits: StageExits) => Flow[],
+  onwards: (flow: Flow, backend: CiliumBackend, place: HookContext, exits: StageExits) => Flow[],
 ): PlaneStage {
   const internal = frontEnds.filter(({ serves }) => serves !== "outsiders");
   const named = internal.map((frontEnd) => ({ frontEnd, addresses: subtract(addressesOf(frontEnd), only(0n)) }));

@@ -6,21 +6,21 @@ import { PROTOCOL_NUMBERS, type Protocol } from "../../../lib/ip/protocol.ts";
 import { contains, intersect, only, type Range, type Ranges, rangesOf, subtract } from "../../../lib/ip/ranges.ts";
 import { type Flow, narrowed } from "../../walk/flow.ts";
 
-export interface Row {
+export interface ServiceRow {
   readonly frontEnd: FrontEnd;
   /** No two rows of one port share an address. */
   readonly addresses: Ranges;
 }
 
 /** The rows of one family and protocol, by port. */
-export type ServiceTable = ReadonlyMap<bigint, readonly Row[]>;
+export type ServiceTable = ReadonlyMap<bigint, readonly ServiceRow[]>;
 
 export function addressesOf({ addresses, family }: FrontEnd): Ranges {
   return addressSet(addresses)[family];
 }
 
 /** Where rows overlap, one for this very protocol wins over one for any, and then the earlier. */
-export function tableOf(rows: readonly Row[], family: Family, protocolNumber: bigint): ServiceTable {
+export function tableOf(rows: readonly ServiceRow[], family: Family, protocolNumber: bigint): ServiceTable {
   const isExact = (protocol: Protocol | undefined): boolean =>
     protocol !== undefined && BigInt(PROTOCOL_NUMBERS[protocol]) === protocolNumber;
   const ofFamily = rows.filter(({ frontEnd }) => frontEnd.family === family && frontEnd.port !== 0);
@@ -28,7 +28,7 @@ export function tableOf(rows: readonly Row[], family: Family, protocolNumber: bi
     ...ofFamily.filter(({ frontEnd }) => isExact(frontEnd.protocol)),
     ...ofFamily.filter(({ frontEnd }) => frontEnd.protocol === undefined),
   ];
-  const table = new Map<bigint, Row[]>();
+  const table = new Map<bigint, ServiceRow[]>();
   const taken = new Set<string>();
   for (const { frontEnd, addresses } of inOrder) {
     const port = BigInt(frontEnd.port);

@@ -11,7 +11,7 @@ import { field } from "../../../lib/ruleset/build.ts";
 import type { Element, Lookup } from "../../../lib/ruleset/model.ts";
 import type { Claim } from "../plane.ts";
 
-export interface Backend {
+export interface OvnBackend {
   /** Undefined on another node. */
   readonly address: bigint | undefined;
   readonly port: bigint;
@@ -22,7 +22,7 @@ export interface Balancer {
   /** For `explain`: "the Service default/web". */
   readonly name: string;
   readonly localOnly: boolean;
-  readonly backends: readonly Backend[];
+  readonly backends: readonly OvnBackend[];
   /** What was not read, and so leaves its verdict open. */
   readonly doubt: string | undefined;
 }
@@ -43,7 +43,7 @@ export function familiesOf({ clusterAddresses }: Service): Family[] {
 }
 
 /** Terminating endpoints serve only while none is ready. */
-function backendsOf(slices: readonly Endpoints[], { name, protocol }: ServicePort, localOnly: boolean): Backend[] {
+function backendsOf(slices: readonly Endpoints[], { name, protocol }: ServicePort, localOnly: boolean): OvnBackend[] {
   const serving = slices.flatMap(({ ports, backends }) => {
     const port = ports.find((other) => other.name === (name || undefined) && other.protocol === protocol)?.port;
     return port === undefined

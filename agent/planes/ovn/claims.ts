@@ -7,11 +7,11 @@ import type { Owner } from "../../report/model.ts";
 import { limitOf } from "../../walk/chain-index.ts";
 import type { Path } from "../../walk/flow.ts";
 import type { Claim } from "../plane.ts";
-import type { Entry } from "./flow-text.ts";
+import type { FlowEntry } from "./flow-text.ts";
 
 export interface Claims {
   /** Undefined for an entry that names no single port. The owner is empty if no Service has that port. */
-  ofEntry(entry: Entry, protocol: bigint): Claim | undefined;
+  ofEntry(entry: FlowEntry, protocol: bigint): Claim | undefined;
   ofRule(path: Path): Claim | "cluster" | undefined;
 }
 

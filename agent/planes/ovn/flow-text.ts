@@ -1,6 +1,6 @@
 // Splits the text of an OpenFlow entry into its parts. To keep it apart from the walk's flows, it is called an entry.
 
-export interface Entry {
+export interface FlowEntry {
   readonly table: number;
   readonly priority: number;
   /** Each field with its value. A protocol's name has the empty value. */
@@ -25,7 +25,7 @@ export function topLevel(text: string): string[] {
   return parts.filter(Boolean);
 }
 
-export function parseEntry(line: string): Entry {
+export function parseEntry(line: string): FlowEntry {
   const [, head = line, actions = "unreadable"] = /^(.*?)\bactions=(.*)$/.exec(line) ?? [];
   const matches = new Map(
     (head.match(/[^\s,]+/g) ?? []).map((word) => {

@@ -13,7 +13,7 @@ import { type PlaneStage, type StageExits, translated } from "../../walk/plane-s
 import type { Claim } from "../plane.ts";
 import { type Balancer, balancersOf } from "./balancers.ts";
 import type { Claims } from "./claims.ts";
-import type { Entry } from "./flow-text.ts";
+import type { FlowEntry } from "./flow-text.ts";
 import { pipelineOf, type Switching } from "./pipeline.ts";
 
 export interface OvnForward extends Forward {
@@ -38,7 +38,7 @@ const forwardFor = (claim: Claim): OvnForward => ({ plane: OVN, claim });
  * The node's address in ovnkube's masquerade subnet, such as 169.254.0.2: the source that the flows give to what the node
  * sends to a Service. The address before it is OVN's, and the one after it stands for Services with policy Local.
  */
-function masqueradeAddress(entries: readonly Entry[], family: Family): bigint | undefined {
+function masqueradeAddress(entries: readonly FlowEntry[], family: Family): bigint | undefined {
   for (const { table, matches, actions } of entries) {
     if (table !== 0 || matches.get("in_port") !== "LOCAL" || matches.has("pkt_mark")) continue;
     const isToNetwork = (matches.get("nw_dst") ?? matches.get("ipv6_dst"))?.includes("/");
@@ -87,9 +87,9 @@ export function gatewayOf(bridge: Bridge, network: NetworkFacts, cluster: Kubern
   function throughBridge(flow: Flow, inPort: string, place: HookContext, exits: StageExits): Flow[] {
     const isFromNode = inPort === "LOCAL";
     const passing: Flow[] = [];
-    const claimOf = (entry: Entry): Claim => claims.ofEntry(entry, place.protocol) ?? UNNAMED;
+    const claimOf = (entry: FlowEntry): Claim => claims.ofEntry(entry, place.protocol) ?? UNNAMED;
 
-    function toOvn(part: Flow, entry: Entry): void {
+    function toOvn(part: Flow, entry: FlowEntry): void {
       const { internal, external } = balancers(place.family);
       const claim = claims.ofEntry(entry, place.protocol);
       // ovnkube also sends OVN a copy of what is for the node, such as BFD.

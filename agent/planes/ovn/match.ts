@@ -4,7 +4,7 @@ import { parseCidr } from "../../../lib/ip/cidr.ts";
 import { PROTOCOL_NUMBERS, PROTOCOLS } from "../../../lib/ip/protocol.ts";
 import { only, type Ranges, span } from "../../../lib/ip/ranges.ts";
 import type { Field } from "../../../lib/ruleset/model.ts";
-import type { Entry } from "./flow-text.ts";
+import type { FlowEntry } from "./flow-text.ts";
 
 /** What is the same for all the packets that are looked up together. */
 export interface Frame {
@@ -96,7 +96,7 @@ function holds(name: string, text: string, frame: Frame): boolean | undefined {
   }
 }
 
-export interface Match {
+export interface FlowMatch {
   /** One set for each of KEY_FIELDS. */
   readonly keys: readonly Ranges[];
   /** A field that may or may not match. */
@@ -104,7 +104,7 @@ export interface Match {
 }
 
 /** Undefined if it matches no packet in such a frame. */
-export function matchOf({ matches }: Entry, frame: Frame): Match | undefined {
+export function matchOf({ matches }: FlowEntry, frame: Frame): FlowMatch | undefined {
   const keys = KEY_FIELDS.map(() => ANYTHING);
   let unknown: string | undefined;
   for (const [name, text] of matches) {

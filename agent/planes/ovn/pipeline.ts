@@ -7,7 +7,7 @@ import type { Element, Lookup } from "../../../lib/ruleset/model.ts";
 import { lookUp } from "../../walk/evaluate.ts";
 import { changed, doubted, type Flow, type Forward, type HookContext } from "../../walk/flow.ts";
 import { type StageExits, translated } from "../../walk/plane-stages.ts";
-import { type Entry, parseEntry, topLevel } from "./flow-text.ts";
+import { type FlowEntry, parseEntry, topLevel } from "./flow-text.ts";
 import { type Frame, KEY_FIELDS, matchOf } from "./match.ts";
 
 /** What the plane does with packets that leave the tables. */
@@ -15,20 +15,20 @@ export interface Switching {
   readonly place: HookContext;
   readonly exits: StageExits;
   /** `port` is a number, `LOCAL` or `NORMAL`. */
-  output(flow: Flow, port: string, entry: Entry): void;
+  output(flow: Flow, port: string, entry: FlowEntry): void;
   /** The entry does something that is not understood. */
-  lose(flow: Flow, what: string, entry: Entry): void;
+  lose(flow: Flow, what: string, entry: FlowEntry): void;
   /** The packets of `flow`, each with the forward that they belong to when this entry changes their destination. */
-  forwardsOf(flow: Flow, entry: Entry): readonly (readonly [Flow, Forward])[];
+  forwardsOf(flow: Flow, entry: FlowEntry): readonly (readonly [Flow, Forward])[];
 }
 
 export interface Pipeline {
-  readonly entries: readonly Entry[];
+  readonly entries: readonly FlowEntry[];
   run(flow: Flow, inPort: string, switching: Switching): void;
 }
 
 /** A table is cut after each entry that may or may not match, so that the packets can also go on below it. */
-type Tiers = readonly Lookup<{ readonly entry: Entry; readonly unknown: string | undefined }>[];
+type Tiers = readonly Lookup<{ readonly entry: FlowEntry; readonly unknown: string | undefined }>[];
 
 const KEYS = KEY_FIELDS.map(field);
 /** A table may be entered again after conntrack has seen the packet. */
@@ -47,8 +47,8 @@ function isLoop(visited: readonly number[]): boolean {
   return visited.filter((table) => table === visited.at(-1)).length > MOST_VISITS;
 }
 
-function tiersOf(entries: readonly Entry[], frame: Frame): Tiers {
-  const tiers: Element<{ entry: Entry; unknown: string | undefined }>[][] = [[]];
+function tiersOf(entries: readonly FlowEntry[], frame: Frame): Tiers {
+  const tiers: Element<{ entry: FlowEntry; unknown: string | undefined }>[][] = [[]];
   for (const entry of entries) {
     const match = matchOf(entry, frame);
     if (match === undefined) continue;
@@ -118,7 +118,7 @@ export function pipelineOf({ name, mac, flows }: Bridge): Pipeline {
 
     /** Runs the entry's actions from `index` on. `mayRefuse` holds until one of them has sent the packets somewhere. */
     function act(
-      entry: Entry,
+      entry: FlowEntry,
       index: number,
       flow: Flow,
       frame: Frame,
@@ -154,7 +154,7 @@ export function pipelineOf({ name, mac, flows }: Bridge): Pipeline {
       else switching.lose(flow, `the action ${action} in a flow of ${name}`, entry);
     }
 
-    function translate(flow: Flow, nat: Tracking["nat"], entry: Entry): Flow[] {
+    function translate(flow: Flow, nat: Tracking["nat"], entry: FlowEntry): Flow[] {
       if (nat === undefined) return [flow];
       if (nat.side === "src") return [changed(flow, { fromAddress: nat.address })];
       return switching

@@ -18,7 +18,7 @@ const WITHOUT_HOLES: ReadonlySet<string> = new Set(["rule", "severity", "protoco
 /** A member with more text than this is put together only when it is read, and then not kept. */
 const MOST_EAGER_LENGTH = 100;
 
-export interface Likeness {
+export interface PortPattern {
   /** Its `port` is 0. */
   readonly pattern: object;
   /** The port comes first. */
@@ -26,7 +26,7 @@ export interface Likeness {
 }
 
 const LIKENESS = Symbol("likeness");
-type Filled = { readonly [LIKENESS]?: Likeness & { readonly fills: ReadonlyMap<string, Fill | undefined> } };
+type Filled = { readonly [LIKENESS]?: PortPattern & { readonly fills: ReadonlyMap<string, Fill | undefined> } };
 
 /** Undefined for a value with no hole, which is used as it is. */
 function fillerOf(value: unknown): Fill | undefined {
@@ -113,7 +113,7 @@ function patternOf(finding: Finding, words: readonly string[]): Members | undefi
 }
 
 /** Makes a function that gives the finding for another port, and the same words. Members without the port are kept. */
-function twinsOf(finding: Finding, { pattern, words }: Likeness): (port: number) => Finding {
+function twinsOf(finding: Finding, { pattern, words }: PortPattern): (port: number) => Finding {
   const varying = Object.entries(pattern)
     .filter(([, value]) => JSON.stringify(value)?.includes("{{0}}"))
     .map(([key, value]) => ({ key, fill: fillerOf(value) as Fill }));
@@ -126,19 +126,19 @@ function twinsOf(finding: Finding, { pattern, words }: Likeness): (port: number)
 }
 
 /** Makes a function whose equal patterns are one object. It gives nothing for a finding that is not about one port. */
-export function createLikenessFinder(): (finding: Finding) => Likeness | undefined {
+export function createLikenessFinder(): (finding: Finding) => PortPattern | undefined {
   const byText = new Map<string, object>();
-  let last: { finding: Finding; likeness: Likeness; twinAt?: (port: number) => Finding } | undefined;
+  let last: { finding: Finding; likeness: PortPattern; twinAt?: (port: number) => Finding } | undefined;
 
   /** Most findings of a large report are the one before them, with another port. */
-  function likeTheLast(finding: Finding, port: number): Likeness | undefined {
+  function likeTheLast(finding: Finding, port: number): PortPattern | undefined {
     if (last === undefined || last.finding.fix !== finding.fix) return undefined;
     last.twinAt ??= twinsOf(last.finding, last.likeness);
     if (!haveSameMembers(last.twinAt(port), finding)) return undefined;
     return { pattern: last.likeness.pattern, words: last.likeness.words.with(0, String(port)) };
   }
 
-  function likenessOf(finding: Finding): Likeness | undefined {
+  function likenessOf(finding: Finding): PortPattern | undefined {
     const known = (finding as Filled)[LIKENESS];
     if (known !== undefined || finding.port === undefined) return known;
     const alike = likeTheLast(finding, finding.port);

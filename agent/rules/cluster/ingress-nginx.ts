@@ -1,12 +1,12 @@
-import type { Ingress, IngressNginx, KubernetesFacts, Pod } from "../../../collectors/kubernetes/facts.ts";
+import type { IngressNginx, IngressObject, KubernetesFacts, Pod } from "../../../collectors/kubernetes/facts.ts";
 
 export interface ServedIngress {
-  readonly ingress: Ingress;
+  readonly ingress: IngressObject;
   /** Never empty. */
   readonly controllers: readonly Pod[];
 }
 
-function serves(controller: IngressNginx | undefined, { namespace, className }: Ingress): boolean {
+function serves(controller: IngressNginx | undefined, { namespace, className }: IngressObject): boolean {
   if (controller === undefined || (controller.watchedNamespace ?? namespace) !== namespace) return false;
   return className === undefined ? controller.servesClassless : className === controller.className;
 }

@@ -1,17 +1,17 @@
-import type { Ingress, Pod } from "../../../collectors/kubernetes/facts.ts";
+import type { IngressObject, Pod } from "../../../collectors/kubernetes/facts.ts";
 import type { Step } from "../../report/steps.ts";
 import { byHand } from "../fixes/steps.ts";
 import { plain, shellWord } from "../fixes/text.ts";
 import type { Rule } from "../rule.ts";
 import { servedIngresses } from "./ingress-nginx.ts";
 
-interface Cause {
+interface InactiveCause {
   /** Ends the sentence "It asks for SSL passthrough, but…". */
   readonly because: string;
   readonly fix: Step;
 }
 
-function flagIsOff(controllers: readonly Pod[]): Cause | undefined {
+function flagIsOff(controllers: readonly Pod[]): InactiveCause | undefined {
   const pod = controllers.find(({ ingressNginx }) => !ingressNginx?.sslPassthrough);
   if (pod === undefined) return undefined;
   const target = pod.workloadKind === "Pod" ? `pod/${pod.name}` : `${pod.workloadKind.toLowerCase()}/${pod.workload}`;
@@ -24,7 +24,7 @@ function flagIsOff(controllers: readonly Pod[]): Cause | undefined {
 }
 
 /** The controller passes a host through only if it has the path `/`, and it matches the TLS server name exactly. */
-function rulesAreUnfit({ namespace, name, rules }: Ingress): Cause | undefined {
+function rulesAreUnfit({ namespace, name, rules }: IngressObject): InactiveCause | undefined {
   const edit = [`kubectl -n ${shellWord(namespace)} edit ingress ${shellWord(name)}`];
   const hosts = rules.flatMap(({ host }) => host ?? []);
   const wildcard = hosts.find((host) => host.startsWith("*"));

@@ -21,7 +21,7 @@ import { plain } from "./text.ts";
 import { PLAIN_DEVICE } from "./trial.ts";
 
 /** A port, and the addresses to close it on. */
-export interface Opening {
+export interface PortToClose {
   readonly port: JudgedPort;
   readonly addresses: readonly string[];
   /** Networks in which it may answer, also on an address that the node gets later. */
@@ -41,7 +41,7 @@ export function openingsBeyond(
   strays: readonly Reach[],
   scope: Scope | undefined,
   { scopes }: RuleInput,
-): Opening[] {
+): PortToClose[] {
   const outer = strays.filter((path) => !isLoopbackPath(path));
   const allowed = addressesOf(answeringExternally(port).filter((path) => !strays.includes(path)));
   const whole = addressesOf(outer.filter((path) => port.reach.includes(path) && !allowed.includes(path.address)));
@@ -69,7 +69,7 @@ export function closeSocket(summary: string, port: JudgedPort, input: RuleInput)
 }
 
 /** A forward never meets the input rules, so these rules see new connections before their DNAT. */
-export function closeForwards(summary: string, openings: readonly Opening[], input: RuleInput): FixStep {
+export function closeForwards(summary: string, openings: readonly PortToClose[], input: RuleInput): FixStep {
   const ports = [...new Set(openings.map(({ port }) => port))];
   const taken = ports.slice(0, MOST_OPENINGS);
   const drops = merged(openings.flatMap((opening) => (taken.includes(opening.port) ? dropsOf(opening, input) : [])));
@@ -79,7 +79,7 @@ export function closeForwards(summary: string, openings: readonly Opening[], inp
 }
 
 /** Refuses every source but `allowed`. */
-export function admitOnly(summary: string, opening: Opening, allowed: AddressSet, input: RuleInput): FixStep {
+export function admitOnly(summary: string, opening: PortToClose, allowed: AddressSet, input: RuleInput): FixStep {
   const drops = dropsOf(opening, input).map((drop) => ({
     ...drop,
     sparedSources: toCidrs(drop.family, allowed[drop.family]),
@@ -134,7 +134,7 @@ export function familiesOf({ facts }: RuleInput): Family[] {
  * A port that follows the node's addresses is closed on all but those that it should keep, so that it does not open
  * again with the next address. Any other is closed on the addresses that it has.
  */
-function dropsOf({ port, addresses, scope, arrival }: Opening, input: RuleInput): Drop[] {
+function dropsOf({ port, addresses, scope, arrival }: PortToClose, input: RuleInput): Drop[] {
   const common = { point: "before_nat", to: portsOf(port), ...(arrival !== undefined && { arrival }) } as const;
   const follows = followsAddresses(port, input);
   const foreign = new Set(port.reach.filter(({ local }) => local === false).map(({ address }) => address));

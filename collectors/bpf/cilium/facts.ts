@@ -70,7 +70,7 @@ export const ciliumFactsSchema = z.object({
   unrecognised: z.string().optional(),
 });
 
-export type Backend = z.infer<typeof backendSchema>;
+export type CiliumBackend = z.infer<typeof backendSchema>;
 export type FrontEnd = z.infer<typeof frontEndSchema>;
 export type HostFirewall = z.infer<typeof hostFirewallSchema>;
 export type CiliumFacts = z.infer<typeof ciliumFactsSchema>;

@@ -7,7 +7,7 @@ import type { BpfMap } from "../syscall.ts";
 import type { HostFirewall } from "./facts.ts";
 import { hostAddresses, placeIdentities } from "./identities.ts";
 import { LAYOUTS, type Maps } from "./maps.ts";
-import { auditModeOf, type Settings } from "./settings.ts";
+import { auditModeOf, type CiliumSettings } from "./settings.ts";
 
 /** Nodes join and leave without a change to the policy. */
 const PLACE_AGAIN_MS = 60_000;
@@ -48,7 +48,11 @@ function hostEndpoint({ pins }: Maps): number | undefined {
   return numbers.length === 1 ? Number(numbers[0]) : undefined;
 }
 
-export type HostFirewallReader = (maps: Maps, settings: Settings, network: NetworkFacts) => HostFirewall | undefined;
+export type HostFirewallReader = (
+  maps: Maps,
+  settings: CiliumSettings,
+  network: NetworkFacts,
+) => HostFirewall | undefined;
 
 export function createHostFirewallReader(root: FileTree | undefined): HostFirewallReader {
   let last: { readonly signs: unknown; readonly at: number; readonly firewall: HostFirewall } | undefined;

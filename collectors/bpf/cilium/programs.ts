@@ -3,7 +3,7 @@ import type { FileTree } from "../../node/files.ts";
 import type { Attachment } from "../attachments.ts";
 import { pinnedProgramId } from "../origins.ts";
 import type { Bpf } from "../syscall.ts";
-import type { Settings } from "./settings.ts";
+import type { CiliumSettings } from "./settings.ts";
 
 const TC_PROGRAM = "cil_from_netdev";
 const XDP_PROGRAM = "cil_xdp_entry";
@@ -11,7 +11,7 @@ const XDP_PROGRAM = "cil_xdp_entry";
 export function ciliumsPrograms(
   attachments: readonly Attachment[],
   bpffs: FileTree,
-  settings: Settings,
+  settings: CiliumSettings,
   bpf: Bpf | undefined,
 ): Attachment[] {
   return attachments.filter(({ hook, device = "", id, name }) => {

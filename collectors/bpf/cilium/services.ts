@@ -4,7 +4,7 @@ import { PROTOCOL_NUMBERS, PROTOCOLS } from "../../../lib/ip/protocol.ts";
 import { withoutUndefined } from "../../../lib/plain.ts";
 import { readU16, readU32 } from "../../netlink/bytes.ts";
 import type { MapContents } from "../syscall.ts";
-import type { Backend, FrontEnd } from "./facts.ts";
+import type { CiliumBackend, FrontEnd } from "./facts.ts";
 
 export interface ServiceMaps {
   readonly services: MapContents;
@@ -50,8 +50,8 @@ function typeOf(flags: number, flags2: number): FrontEnd["type"] | undefined {
   return flags2 & FLAG2.localRedirect ? "local redirect" : undefined;
 }
 
-function localPlaces({ keys, values }: MapContents, family: Family): Map<string, Backend["place"]> {
-  const places = new Map<string, Backend["place"]>();
+function localPlaces({ keys, values }: MapContents, family: Family): Map<string, CiliumBackend["place"]> {
+  const places = new Map<string, CiliumBackend["place"]>();
   for (let index = 0; index < keys.length / ENDPOINT.keySize; index++) {
     const key = index * ENDPOINT.keySize;
     if (keys[key + ENDPOINT.family] !== (family === 4 ? 1 : 2)) continue;
@@ -61,7 +61,10 @@ function localPlaces({ keys, values }: MapContents, family: Family): Map<string,
   return places;
 }
 
-function backendFinder({ backends, endpoints }: ServiceMaps, family: Family): (id: number) => Backend | undefined {
+function backendFinder(
+  { backends, endpoints }: ServiceMaps,
+  family: Family,
+): (id: number) => CiliumBackend | undefined {
   const places = localPlaces(endpoints, family);
   const indexes = new Map<number, number>();
   for (let index = 0; index < backends.keys.length / BACKEND.keySize; index++)
@@ -86,7 +89,7 @@ function rangesByFrontEnd({ keys }: MapContents, family: Family): Map<number, st
   return ranges;
 }
 
-function worthKeeping(backends: readonly Backend[]): Backend[] {
+function worthKeeping(backends: readonly CiliumBackend[]): CiliumBackend[] {
   const sorted = backends.toSorted((a, b) =>
     a.address === b.address ? a.port - b.port : a.address < b.address ? -1 : 1,
   );

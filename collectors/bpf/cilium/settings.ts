@@ -6,7 +6,7 @@ export const STATE_FOLDER = "/run/cilium/state";
 const SETTINGS_FILE = `${STATE_FOLDER}/agent-runtime-config.json`;
 
 /** The values in force, which may not be those of the ConfigMap. One that the file lacks is undefined. */
-export interface Settings {
+export interface CiliumSettings {
   readonly legacyRouting?: boolean | undefined;
   readonly hostFirewall?: boolean | undefined;
   readonly auditMode?: boolean | undefined;
@@ -15,7 +15,7 @@ export interface Settings {
   readonly usesXdp?: boolean | undefined;
 }
 
-function parseSettings(text: string): Settings {
+function parseSettings(text: string): CiliumSettings {
   const all = new Map<string, unknown>();
   // Versions differ in how they nest a setting, and not in its name.
   JSON.parse(text, (key, value) => all.set(key, value) && value);
@@ -33,7 +33,7 @@ function parseSettings(text: string): Settings {
   };
 }
 
-export function createSettingsReader(root: FileTree | undefined): () => Settings {
+export function createSettingsReader(root: FileTree | undefined): () => CiliumSettings {
   if (root === undefined) return () => ({});
   return untilChanged(
     root,

@@ -31,15 +31,15 @@ const NAMED = {
   direction: names({ original: 0, reply: 1 }),
 } as const satisfies Record<string, Names>;
 
-export type ValueType = keyof typeof NAMED | "ipv4" | "ipv6" | "protocol" | "interface";
+export type NftValueType = keyof typeof NAMED | "ipv4" | "ipv6" | "protocol" | "interface";
 
 export const EVERYTHING = ANY_VALUE[0] as Range;
 
-export function widthOf(type: ValueType): number {
+export function widthOf(type: NftValueType): number {
   return type === "ipv4" ? ADDRESS_BITS[4] : type === "ipv6" ? ADDRESS_BITS[6] : type === "port" ? 16 : 32;
 }
 
-function wordValue(word: string, type: ValueType): bigint {
+function wordValue(word: string, type: NftValueType): bigint {
   if (type === "protocol") return protocolNumber(word);
   if (type === "interface") return interfaceRange(word, false)[0];
   const [, major, minor] = (type === "priority" && /^([\da-f]{1,4}):([\da-f]{1,4})$/.exec(word)) || [];
@@ -51,7 +51,7 @@ function wordValue(word: string, type: ValueType): bigint {
 }
 
 /** A list, like `a | b`, is a set of flags. */
-export function constantValue(value: Json | undefined, type: ValueType): bigint {
+export function constantValue(value: Json | undefined, type: NftValueType): bigint {
   if (typeof value === "boolean") return BigInt(value);
   if (typeof value === "number" && Number.isSafeInteger(value)) return BigInt(value);
   if (typeof value === "string") return wordValue(value, type);
@@ -60,7 +60,7 @@ export function constantValue(value: Json | undefined, type: ValueType): bigint 
   return flags.reduce<bigint>((bits, flag) => bits | constantValue(flag, type), 0n);
 }
 
-export function constantRange(wrapped: Json | undefined, type: ValueType): Range {
+export function constantRange(wrapped: Json | undefined, type: NftValueType): Range {
   const { value } = bareElement(wrapped);
   if (value === "*") return EVERYTHING;
   if (typeof value === "string" && type === "interface") {

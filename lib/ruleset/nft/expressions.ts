@@ -5,7 +5,7 @@ import { IS_PROTOCOL, SEGMENT_SIZE } from "../first-packet.ts";
 import { changeOf, LISTED, type ListEntry } from "../lists.ts";
 import type { Element, Expression, Lookup, Operator } from "../model.ts";
 import { ANY_VALUE, Unsupported } from "../values.ts";
-import { constantRange, constantValue, EVERYTHING, type ValueType } from "./constants.ts";
+import { constantRange, constantValue, EVERYTHING, type NftValueType } from "./constants.ts";
 import { asList, asObject, bareElement, isList, isObject, type Json, type JsonObject, known, tagged } from "./json.ts";
 import { connectionKey, fixedAt, headerField, metaKey, numeric, type Typed } from "./keys.ts";
 import { printElement, printNft } from "./print.ts";
@@ -50,7 +50,7 @@ function randomNumber({ mod, offset }: JsonObject): Typed {
 }
 
 /** `wanted` is the type of a constant, where the context gives one. */
-export function expressionOf(value: Json | undefined, scope: Scope, wanted: ValueType = "number"): Typed {
+export function expressionOf(value: Json | undefined, scope: Scope, wanted: NftValueType = "number"): Typed {
   const [kind, body] = isObject(value) ? tagged(value) : ["constant"];
   switch (kind) {
     case "payload":
@@ -149,7 +149,7 @@ function elementsIn(set: Json | undefined, scope: Scope, passing: boolean): read
 }
 
 /** A set with one key, as numbers. */
-export function rangesIn(set: Json | undefined, type: ValueType, scope: Scope, passing: boolean): Ranges {
+export function rangesIn(set: Json | undefined, type: NftValueType, scope: Scope, passing: boolean): Ranges {
   const shared = namedSet(set, scope)?.ranges;
   const rangeOf = (element: Json): Range => constantRange(isList(element) ? element[0] : element, type);
   let ranges = shared?.get(`${type} ${passing}`);
@@ -210,7 +210,7 @@ export function mapOf<T>(
 }
 
 /** Like `expressionOf`, but what cannot be read becomes an unknown value, which may also end the rule. */
-export function valueOrUnknown(value: Json | undefined, scope: Scope, wanted: ValueType): Expression {
+export function valueOrUnknown(value: Json | undefined, scope: Scope, wanted: NftValueType): Expression {
   try {
     return expressionOf(value, scope, wanted).expression;
   } catch (error) {

@@ -14,18 +14,18 @@ import {
 } from "../first-packet.ts";
 import type { Condition, Expression, Field } from "../model.ts";
 import { ANY_VALUE, interfaceValue, STATE, Unsupported } from "../values.ts";
-import type { ValueType } from "./constants.ts";
+import type { NftValueType } from "./constants.ts";
 import { asText, type JsonObject, known } from "./json.ts";
 import type { Scope } from "./scope.ts";
 
 export interface Typed {
   readonly expression: Expression;
-  readonly type: ValueType;
+  readonly type: NftValueType;
 }
 
-const typed = (name: Field, type: ValueType): Typed => ({ expression: field(name), type });
+const typed = (name: Field, type: NftValueType): Typed => ({ expression: field(name), type });
 export const numeric = (expression: Expression): Typed => ({ expression, type: "number" });
-export const fixedAt = (value: number, type: ValueType = "number"): Typed => ({ expression: constant(value), type });
+export const fixedAt = (value: number, type: NftValueType = "number"): Typed => ({ expression: constant(value), type });
 
 const ABSENT_HEADERS = ["icmp", "icmpv6", "igmp", "udplite", "dccp", "ah", "esp", "comp", "gre", "arp"];
 const HEADER_GUARDS: ReadonlyMap<string, readonly Condition[]> = new Map([

@@ -2,12 +2,12 @@
 import { field, oneOf, sameHostIn } from "../build.ts";
 import { IS_FAMILY } from "../first-packet.ts";
 import type { Action, Destination } from "../model.ts";
-import { constantRange, type ValueType } from "./constants.ts";
+import { constantRange, type NftValueType } from "./constants.ts";
 import { CHANGED_ENTRY, expressionOf, mapOf, partsOf, valueOrUnknown } from "./expressions.ts";
 import { asList, asObject, isObject, type Json, type JsonObject, tagged } from "./json.ts";
 import type { Scope } from "./scope.ts";
 
-function addressTypeOf({ family }: JsonObject, { table, guards }: Scope): ValueType {
+function addressTypeOf({ family }: JsonObject, { table, guards }: Scope): NftValueType {
   if (family === "ip" || family === "ip6") guards.push(IS_FAMILY[family]);
   return (family ?? table.family) === "ip6" ? "ipv6" : "ipv4";
 }
