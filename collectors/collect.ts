@@ -1,14 +1,14 @@
 // Runs the registered collectors, each after those that it needs, and times them.
 import { InputError, messageOf } from "../lib/errors.ts";
 import { withoutUndefined } from "../lib/plain.ts";
-import type { CollectOptions, Collector, CollectorName, Reading } from "./collector.ts";
+import type { CollectOptions, Collector, Reading } from "./collector.ts";
 import type { CollectorState, Facts } from "./facts.ts";
 import { listFlagOf } from "./flags.ts";
 import { noticingUnread } from "./node/disk-files.ts";
 import { identifyNode, type NodeIdentity } from "./node/identity.ts";
 import { findView, type View } from "./node/view.ts";
 import type { Registration } from "./registration.ts";
-import { COLLECTORS } from "./registry.ts";
+import { COLLECTORS, type CollectorName } from "./registry.ts";
 
 export interface Collection {
   /** Each part is the very same object for as long as it has not changed. */

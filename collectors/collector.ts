@@ -1,7 +1,3 @@
-import type { COLLECTORS } from "./registry.ts";
-
-export type CollectorName = (typeof COLLECTORS)[number]["name"];
-
 export const COLLECTOR_STATUSES = ["ok", "absent", "disabled", "partial", "failed"] as const;
 export type CollectorStatus = (typeof COLLECTOR_STATUSES)[number];
 
@@ -17,7 +13,7 @@ export interface CollectOptions {
   readonly disabled: readonly string[];
   /** The values of the collectors' own flags, by the flag's name. */
   readonly lists?: Readonly<Record<string, readonly string[] | undefined>>;
-  /** False reads sockets from /proc/net. All else goes by netlink either way. */
+  /** False reads sockets from /proc/net. All else that the kernel is asked goes by netlink either way. */
   readonly netlink: boolean;
   /** True for the agent, which scans again and again; false for a single pass. */
   readonly continuous: boolean;
@@ -28,7 +24,7 @@ export interface CollectOptions {
 
 /** `partial` and `failed` need a `detail` with the cause and the remedy. On the others it is a note. */
 export interface Reading<T> {
-  readonly status: Exclude<CollectorStatus, "disabled">;
+  readonly status: CollectorStatus;
   readonly detail?: string | undefined;
   readonly facts?: T | undefined;
 }

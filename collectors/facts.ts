@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { COLLECTOR_STATUSES, type CollectorName } from "./collector.ts";
+import { COLLECTOR_STATUSES } from "./collector.ts";
 import { platformSchema } from "./node/facts.ts";
 import type { NodeIdentity } from "./node/identity.ts";
 import type { Registration } from "./registration.ts";
-import { COLLECTORS, type Parts } from "./registry.ts";
+import { COLLECTORS, type CollectorName, type Parts } from "./registry.ts";
 
 export const collectorStateSchema = z.object({
   // Any name is taken: a later release's collector that failed still makes its file incomplete.

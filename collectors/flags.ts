@@ -1,7 +1,7 @@
 // The flags that the registrations imply.
-import type { CollectOptions, CollectorName } from "./collector.ts";
+import type { CollectOptions } from "./collector.ts";
 import type { Registration } from "./registration.ts";
-import { COLLECTOR_NAMES, COLLECTORS } from "./registry.ts";
+import { COLLECTOR_NAMES, COLLECTORS, type CollectorName } from "./registry.ts";
 
 type ListFlagsOf<One> = One extends { readonly name: infer Name extends string; readonly lists?: infer Lists }
   ? `collector.${Name}.${keyof Lists & string}`

@@ -25,6 +25,8 @@ export const COLLECTORS = [
   bpf,
 ] as const;
 
+export type CollectorName = (typeof COLLECTORS)[number]["name"];
+
 export const COLLECTOR_NAMES = COLLECTORS.map(({ name }) => name);
 
 export type Parts = PartsOf<(typeof COLLECTORS)[number]>;

@@ -29,7 +29,7 @@ function missingParts(facts: Facts, { topology, proxy }: Reachability): Gap[] {
 /** The only programs are the proxy's, and the API lists the ports that they serve. */
 function areUnreadPortsInferred({ bpf, kubernetes }: Facts, name: string): boolean {
   const isAlone = bpf?.programs.every(({ accountedAs }) => accountedAs === name || accountedAs === "ignored");
-  if (!isAlone || dataPlaneNamed(name)?.openMaps === undefined) return false;
+  if (!isAlone || bpf?.unseenHooks || dataPlaneNamed(name)?.openMaps === undefined) return false;
   return Reflect.get(bpf ?? {}, name) === undefined && kubernetes?.services !== undefined;
 }
 

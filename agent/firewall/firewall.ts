@@ -1,6 +1,7 @@
 // From the facts and a policy to a table that has been walked. Pure, like an audit.
-import type { CollectorName } from "../../collectors/collector.ts";
+
 import type { Facts } from "../../collectors/facts.ts";
+import type { CollectorName } from "../../collectors/registry.ts";
 import type { Connection } from "../../collectors/sockets/connections.ts";
 import { listed } from "../../lib/text.ts";
 import { audit } from "../audit/audit.ts";

@@ -1,6 +1,8 @@
 // What an audit saw, what it did not, and why. Verdicts, completeness, certainty, held findings and `diff` all ask here.
-import type { CollectorName, CollectorStatus } from "../../collectors/collector.ts";
+
+import type { CollectorStatus } from "../../collectors/collector.ts";
 import type { CollectorState } from "../../collectors/facts.ts";
+import type { CollectorName } from "../../collectors/registry.ts";
 import type { Gap, Port } from "./model.ts";
 
 /** A collector that is off, or that an older report does not list, saw as little as one that failed. */

@@ -1,7 +1,7 @@
-import type { CollectorName } from "../../collectors/collector.ts";
 import type { CollectorState } from "../../collectors/facts.ts";
 import type { Zone } from "../../collectors/network/facts.ts";
 import type { Platform } from "../../collectors/node/facts.ts";
+import type { CollectorName } from "../../collectors/registry.ts";
 import type { SecurityLabels, SelinuxMode } from "../../collectors/selinux/facts.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import type { Container, Receiver } from "./containers.ts";

@@ -1,5 +1,5 @@
-import type { CollectorName } from "../../collectors/collector.ts";
 import type { Facts } from "../../collectors/facts.ts";
+import type { CollectorName } from "../../collectors/registry.ts";
 import { matchEntryOwner } from "../policy/approvals.ts";
 import type { AllowEntry } from "../policy/policy.ts";
 import { coverageOf } from "../report/coverage.ts";

@@ -6,6 +6,7 @@ import { attributesOf, type InPlace } from "../netlink/in-place.ts";
 import { type NetlinkSocket, NLM_F_DUMP } from "../netlink/socket.ts";
 import type { NetworkInterface } from "../network/facts.ts";
 import { IFINFOMSG_SIZE } from "../network/rtnetlink-links.ts";
+import type { FileTree } from "../node/files.ts";
 import { OUR_PROCESS } from "../node/host-files.ts";
 import type { BpfProgram } from "./facts.ts";
 import type { Bpf } from "./syscall.ts";
@@ -79,16 +80,39 @@ export function listedByNetlink(netlink: NetlinkSocket, devices: readonly Networ
   });
 }
 
-/** tcx and sk_lookup, which only bpf() shows. */
+/** None where the kernel is older than the hook, or the interface has just gone. */
+function programsAt(bpf: Bpf, target: number, attachType: number): number[] {
+  try {
+    return bpf.programsAt(target, attachType);
+  } catch (error) {
+    if (["EINVAL", "ENODEV"].includes(codeOf(error) ?? "") && bpf.reachesKernel()) return [];
+    throw error;
+  }
+}
+
+/** tcx and sk_lookup, which only bpf() shows. Throws if it is refused. */
 export function listedByBpf(bpf: Bpf, devices: readonly NetworkInterface[]): Attachment[] {
   const onDevices = devices.flatMap(({ index, name: device }) =>
-    bpf.programsAt(index, ATTACH_TYPE.TCX_INGRESS).map((id): Attachment => ({ hook: "tcx", device, id })),
+    programsAt(bpf, index, ATTACH_TYPE.TCX_INGRESS).map((id): Attachment => ({ hook: "tcx", device, id })),
   );
   const namespace = openSync(OUR_PROCESS.path("ns/net"), "r");
   try {
-    const ids = bpf.programsAt(namespace, ATTACH_TYPE.SK_LOOKUP);
+    const ids = programsAt(bpf, namespace, ATTACH_TYPE.SK_LOOKUP);
     return [...onDevices, ...ids.map((id): Attachment => ({ hook: "sk_lookup", id }))];
   } finally {
     closeSync(namespace);
   }
+}
+
+/**
+ * Those of the two hooks that the kernel may have. Its release would not tell, since RHEL has both on older ones, so
+ * this goes by its symbols, whose names anyone may read. Where those are hidden, it may have both.
+ */
+export function hooksOfKernel(proc: FileTree): Attachment["hook"][] {
+  const symbols = proc.text("kallsyms").value ?? "";
+  const has = (name: string): boolean => symbols.includes(name) || !symbols.includes("tcp_v4_rcv");
+  return [
+    ...(has("tcx_link_release") ? (["tcx"] as const) : []),
+    ...(has("bpf_sk_lookup_assign") && has("bpf_netns_link_release") ? (["sk_lookup"] as const) : []),
+  ];
 }

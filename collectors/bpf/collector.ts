@@ -7,57 +7,60 @@ import type { NetworkFacts, NetworkInterface } from "../network/facts.ts";
 import { loadLibc } from "../node/libc.ts";
 import type { View } from "../node/view.ts";
 import { describeUnaccounted, isVouchedFor } from "./accounting.ts";
-import { type Attachment, listedByBpf, listedByNetlink } from "./attachments.ts";
+import { type Attachment, hooksOfKernel, listedByBpf, listedByNetlink } from "./attachments.ts";
 import type { BpfFacts, BpfProgram } from "./facts.ts";
 import { findOrigins, type Origin } from "./origins.ts";
-import { type Bpf, isRefusal, openBpf } from "./syscall.ts";
+import { type Bpf, openBpf } from "./syscall.ts";
 
 /** A program is often pinned just after it is attached, so the search for an unaccounted one is repeated. */
 const SEARCH_AGAIN_MS = 60_000;
 
-const NOT_ASKED = {
-  elsewhere: "No program was looked for, as the kernel would answer for another network than the node's.",
-  koffi: "No program was looked for: that takes netlink, and the optional koffi package.",
-  refused: "Programs on tcx and sk_lookup were not looked for: that takes the BPF and NET_ADMIN capabilities.",
-} as const;
-
-interface Kernel {
-  readonly netlink?: NetlinkSocket | undefined;
-  readonly bpf?: Bpf | undefined;
-}
+type Hook = Attachment["hook"];
+type Lists = Readonly<Record<"ignore" | "assume-empty", readonly string[]>>;
 
 interface Survey {
   readonly attachments: readonly Attachment[];
   /** Given if the kernel answers it. */
   readonly bpf?: Bpf;
+  /** Where it does not: the hooks that nobody has vouched for, and what to say. */
+  readonly unseenHooks?: Hook[];
   readonly note?: string;
-}
-
-function survey({ netlink, bpf }: Kernel, devices: readonly NetworkInterface[]): Survey {
-  if (netlink === undefined) return { attachments: [], note: NOT_ASKED.koffi };
-  const attachments = listedByNetlink(netlink, devices);
-  try {
-    if (bpf !== undefined) return { attachments: [...attachments, ...listedByBpf(bpf, devices)], bpf };
-  } catch (error) {
-    if (!isRefusal(error)) throw error;
-  }
-  return { attachments, note: NOT_ASKED.refused };
 }
 
 export function createBpfCollector(
   options: CollectOptions,
   view: View,
-  ignored: readonly string[],
+  { ignore: ignored, "assume-empty": assumedEmpty }: Lists,
 ): Collector<BpfFacts, { readonly network?: NetworkFacts | undefined }> {
   const readers = DATA_PLANES.map(({ name, openMaps }) => ({ name, read: openMaps?.(view.files) }));
-  let kernel: Kernel | undefined;
+  let netlink: NetlinkSocket | undefined;
+  let syscall: Bpf | undefined;
+  let kernelsHooks: readonly Hook[] | undefined;
   let facts: BpfFacts | undefined;
   let origins = new Map<number, Origin>();
   let searchedAt = 0;
 
-  async function open(): Promise<Kernel> {
-    const libc = options.netlink ? loadLibc() : undefined;
-    return libc === undefined ? {} : { netlink: openNetlink(NETLINK_ROUTE), bpf: openBpf(libc) };
+  function judgeRefusal(error: unknown, devices: readonly NetworkInterface[]): Pick<Survey, "unseenHooks" | "note"> {
+    kernelsHooks ??= hooksOfKernel(view.files.proc);
+    if (kernelsHooks.length === 0) return {};
+    const isIgnored = (hook: Hook): boolean =>
+      hook === "sk_lookup" ? ignored.includes(hook) : devices.every(({ name }) => ignored.includes(`${hook}:${name}`));
+    const unseenHooks = kernelsHooks.filter((hook) => !assumedEmpty.includes(hook) && !isIgnored(hook));
+    const said = `Programs on ${kernelsHooks.join(" and ")} were not looked for: ${messageOf(error)}.`;
+    if (unseenHooks.length === 0) return { note: `${said} The operator has vouched for those hooks.` };
+    const note = `${said} One could steer packets where no rule shows it. Run with sudo, or grant BPF and NET_ADMIN under a seccomp profile that allows bpf(). Or vouch that there is none, with --collector.bpf.assume-empty=${kernelsHooks.join()}.`;
+    return { unseenHooks, note };
+  }
+
+  function survey(devices: readonly NetworkInterface[]): Survey {
+    netlink ??= openNetlink(NETLINK_ROUTE);
+    const attachments = listedByNetlink(netlink, devices);
+    try {
+      syscall ??= openBpf(loadLibc());
+      return { attachments: [...attachments, ...listedByBpf(syscall, devices)], bpf: syscall };
+    } catch (error) {
+      return { attachments, ...judgeRefusal(error, devices) };
+    }
   }
 
   function withOrigin(attachment: Attachment): BpfProgram {
@@ -83,33 +86,35 @@ export function createBpfCollector(
   }
 
   async function read(network: NetworkFacts | undefined): Promise<Reading<BpfFacts>> {
-    if (network === undefined)
-      return { status: "ok", detail: "No program was looked for, as the node's interfaces were not read." };
-    kernel ??= await open();
+    if (network === undefined) {
+      const detail = "No program was looked for, as the node's interfaces were not read.";
+      return { status: options.disabled.includes("network") ? "disabled" : "failed", detail };
+    }
     const devices = network.interfaces.filter(({ zone, up }) => zone === "external" && up);
-    const found = view.sharesNetwork ? survey(kernel, devices) : { attachments: [], note: NOT_ASKED.elsewhere };
+    const found = survey(devices);
     const planes = readers.map(({ name, read }) => ({ name, ...read?.(network, found.attachments, found.bpf) }));
     const fresh = {
       programs: account(found, (program) => planes.find(({ programs }) => programs?.includes(program))?.name),
+      ...(found.unseenHooks && { unseenHooks: found.unseenHooks }),
       ...Object.fromEntries(planes.flatMap((plane) => (plane.facts ? [[plane.name, plane.facts]] : []))),
     };
-    if (!isDeepStrictEqual(fresh, facts)) facts = fresh;
+    if (facts === undefined || !isDeepStrictEqual(fresh, facts)) facts = fresh;
 
     const unaccounted = fresh.programs.filter(({ accountedAs }) => accountedAs === undefined);
     const problems = [
       ...planes.map(({ problem }) => problem),
       unaccounted.length > 0 && describeUnaccounted(unaccounted),
     ].filter(Boolean);
-    const detail = [...problems, found.note].filter(Boolean).join(" ");
-    return { status: problems.length > 0 ? "partial" : "ok", detail: detail || undefined, facts };
+    if (problems.length === 0 && !found.unseenHooks) return { status: "ok", detail: found.note, facts };
+    return { status: "partial", detail: [...problems, found.note].join(" ").trim(), facts };
   }
 
   return {
     read: ({ network }) =>
       read(network).catch((error) => ({
         status: "failed",
-        detail: `The attached BPF programs cannot be listed: ${messageOf(error)}. To audit without them, give --no-collector.bpf.`,
+        detail: `The attached BPF programs cannot be listed: ${messageOf(error).replace(/\.$/, "")}. To audit without them, give --no-collector.bpf.`,
       })),
-    close: () => kernel?.netlink?.close(),
+    close: () => netlink?.close(),
   };
 }

@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { ciliumFactsSchema } from "./cilium/facts.ts";
 
+const hookSchema = z.enum(["xdp", "tcx", "tc", "sk_lookup"]);
+
 const programSchema = z.object({
-  hook: z.enum(["xdp", "tcx", "tc", "sk_lookup"]),
+  hook: hookSchema,
   /** Left out for sk_lookup, which belongs to the whole network namespace. */
   device: z.string().optional(),
   id: z.number().optional(),
@@ -19,6 +21,8 @@ const programSchema = z.object({
 export const bpfFactsSchema = z.object({
   /** Those on the node's network namespace, and on the ingress of its external interfaces. */
   programs: z.array(programSchema),
+  /** The hooks whose programs could not be listed, and for which nobody has vouched. */
+  unseenHooks: z.array(hookSchema).optional(),
   // One line for each data plane whose maps are read, under its name.
   cilium: ciliumFactsSchema.optional(),
 });

@@ -6,7 +6,10 @@ export const bpf = defineCollector({
   name: "bpf",
   subject: "attached BPF programs, and a data plane's maps",
   needs: [network],
-  lists: { ignore: "BPF programs that you vouch for, by holder, pin, name or HOOK:INTERFACE" },
+  lists: {
+    ignore: "BPF programs that you vouch for, by holder, pin, name or HOOK:INTERFACE",
+    "assume-empty": "Hooks that you vouch have no program, where bpf() is refused: tcx, sk_lookup",
+  },
   schema: async () => (await import("./facts.ts")).bpfFactsSchema,
-  open: ({ options, view, lists }) => createBpfCollector(options, view, lists.ignore),
+  open: ({ options, view, lists }) => createBpfCollector(options, view, lists),
 });

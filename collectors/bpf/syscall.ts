@@ -27,6 +27,8 @@ const COMMAND = {
 
 const BPF_F_RDONLY = 8;
 const ATTRIBUTES_SIZE = 64;
+/** Neither a descriptor nor a hook. */
+const NO_SUCH = 0x7fffffff;
 const BATCH = 8192;
 /** The kernel's own limit for one hook. */
 const MOST_PROGRAMS = 64;
@@ -59,6 +61,8 @@ export interface Bpf {
   withPin<T>(path: string, read: (fd: number) => T): T;
   /** The ids of the programs on a hook. `target` is an interface's index or a namespace's descriptor. */
   programsAt(target: number, attachType: number): number[];
+  /** False under a seccomp filter, which may refuse with any errno, and so pass for a kernel that lacks a hook. */
+  reachesKernel(): boolean;
   /** Needs SYS_ADMIN. */
   programName(id: number): string;
 }
@@ -66,15 +70,14 @@ export interface Bpf {
 /** A field of union bpf_attr: a 32-bit number, or a pointer. */
 type Fields = Readonly<Record<number, number | Buffer>>;
 
-/** A seccomp filter answers with either of these. */
+/** What a missing capability gives, and most seccomp filters. */
 export function isRefusal(error: unknown): boolean {
   return ["EPERM", "EACCES", "ENOSYS"].includes(codeOf(error) ?? "");
 }
 
-/** Undefined on a processor whose number for bpf(2) we do not know. */
-export function openBpf(libc: Libc): Bpf | undefined {
+export function openBpf(libc: Libc): Bpf {
   const number = SYSCALL_NUMBERS[process.arch];
-  if (number === undefined) return undefined;
+  if (number === undefined) throw new Error(`portscope does not know the number of bpf() on ${process.arch}`);
   const syscall = libc.func("long syscall(long, long, void *, unsigned long)");
   // A pointer inside a struct has to be written as a number, and memmove() returns the one that it was given.
   const memmove = libc.func("uintptr_t memmove(void *, const void *, size_t)");
@@ -189,12 +192,15 @@ export function openBpf(libc: Libc): Bpf | undefined {
     withPin: (path, read) => using(openAnyPin(path), read),
     programsAt(target, attachType) {
       const ids = Buffer.alloc(4 * MOST_PROGRAMS);
-      const result = attempt(COMMAND.PROG_QUERY, { 0: target, 4: attachType, 16: ids, 24: MOST_PROGRAMS });
-      // The kernel is older than the hook, or the interface has just gone.
-      if (result === "EINVAL" || result === "ENODEV") return [];
-      if (typeof result === "string") throw bpfError(result);
-      return Array.from({ length: readU32(attributes, 24) }, (_, index) => readU32(ids, 4 * index));
+      call(COMMAND.PROG_QUERY, { 0: target, 4: attachType, 16: ids, 24: MOST_PROGRAMS });
+      const listed = Array.from({ length: readU32(attributes, 24) }, (_, index) => readU32(ids, 4 * index));
+      // No program has this id. A seccomp filter can skip the call and report success.
+      if (listed.includes(0)) throw bpfError("nothing");
+      return listed;
     },
+    // A filter sees only the command, so it gives both the same answer. The kernel has EINVAL for the unknown hook,
+    // and EBADF for the cgroup that is not open.
+    reachesKernel: () => attempt(COMMAND.PROG_QUERY, { 4: NO_SUCH }) !== attempt(COMMAND.PROG_QUERY, { 0: NO_SUCH }),
     programName: (id) =>
       using(call(COMMAND.PROG_GET_FD_BY_ID, { 0: id }), (fd) =>
         infoOf(fd, PROGRAM_NAME.end).toString("latin1", PROGRAM_NAME.start).replace(/\0.*/s, ""),

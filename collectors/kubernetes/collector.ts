@@ -33,12 +33,12 @@ function ageOf(time: string): string {
   return minutes < 120 ? `${minutes} min` : `${Math.floor(minutes / 60)} h`;
 }
 
-function statusOf(
+function readingOf(
   facts: KubernetesFacts,
   view: ClusterView | undefined,
   hostProblem: string | undefined,
   unread: DataPlane | undefined,
-): Reading<never> {
+): Reading<KubernetesFacts> {
   const problems = [...(view?.problems ?? [])];
   if (facts.staleSince)
     problems.push(`The cluster data in use is ${ageOf(facts.staleSince)} old (${facts.staleSince}).`);
@@ -47,9 +47,10 @@ function statusOf(
     const remedy = view === undefined ? " Give --kubeconfig, or run as a pod." : "";
     problems.push(`${unread.title} serves NodePorts where no rule shows them, so only the API can list them.${remedy}`);
   }
-  if (problems.length === 0) return { status: view === undefined ? "absent" : "ok" };
+  const known = Object.values(facts).every((part) => part === undefined) ? undefined : facts;
+  if (problems.length === 0) return view === undefined ? { status: "absent", facts: known } : { status: "ok", facts };
   const readNothing = view !== undefined && Object.values(view.facts).every((part) => part === undefined);
-  return { status: readNothing ? "failed" : "partial", detail: problems.join(" ") };
+  return { status: readNothing ? "failed" : "partial", detail: problems.join(" "), facts: known };
 }
 
 /** Without credentials it loads no client, and gives only what the host shows. */
@@ -77,10 +78,9 @@ export function createKubernetesCollector(options: CollectOptions): Collector<Ku
         ...(maps?.ignoresProtocol && { ignoresProtocol: true }),
       };
       // Cheap: an unchanged list is the very same array as in the previous scan.
-      if (!isDeepStrictEqual(facts, previous)) last = facts;
+      if (last === undefined || !isDeepStrictEqual(facts, previous)) last = facts;
       previous = facts;
-      const isEmpty = Object.values(facts).every((part) => part === undefined);
-      return { ...statusOf(facts, view, host.problem, maps ? undefined : plane), facts: isEmpty ? undefined : last };
+      return readingOf(last, view, host.problem, maps ? undefined : plane);
     },
     close() {
       closed = true;

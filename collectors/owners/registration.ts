@@ -8,15 +8,18 @@ export const owners = defineCollector({
   subject: "who holds each socket",
   needs: [sockets, network],
   schema: async () => (await import("./facts.ts")).ownerFactsSchema,
-  open({ view, node }) {
+  open({ options, view, node }) {
     const collector = createOwnerCollector(view, node.name);
     return {
-      read: ({ sockets, network, recheck }) =>
-        collector.read({
+      async read({ sockets, network, recheck }) {
+        const reading = await collector.read({
           listeners: sockets?.listeners ?? [],
           tunnelPorts: new Set(network?.interfaces.flatMap(({ up, tunnelPort }) => (up && tunnelPort) || [])),
           dropClosed: (inodes) => recheck("sockets", inodes)?.listeners ?? [],
-        }),
+        });
+        if (sockets !== undefined || options.disabled.includes("sockets")) return reading;
+        return { ...reading, status: "partial", detail: "No holder was looked for, as the sockets were not read." };
+      },
     };
   },
 });

@@ -13,7 +13,8 @@ tier: full
 
 bpf:
   # What lets the agent read Cilium's maps, and list tcx and sk_lookup programs.
-  # SYS_ADMIN before Linux 5.8, or where the runtime's seccomp profile wants it for bpf(). Empty: neither.
+  # SYS_ADMIN before Linux 5.8, or where the runtime's seccomp profile wants it for bpf().
+  # Empty grants neither, and vouches that no program is on those hooks: --collector.bpf.assume-empty.
   capability: BPF
 
 openVswitch:

@@ -34,9 +34,9 @@ describe("Cilium's maps, in a real BPF file system", () => {
     assert.equal(claimFor(report.ports, { ...NODE_PORT, port: 30080 }), "unknown");
   });
 
-  it("beside a kube-proxy that is embedded in k3s, is complete even without BPF", async () => {
+  it("beside a kube-proxy that is embedded in k3s, needs no BPF once its hooks are vouched for", async () => {
     node = await rebuildCiliumNode("c119-with-kube-proxy", { rename: { "kube-proxy": "k3s-server" } });
-    const report = await auditAsPod(node, { hasBpf: false });
+    const report = await auditAsPod(node, { hasBpf: false }, "--collector.bpf.assume-empty=tcx,sk_lookup");
     assert.deepEqual([report.complete, report.nodePorts.mode], [true, "iptables"]);
     assert.deepEqual(scoreCaptured(ciliumFolder("c119-with-kube-proxy"), report.ports).wrong, []);
   });

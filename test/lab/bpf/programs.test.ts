@@ -84,11 +84,16 @@ describe("BPF programs that steer packets, with real packets", () => {
     );
   });
 
-  it("without BPF, says what it could not ask and leaves the audit complete", async () => {
+  it("without BPF, calls nothing blocked until the hooks that it cannot see are vouched for", async () => {
     await startGuardedRedis();
-    const report = await auditWith(false);
-    assert.deepEqual([report.complete, stateOf(report).status, claimFor(report.ports, REDIS)], [true, "ok", false]);
-    assert.match(stateOf(report).detail, /tcx and sk_lookup were not looked for.*BPF/);
+    const reports = [await auditWith(false), await auditWith(false, "--collector.bpf.assume-empty=tcx,sk_lookup")];
+    assert.deepEqual(
+      reports.map((report) => [report.complete, stateOf(report).status, claimFor(report.ports, REDIS)]),
+      [
+        [false, "partial", "unknown"],
+        [true, "ok", false],
+      ],
+    );
   });
 
   it("passes over programs on a container's interface", async () => {

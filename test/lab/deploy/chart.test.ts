@@ -120,6 +120,14 @@ describe("the Helm chart", () => {
     assert.equal(volumes.find(({ name }) => name === "ca-bundle").configMap.name, injected.metadata.name);
   });
 
+  it("vouches for the hooks that it cannot see only where bpf.capability is empty", async () => {
+    const vouched = async (capability) => {
+      const [agent] = findKind(await renderObjects({ bpf: { capability } }), "DaemonSet").spec.template.spec.containers;
+      return agent.env.find(({ name }) => name === "PORTSCOPE_COLLECTOR_BPF_ASSUME_EMPTY")?.value;
+    };
+    assert.deepEqual(await Promise.all(["BPF", "SYS_ADMIN", ""].map(vouched)), [undefined, undefined, "tcx,sk_lookup"]);
+  });
+
   for (const [values, capabilities] of [
     [{}, ["BPF", "DAC_READ_SEARCH", "NET_ADMIN", "NET_RAW", "SYS_PTRACE"]],
     [{ bpf: { capability: "SYS_ADMIN" } }, ["DAC_READ_SEARCH", "NET_ADMIN", "NET_RAW", "SYS_ADMIN", "SYS_PTRACE"]],

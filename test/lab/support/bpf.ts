@@ -8,7 +8,7 @@ const python = (script) => [PYTHON, "-BS", fileURLToPath(new URL(script, import.
 const LOADER = python("bpf.py");
 
 /** What runs a command under a real seccomp filter, as refusing.py describes it. */
-const refusing = (call, errno) => [...python("refusing.py"), call, errno];
+export const refusing = (call, errno) => [...python("refusing.py"), call, errno];
 
 /** The host gets a BPF file system of its own, so whatever is pinned there ends with it. */
 const mountBpffs = (host) => host.sh("mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf");

@@ -26,6 +26,11 @@
         fieldRef: { fieldPath: spec.nodeName }
     - name: PORTSCOPE_POLICY
       value: /etc/portscope/policy/policy.yaml
+    {{- if and (eq .Values.tier "full") (not .Values.bpf.capability) }}
+    # With no capability for bpf(), the agent cannot list the programs on these hooks. This vouches that there is none.
+    - name: PORTSCOPE_COLLECTOR_BPF_ASSUME_EMPTY
+      value: tcx,sk_lookup
+    {{- end }}
     {{- if include "portscope.caBundleConfigMap" . }}
     - name: PORTSCOPE_TLS_CA_FILE
       value: /etc/portscope/ca/ca-bundle.crt
