@@ -91,7 +91,7 @@ describe("the firewall commands in a finding's fix", () => {
     it(`holds a port to its entry's scope and sources, and closes one that has none, with ${tool}`, async () => {
       const { node, outside, peer } = testbed;
       await node.sh(firewall);
-      await node.listen([...tcp(["::"], 7000), ...tcp(["::"], 7001)]);
+      await node.listen([...tcpOn(["::"], 7000), ...tcpOn(["::"], 7001)]);
       const entry =
         "{ ports: 7000, scope: [loopback, 'interface:eth1'], from: [10.77.0.0/25, 10.9.0.0/16, 'fd00:77::/64'] }";
       const flags = ["--policy", policyFile(`version: 1\nallow: ${entry}`)];
@@ -99,7 +99,7 @@ describe("the firewall commands in a finding's fix", () => {
       await node.sh(
         "ip neighbour add 10.77.0.200 dev eth1 lladdr $(ip -br neighbour show 10.77.0.2 | awk '{print $3}')",
       );
-      const stranger = [{ ...tcp(LINKS.peer.node, 7000)[0], source: "10.77.0.200" }];
+      const stranger = [{ ...tcpOn(LINKS.peer.node, 7000)[0], source: "10.77.0.200" }];
       const podBridge = "10.244.0.1";
       const fromOutside = tcpOn([...LINKS.outside.node, ...LINKS.peer.node, podBridge], 7000);
       const strays = async (seconds) =>

@@ -55,7 +55,7 @@ describe("a scope of interface:eth1", () => {
 
   it("is kept by a rule that lets in eth1 alone, and widened by a network or another interface", async () => {
     const { node } = testbed;
-    await node.listen([...tcp(["::"], 7000), ...tcp(PRIVATE, 7001), ...tcp(["::"], 7002)]);
+    await node.listen([...tcpOn(["::"], 7000), ...tcpOn(PRIVATE, 7001), ...tcpOn(["::"], 7002)]);
     await node.sh(
       "for tool in iptables-nft ip6tables-nft; do $tool -A INPUT -i eth0 -p tcp --dport 7000 -j DROP; done",
     );
