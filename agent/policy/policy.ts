@@ -45,7 +45,6 @@ export interface ServiceException extends Grant {
 
 export const SELINUX_DEMANDS = ["enforcing", "permissive", "any"] as const;
 
-/** Plain data, so that it can be sent to a worker thread. */
 export interface Policy {
   /** Of what the file means, however it is laid out; `built-in` without a file. `--nodeport-scope` is appended. */
   readonly hash: string;

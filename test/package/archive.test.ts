@@ -36,7 +36,8 @@ describe("the archive", () => {
     const read = (path) => readFileSync(join(unpacked, path), "utf8");
     assert.match(read("runtime/LICENSE"), /Node\.js is licensed/);
     assert.match(read("node_modules/koffi/LICENSE.txt"), /MIT/);
-    for (const library of Object.keys(JSON.parse(read("package.json")).dependencies)) {
+    const { koffi: _besideTheBundle, ...bundled } = JSON.parse(read("package.json")).dependencies;
+    for (const library of Object.keys(bundled)) {
       assert.ok(read("dist/THIRD-PARTY-LICENSES.txt").includes(`== ${library} `), `${library} is not in the bundle`);
     }
   });
