@@ -12,7 +12,7 @@ function canJudge({ kubernetes }: Facts): boolean {
   return kubernetes?.services !== undefined || kubernetes?.pods !== undefined;
 }
 
-export function orphanKeys(facts: Facts, analyzer: Analyzer = createAnalyzer()): string[] {
+function orphanKeys(facts: Facts, analyzer: Analyzer): string[] {
   return canJudge(facts) ? orphanedForwards(analyzer.expose(facts).ports, facts.kubernetes).map(forwardKey) : [];
 }
 
@@ -37,21 +37,15 @@ export async function readSettled(
   );
 }
 
-/**
- * For the agent, on every scan. `findOrphans` is `orphanKeys`. `kubernetes` keeps its
- * identity for as long as nothing changes.
- */
-export function createSettler(
-  findOrphans: (facts: Facts) => Promise<string[]>,
-  now = (): number => performance.now(),
-): (facts: Facts) => Promise<Facts> {
+/** For the agent, on every scan. `kubernetes` keeps its identity for as long as nothing changes. */
+export function createSettler(analyzer: Analyzer, now = (): number => performance.now()): (facts: Facts) => Facts {
   let searched: Partial<Facts> = {};
   let orphans = new Map<string, { since: number; settled: boolean }>();
   let last: { from?: KubernetesFacts | undefined; keys?: string; result?: KubernetesFacts | undefined } = {};
 
-  return async (facts) => {
+  return (facts) => {
     if (!isSameFacts(searched, facts)) {
-      const found = canJudge(facts) ? await findOrphans(facts) : [];
+      const found = orphanKeys(facts, analyzer);
       orphans = new Map(found.map((key) => [key, orphans.get(key) ?? { since: now(), settled: false }]));
       searched = facts;
     }

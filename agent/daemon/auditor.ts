@@ -1,6 +1,6 @@
 import type { Facts } from "../../collectors/facts.ts";
 import { type Analyzer, isSameFacts } from "../audit/analyzer.ts";
-import { createSettler, orphanKeys } from "../audit/settle.ts";
+import { createSettler } from "../audit/settle.ts";
 import type { TransientPort } from "../exposure/transient.ts";
 import { expiryStage, type Policy } from "../policy/policy.ts";
 import type { Report } from "../report/model.ts";
@@ -23,12 +23,12 @@ function isSame(a: Input, b: Input): boolean {
 /** Gives a function that audits, or gives nothing when the result would be the last one again. */
 export function createAuditor(
   analyzer: Analyzer,
-): (facts: Facts, policy: Policy, transient?: Input["transient"]) => Promise<Report | undefined> {
+): (facts: Facts, policy: Policy, transient?: Input["transient"]) => Report | undefined {
   let last: Input | undefined;
-  const settle = createSettler(async (facts) => orphanKeys(facts, analyzer));
+  const settle = createSettler(analyzer);
 
-  return async (collected, policy, transient) => {
-    const input = { facts: await settle(collected), policy, transient };
+  return (collected, policy, transient) => {
+    const input = { facts: settle(collected), policy, transient };
     if (last && isSame(last, input)) return undefined;
     const report = analyzer.audit(input.facts, policy, transient);
     last = input;

@@ -56,7 +56,7 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     );
     const earlier = retain ? undefined : await lastRun.read(facts.node.name);
     withRebound ??= createReboundWatch(earlier);
-    const fresh = await auditIfChanged(withRebound(facts), policy, await transients.update(facts));
+    const fresh = auditIfChanged(withRebound(facts), policy, await transients.update(facts));
     if (fresh) logChanges(fresh);
     // A complete audit confirms or ends every finding, so it has no use for the last run's.
     retain ??= createFindingRetainer(fresh?.complete ? undefined : earlier);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { createSettler, orphanKeys, readSettled, SETTLE_MS } from "../../../../agent/audit/settle.ts";
+import { createAnalyzer } from "../../../../agent/audit/analyzer.ts";
+import { createSettler, readSettled, SETTLE_MS } from "../../../../agent/audit/settle.ts";
 import { loadFactsSchema } from "../../../../collectors/facts.ts";
 import { clusterFacts, findingsOf, pod } from "../../../support/cluster-facts.ts";
 import { pasted } from "../../../support/judging.ts";
@@ -83,10 +84,7 @@ describe("stale-forward", () => {
   describe("in the agent", () => {
     function agent() {
       let time = 0;
-      const settle = createSettler(
-        async (facts) => orphanKeys(facts),
-        () => time,
-      );
+      const settle = createSettler(createAnalyzer(), () => time);
       return (seconds, facts) => {
         time = seconds * 1000;
         return settle(facts);
