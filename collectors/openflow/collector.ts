@@ -1,5 +1,6 @@
 import { codeOf, messageOf } from "../../lib/errors.ts";
 import type { Collector, Reading } from "../collector.ts";
+import type { NetworkFacts } from "../network/facts.ts";
 import { type FileTree, required } from "../node/files.ts";
 import type { HostFiles } from "../node/host-files.ts";
 import type { OpenflowFacts } from "./facts.ts";
@@ -32,11 +33,16 @@ async function readBridges(root: FileTree, sys: FileTree) {
   );
 }
 
-export function createOpenflowCollector({ root, sys }: HostFiles): Collector<OpenflowFacts> {
+export function createOpenflowCollector({
+  root,
+  sys,
+}: HostFiles): Collector<OpenflowFacts, { readonly network?: NetworkFacts | undefined }> {
   let last: { readonly key: string; readonly facts: OpenflowFacts } | undefined;
   return {
-    async read(): Promise<Reading<OpenflowFacts>> {
-      if (sys.stat(`class/net/${MANAGEMENT_PORT}`).problem === "absent") return { status: "absent" };
+    async read({ network } = {}): Promise<Reading<OpenflowFacts>> {
+      // /sys alone would not do: it may be missing, or be that of another network namespace.
+      const isListed = network?.interfaces.some(({ name }) => name === MANAGEMENT_PORT);
+      if (!isListed && sys.stat(`class/net/${MANAGEMENT_PORT}`).problem === "absent") return { status: "absent" };
       if (root === undefined) return unread("the node's files are out of reach. Give it SYS_PTRACE, or --path.rootfs.");
       try {
         const read = await readBridges(root, sys);

@@ -21,7 +21,7 @@ const NODE_PORT_SLOTS: Readonly<Record<Family, number>> = { 4: 15, 6: 16 };
 
 const IDLE: CiliumFacts = { devices: [], socketLb: "off", sctp: false, frontEnds: [] };
 const NO_ACCESS =
-  "Cilium runs here, and its maps cannot be read. Run with sudo, or grant BPF (SYS_ADMIN before Linux 5.8) under a seccomp profile that allows bpf(), with the optional koffi package installed.";
+  "Cilium runs here, and its maps cannot be read. Run with sudo, or grant BPF (SYS_ADMIN before Linux 5.8) under a seccomp profile that allows bpf().";
 
 function familiesServedOn({ index }: NetworkInterface, maps: Maps): Family[] {
   const keyOf = (family: Family): Buffer => {

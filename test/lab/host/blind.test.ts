@@ -121,6 +121,20 @@ describe("an audit that cannot see, while Redis answers from outside", () => {
     assert.deepEqual(await auditWithSymbols("true"), [3, "tcx and sk_lookup"]);
   });
 
+  it("does not take OVN-Kubernetes for absent because /sys does not show it", async () => {
+    await testbed.node.sh("ip link add ovn-k8s-mp0 type bridge; mkdir /run/no-sys");
+    const { code, state } = await audit([PORTSCOPE], "--path.sysfs=/run/no-sys");
+    assert.deepEqual([code, state.openflow.status], [3, "partial"]);
+  });
+
+  it("does not take the containers for absent where their processes are hidden", async () => {
+    await testbed.node.sh("mount -o remount,hidepid=invisible /proc");
+    const asNobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+    const { state } = await audit([...asNobody, ...withoutKoffi]);
+    assert.equal(state.containers.status, "partial");
+    assert.match(state.containers.detail, /hidepid/);
+  });
+
   it("counts the programs as switched off with the network, and writes a snapshot that opens", async () => {
     const flags = ["--no-collector.network", "--no-collector.netfilter"];
     await testbed.node.sh(`${PORTSCOPE} snapshot ${flags.join(" ")} >/run/snapshot.json`);
