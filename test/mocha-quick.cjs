@@ -9,27 +9,29 @@ const SLOW_FILES = [
   "agent/firewall/planes",
   "agent/fleet/from-files",
   "agent/main",
+  "agent/planes/ovn/fixes",
   "bin/portscope",
   "lint",
 ];
 
 /** Parts of the titles of tests that try many generated inputs, or one very large one. */
 const SLOW_TITLES = [
-  "damaged",
+  "damage",
   "fuzzed",
   "random",
   "for any (value|arguments|config)",
-  "however the URL is spoilt",
+  "however the URL is spoilt|given in place of a file",
   "keeps any name as text",
   "allows none what only another had",
   "a large set of sources",
   "bans that come and go",
   "that each gets alone",
-  "packet-by-packet",
+  "packet-by-packet|as arithmetic does",
   "a long list recurs",
   "every scene",
   "thousand|20,000|300 nodes",
   "too intricate|cases multiply",
+  "the table of a first run",
   "check-policy --strict",
   "portscope check-manifests",
 ];
