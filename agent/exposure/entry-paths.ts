@@ -13,7 +13,7 @@ import { covers, type ListenerGroup, type ListenerIndex, receivers } from "./lis
 import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
 import type { Reachability } from "./reachability.ts";
 import type { NodeAddress } from "./topology.ts";
-import { createVerdictResolver, type Target, type VerdictResolver } from "./verdicts.ts";
+import { createVerdictResolver, type DestinationAddress, type VerdictResolver } from "./verdicts.ts";
 
 export interface Setting {
   readonly reachability: Reachability;
@@ -85,7 +85,7 @@ function proberOf(entry: PortEntry, setting: Context, redirectedTo: Set<Listener
   function reachAt(
     via: InterfaceOutcomes,
     translated: readonly PortOutcome[],
-    target: Target,
+    target: DestinationAddress,
     pastFirewall?: string[],
   ): { reach: Reach; isDelivered: boolean } {
     const { family, device } = via.ingress;

@@ -2,7 +2,7 @@
 import { type Family, formatAddress } from "../../lib/ip/address.ts";
 import { size } from "../../lib/ip/ranges.ts";
 import type { PortOutcome } from "./outcomes.ts";
-import type { Target } from "./verdicts.ts";
+import type { DestinationAddress } from "./verdicts.ts";
 
 const MOST_NAMED_ADDRESSES = 256n;
 /** Addresses times entries, for one owner's forwards. */
@@ -26,7 +26,11 @@ export function isCrowded(entries: readonly { readonly outcomes: readonly PortOu
 }
 
 /** Lists each address of a small range. Of a wide one, or of any with `isBrief`, it lists only the first. */
-export function foreignTargets(outcomes: readonly PortOutcome[], family: Family, isBrief: boolean): Target[] {
+export function foreignTargets(
+  outcomes: readonly PortOutcome[],
+  family: Family,
+  isBrief: boolean,
+): DestinationAddress[] {
   const named = outcomes
     .filter(({ isForeign, via }) => isForeign && via.ingress.family === family)
     .flatMap(({ destination }) =>

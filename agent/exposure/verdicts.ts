@@ -10,7 +10,7 @@ import { addressesOfAll, admissionOf, admitsAll, createRestrictionWriter, create
 import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
 import type { Ingress } from "./topology.ts";
 
-export interface Target {
+export interface DestinationAddress {
   readonly address: string;
   readonly value: bigint;
   readonly local?: false;
@@ -31,7 +31,7 @@ function doubtOf(outcomes: readonly PortOutcome[]): string | undefined {
 /** `delivered` are the outcomes that bring packets for this address and port to the port in question. */
 export type VerdictResolver = (
   via: InterfaceOutcomes,
-  target: Target,
+  target: DestinationAddress,
   port: bigint,
   delivered: readonly PortOutcome[],
   unread?: string,
@@ -83,7 +83,7 @@ export function createVerdictResolver({ blindness, refusalsInDoubt }: Coverage):
 
   function weigh(
     via: InterfaceOutcomes,
-    { value }: Target,
+    { value }: DestinationAddress,
     port: bigint,
     delivered: readonly PortOutcome[],
   ): VerdictDetail {

@@ -24,7 +24,7 @@ import { TABLE, tableOf } from "./table.ts";
 /** Too much was out of sight for a table to be proved. Each line of the message is a cause. */
 export class CannotProve extends Error {}
 
-export interface Firewall extends Omit<Proof, "losses"> {
+export interface GeneratedFirewall extends Omit<Proof, "losses"> {
   /** The nftables file. */
   readonly rules: string;
   /** Where SSH listens. */
@@ -67,7 +67,7 @@ export function planFirewall(
   facts: Facts,
   policy: Policy,
   makeTable: (input: RuleInput, permitsOf: PermitFinder) => WrittenTable = tableOf,
-): Firewall {
+): GeneratedFirewall {
   // Loading a file replaces the table, so one that is loaded now must have no say in the next.
   const node = variantOf(facts).without(({ family, name }) => family === TABLE.family && name === TABLE.name);
   const input = ruleInput(facts, expose(facts, node.walk(ALL_PORTS)), policy);

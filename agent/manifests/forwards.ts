@@ -5,7 +5,7 @@ import { addressSet } from "../../lib/ip/cidr.ts";
 import { intersect, only } from "../../lib/ip/ranges.ts";
 import { type InterfaceOutcomes, type PortOutcome, packetSetOf } from "../exposure/outcomes.ts";
 import { type Ingress, STAND_IN } from "../exposure/topology.ts";
-import { createVerdictResolver, type Target as Destination } from "../exposure/verdicts.ts";
+import { createVerdictResolver, type DestinationAddress } from "../exposure/verdicts.ts";
 import type { Reach } from "../report/model.ts";
 import { withAdvice } from "../rules/proxies/index.ts";
 import type { IntendedScope } from "../rules/proxies/proxy.ts";
@@ -61,7 +61,12 @@ export function createForwardPlanner({ facts, node, isAssumed }: Target): (openi
     return scope?.addresses.includes(address) ?? address !== "::1";
   }
 
-  function reachAt(opening: PlannedOpening, ingress: Ingress, destination: Destination, isTaken: boolean): Reach {
+  function reachAt(
+    opening: PlannedOpening,
+    ingress: Ingress,
+    destination: DestinationAddress,
+    isTaken: boolean,
+  ): Reach {
     const { protocol, port, sources = [] } = opening;
     const via: InterfaceOutcomes = { ingress, protocol, outcomes: [], refusedByInput: [] };
     const packets = packetSetOf(ingress, protocol, only(destination.value), port ? only(BigInt(port)) : ALL_PORTS);

@@ -2,7 +2,7 @@ import type { Connection } from "../../../collectors/sockets/connections.ts";
 import { InputError, messageOf } from "../../../lib/errors.ts";
 import { renderJson } from "../../../lib/json.ts";
 import { listed } from "../../../lib/text.ts";
-import type { Firewall } from "../../firewall/firewall.ts";
+import type { GeneratedFirewall } from "../../firewall/firewall.ts";
 import { complain } from "../../output/write.ts";
 import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
@@ -11,7 +11,10 @@ import type { Settings } from "../settings.ts";
 import { emit, readNode } from "./common.ts";
 
 /** The node's open sessions, which a snapshot does not hold, and the one that this command runs in. */
-async function sshSessions({ snapshotFile, collect }: Settings, { sshPorts }: Firewall): Promise<Connection[]> {
+async function sshSessions(
+  { snapshotFile, collect }: Settings,
+  { sshPorts }: GeneratedFirewall,
+): Promise<Connection[]> {
   const { sessionNamedBy } = await import("../../firewall/lockout.ts");
   const own = sessionNamedBy(process.env.SSH_CONNECTION);
   if (snapshotFile !== undefined || sshPorts.size === 0) return own;
@@ -40,7 +43,7 @@ export const firewall = defineCommand({
     const { portRuns } = await import("../../report/describe.ts");
     const policy = await loadPolicy(settings.policy);
     const { facts } = await readNode(settings);
-    let plan: Firewall;
+    let plan: GeneratedFirewall;
     try {
       plan = planFirewall(facts, policy);
     } catch (error) {
