@@ -157,6 +157,11 @@ describe("readDocument", () => {
       assert.deepEqual(Object.keys(await anything("__proto__: {polluted: 1}")), ["__proto__"]);
     });
 
+    it("keeps control characters as they are", async () => {
+      const text = "it\u00e2\u0080\u0099s \u001b\uffff";
+      assert.deepEqual(await anything(`a: ${text}\nb: "${text}"`), { a: text, b: text });
+    });
+
     it("ignores empty documents", async () => assert.deepEqual(await anything("---\na: 1\n---\n# end\n"), { a: 1 }));
 
     const laughs = Array.from({ length: 30 }, (_, i) => `a${i + 1}: &a${i + 1} [${`*a${i},`.repeat(9)}]`).join("\n");
