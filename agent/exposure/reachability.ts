@@ -24,7 +24,7 @@ import { observeScope } from "./attribute/proxy-scope.ts";
 import { namedUdpPorts } from "./named-ports.ts";
 import { obscureNatGaps } from "./obscure-nat.ts";
 import { type InterfaceOutcomes, outcomesByInterface, packetSetOf } from "./outcomes.ts";
-import { type Opening, sourcePortOpenings } from "./source-ports.ts";
+import { type SourcePortOpening, sourcePortOpenings } from "./source-ports.ts";
 import { type Ingress, type Topology, topologyOf } from "./topology.ts";
 import type { Firewall, ServingProxy } from "./types.ts";
 
@@ -33,7 +33,7 @@ export interface Reachability {
   readonly topology: Topology;
   readonly byInterface: readonly InterfaceOutcomes[];
   /** What a client reaches only by picking its source port. */
-  readonly openings: readonly Opening[];
+  readonly openings: readonly SourcePortOpening[];
   readonly nodePorts: readonly DeclaredNodePort[];
   readonly proxy: ServingProxy;
   readonly firewall: Firewall;

@@ -24,7 +24,7 @@ export interface RulePlace extends Pick<Table, "dialect" | "family"> {
 }
 
 /** Packets that get through from these source ports, and not from a typical one. */
-export interface Opening extends Box, Pick<Flow["state"], "toAddress" | "toPort" | "doubt"> {
+export interface SourcePortOpening extends Box, Pick<Flow["state"], "toAddress" | "toPort" | "doubt"> {
   readonly ingress: Ingress;
   readonly protocol: Protocol;
   readonly ports: Range;
@@ -65,7 +65,7 @@ function endAlike(a: Outcome, b: Outcome): boolean {
 }
 
 /** The first rule that asks for the source port, among those that decide the fate of these packets. */
-function blamedRule(kernel: Kernel, packets: PacketSet, rules: readonly PlacedRule[]): Opening["rule"] {
+function blamedRule(kernel: Kernel, packets: PacketSet, rules: readonly PlacedRule[]): SourcePortOpening["rule"] {
   const paths: Path[] = [];
   for (const { flow } of travel(kernel, { ...packets, keepsTrace: true }).outcomes)
     for (let trace = flow.state.trace; trace !== undefined; trace = trace.earlier)
@@ -83,7 +83,7 @@ function firstOf(values: Ranges): Ranges {
   return only(values[0]?.[0] ?? 0n);
 }
 
-function openingsOf(kernel: Kernel, byInterface: readonly InterfaceOutcomes[]): Opening[] {
+function openingsOf(kernel: Kernel, byInterface: readonly InterfaceOutcomes[]): SourcePortOpening[] {
   const follow = sharingJourneys(kernel);
   return byInterface.flatMap((via) => {
     const { ingress, protocol } = via;
@@ -95,9 +95,9 @@ function openingsOf(kernel: Kernel, byInterface: readonly InterfaceOutcomes[]): 
     const outcomes = follow(packets);
     const typical = typicalPort(outcomes);
     const isTypical = ({ flow }: Outcome): boolean => contains(flow.sourcePort, typical);
-    const blames = new Map<Outcome, Opening["rule"]>();
+    const blames = new Map<Outcome, SourcePortOpening["rule"]>();
 
-    function openingOf(outcome: Outcome, ports: Range, { source, destination }: Box): Opening {
+    function openingOf(outcome: Outcome, ports: Range, { source, destination }: Box): SourcePortOpening {
       const { sourcePort: sourcePorts, state } = outcome.flow;
       if (!blames.has(outcome)) {
         // Both a picked port and the typical one, since the rule may as well be one that drops the others.
@@ -136,7 +136,7 @@ const TOO_INTRICATE: Gap = {
 export function sourcePortOpenings(
   kernel: Kernel,
   byInterface: readonly InterfaceOutcomes[],
-): { openings: Opening[]; gaps: Gap[] } {
+): { openings: SourcePortOpening[]; gaps: Gap[] } {
   try {
     return { openings: openingsOf(kernel, byInterface), gaps: [] };
   } catch (error) {

@@ -2,7 +2,7 @@ import type { Family } from "../../lib/ip/address.ts";
 import { contains, isSubset, type Ranges, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
 import { listed } from "../../lib/text.ts";
 import { indexListeners, type ListenerIndex, receivers } from "../exposure/listeners.ts";
-import type { Opening, RulePlace } from "../exposure/source-ports.ts";
+import type { RulePlace, SourcePortOpening } from "../exposure/source-ports.ts";
 import { portRuns } from "../report/describe.ts";
 import { describeSources } from "../report/networks.ts";
 import { itemsAt, segmentsOf } from "../walk/segments.ts";
@@ -16,7 +16,7 @@ const MOST_RULES = 3;
 
 /** An opening that leads to something. */
 interface Breach {
-  readonly opening: Opening;
+  readonly opening: SourcePortOpening;
   readonly port: number;
   readonly portEnd: number;
   readonly addresses: readonly string[];
@@ -37,12 +37,12 @@ export const sourcePortBypass: Rule = {
   },
 };
 
-function isDhcp({ ingress, protocol, sourcePorts }: Opening, port: number): boolean {
+function isDhcp({ ingress, protocol, sourcePorts }: SourcePortOpening, port: number): boolean {
   const ports = DHCP_PORTS[ingress.family];
   return protocol === "udp" && contains(ports, BigInt(port)) && isSubset(sourcePorts, ports);
 }
 
-function breachesOf(opening: Opening, listeners: ListenerIndex, clients: ReadonlySet<number>): Breach[] {
+function breachesOf(opening: SourcePortOpening, listeners: ListenerIndex, clients: ReadonlySet<number>): Breach[] {
   const { ingress, protocol, ports, destination, toAddress, toPort } = opening;
   const targets = [...ingress.direct, ...ingress.indirect].filter(({ value }) => contains(destination, value));
   const [first, last] = [Number(ports[0]), Number(ports[1])];
@@ -67,7 +67,7 @@ function breachesOf(opening: Opening, listeners: ListenerIndex, clients: Readonl
 }
 
 /** "A client", or who it has to be. */
-function clientsOf(openings: readonly Opening[]): string {
+function clientsOf(openings: readonly SourcePortOpening[]): string {
   const byFamily = [4, 6].map((family) => openings.filter(({ ingress }) => ingress.family === family));
   const described = byFamily.flatMap((alike) => {
     const ingress = alike[0]?.ingress;

@@ -73,7 +73,7 @@ interface StateUse {
   readonly reads: Set<string | symbol>;
   /** They may change the packet itself, or send it away. */
   rewrites: boolean;
-  /** They may leave something for the client's next attempt. */
+  /** They may store state that affects the client's next attempt. */
   remembers: boolean;
 }
 
@@ -153,7 +153,7 @@ function mayMatch(rule: FilterRule): boolean {
   return rule.clauses[0]?.conditions[0] !== NEVER && Object.values(PROTOCOL_NUMBERS).some(isOurs);
 }
 
-/** `earlier` is the census of other tables, which the result takes in. */
+/** `earlier` is the result for other tables, and is merged into this one. */
 export function censusOf(tables: readonly Table[], earlier?: Census): Census {
   const variables = new Set(earlier?.variables);
   const bridgePortTests = [...(earlier?.bridgePortTests ?? [])];

@@ -63,7 +63,9 @@ export function noted(flow: Flow, cause: Cause, { keepsTrace }: Walk): Flow {
   return keepsTrace ? changed(flow, { trace: { cause, earlier: flow.state.trace } }) : flow;
 }
 
-/** Gives the packets every verdict, in doubt. Returns them as they go on if there was none. */
+/**
+ * Gives the packets every possible verdict, marked as uncertain. Returns them for the case that there was no verdict.
+ */
 function leaveUndecided(flow: Flow, why: string, diverts: boolean, path: Path, run: Run): Flow {
   const either = noted(doubted(flow, why), path, run.walk);
   run.effects++;
@@ -130,10 +132,13 @@ function setMark(
   sameRule: Flow[],
 ): void {
   const store = (part: Flow, mark: State["mark"]): void => {
-    const isFutile = part.state[field] === mark || (field === "connectionMark" && part.state.tracking !== "tracked");
-    if (!isFutile) run.effects++;
+    const changesNothing =
+      part.state[field] === mark || (field === "connectionMark" && part.state.tracking !== "tracked");
+    if (!changesNothing) run.effects++;
     sameRule.push(
-      isFutile ? part : noted(changed(part, field === "mark" ? { mark } : { connectionMark: mark }), path, run.walk),
+      changesNothing
+        ? part
+        : noted(changed(part, field === "mark" ? { mark } : { connectionMark: mark }), path, run.walk),
     );
   };
   evaluate(
@@ -266,7 +271,7 @@ function runRules(
   run: Run,
   returned: Flow[],
 ): void {
-  // Flows take their turns through one array, since this is the hottest loop and most rules split nothing.
+  // One array is reused for every flow, since this is the hottest loop and most rules split nothing.
   const exits: Exits = { onward: [flow], returned };
   const { onward } = exits;
   for (let index = 0; index < rules.length && onward.length > 0; index++) {

@@ -42,7 +42,7 @@ export interface PacketSet {
 
 export interface Journey {
   readonly outcomes: readonly Outcome[];
-  /** The names of interfaces that no rule on the way told from the one that the packets came in by. */
+  /** The names of interfaces that no rule on the way distinguishes from the one that the packets came in by. */
   readonly alikeInputs: Ranges;
 }
 

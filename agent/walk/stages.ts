@@ -21,7 +21,7 @@ const CONNTRACK_PRIORITY = -200;
 const DNAT_PRIORITY = -100;
 const SNAT_PRIORITY = 100;
 
-/** Stages of one priority. Tables that can tell each other nothing may run in any order, so they run in the listed one. */
+/** Stages of one priority. Tables that cannot affect each other may run in any order, so they run in the listed one. */
 function untied(stages: readonly Stage[]): readonly Stage[] {
   const chainsOf = (queue: readonly Stage[]): Chain[] =>
     queue.flatMap((one) => (one.kind === "filter" ? one.chains : []));
