@@ -9,7 +9,6 @@ import { isWildcard } from "../../lib/ip/well-known.ts";
 import type { Ruleset } from "../../lib/ruleset/model.ts";
 import { rulesetOf } from "../../lib/ruleset/parse.ts";
 import { planesOf } from "../planes/index.ts";
-import { clusterAddressesIn, declaredNodePorts, podNetworksIn } from "../planes/kube-proxy.ts";
 import type { DeclaredNodePort } from "../planes/plane.ts";
 import type { Gap } from "../report/model.ts";
 import { type Outcome, travel } from "../walk/journey.ts";
@@ -106,20 +105,12 @@ export function computeReachability(
   const stages = planes.map((plane) => plane.stages);
   const topology = topologyOf(facts.network ?? assumedNetwork(binds), {
     binds,
-    podNetworks: unionOf(
-      podNetworksIn(ruleset),
-      addressSet(hints.podNetworks),
-      ...planes.map((plane) => plane.podNetworks),
-    ),
-    clusterAddresses: unionOf(
-      clusterAddressesIn(ruleset),
-      addressSet(hints.clusterAddresses),
-      ...planes.map((plane) => plane.clusterAddresses),
-    ),
+    podNetworks: unionOf(addressSet(hints.podNetworks), ...planes.map((plane) => plane.podNetworks)),
+    clusterAddresses: unionOf(addressSet(hints.clusterAddresses), ...planes.map((plane) => plane.clusterAddresses)),
   });
   const kernel = kernelOf(topology.network, ruleset.tables, stages, hints.sockets);
   const gaps = [...planes.flatMap((plane) => plane.gaps ?? []), ...obscureNatGaps(kernel)];
-  const nodePorts = [...declaredNodePorts(ruleset), ...planes.flatMap((plane) => plane.nodePorts ?? [])];
+  const nodePorts = planes.flatMap((plane) => plane.nodePorts ?? []);
   const scope = observeScope(ruleset, planes, nodePorts, kernel, topology);
   const attribute = createAttributor(planes, nodePorts, scope?.mode);
   const walked = planes.find(({ serves }) => serves)?.serves;

@@ -9,7 +9,7 @@ import { Unsupported } from "../../lib/ruleset/values.ts";
 import type { Owner } from "../report/model.ts";
 import { limitOf } from "../walk/chain-index.ts";
 import type { Path } from "../walk/flow.ts";
-import type { Claim, DeclaredNodePort } from "./plane.ts";
+import type { Claim, DeclaredNodePort, PlaneBuilder } from "./plane.ts";
 
 const NFT_TABLE = "kube-proxy";
 
@@ -32,8 +32,7 @@ export function isKubeProxyChain({ table, name }: Chain): boolean {
   return table.name === NFT_TABLE || name.startsWith("KUBE-");
 }
 
-/** `cluster` stands for a ClusterIP, which is no port of the node's. */
-export function kubeProxyClaim({ chain, rule, map, element }: Path): Claim | "cluster" | undefined {
+function claimRule({ chain, rule, map, element }: Path): Claim | "cluster" | undefined {
   if (chain.table.name === NFT_TABLE) {
     if (map === "service-nodeports") return { kind: "nodeport", owner: serviceOfElement(element) };
     if (map !== "service-ips") return undefined;
@@ -76,7 +75,7 @@ function ipsetKeys({ ipsets }: Ruleset, family: Family, name: string): (readonly
 }
 
 /** Every NodePort that a rule names, whether or not it answers. */
-export function declaredNodePorts(ruleset: Ruleset): DeclaredNodePort[] {
+function declaredNodePorts(ruleset: Ruleset): DeclaredNodePort[] {
   const declared: DeclaredNodePort[] = [];
   for (const family of FAMILIES) {
     const declare = (protocols: Ranges | undefined, ports: Ranges | undefined, owner: Owner): void => {
@@ -110,7 +109,7 @@ function collect(rangesIn: (family: Family) => (Ranges | undefined)[]): AddressS
   return { 4: of(4), 6: of(6) };
 }
 
-export function clusterAddressesIn(ruleset: Ruleset): AddressSet {
+function clusterAddressesIn(ruleset: Ruleset): AddressSet {
   return collect((family) => [
     ...rulesIn(ruleset, family, "nat", "KUBE-SERVICES").map((rule) =>
       rule.comment?.endsWith(" cluster IP") ? limitOf(rule, "destination") : undefined,
@@ -132,7 +131,7 @@ export function ipvsServiceKeys(ruleset: Ruleset, family: Family): (readonly Ran
 const POD_TRAFFIC = /^(pod traffic for|short-circuit pod traffic|Redirect pods trying)/;
 
 /** The cluster's pod network, from the rules that give pods a short cut. */
-export function podNetworksIn(ruleset: Ruleset): AddressSet {
+function podNetworksIn(ruleset: Ruleset): AddressSet {
   return collect((family) => {
     const chains = tablesOf(ruleset, family)
       .flatMap((table) => [...table.chains.values()])
@@ -160,3 +159,12 @@ export function scopeRules(
     clauses.some(({ action }) => action.kind === "jump" && action.chain === "KUBE-NODEPORTS");
   return { mode: "iptables", rules: rulesIn(ruleset, family, "nat", "KUBE-SERVICES").filter(jumpsToNodePorts) };
 }
+
+/** It has no stages: its rules are netfilter's, and are walked as any others. */
+export const kubeProxyPlane: PlaneBuilder = (_facts, ruleset) => ({
+  stages: { size: 0 },
+  claimRule,
+  nodePorts: declaredNodePorts(ruleset),
+  clusterAddresses: clusterAddressesIn(ruleset),
+  podNetworks: podNetworksIn(ruleset),
+});

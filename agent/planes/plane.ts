@@ -1,4 +1,4 @@
-// What a data plane tells the audit. To add one, write a `PlaneBuilder` and list it in index.ts.
+// What a data plane tells the audit. docs/architecture.md says how to add one.
 import type { Facts } from "../../collectors/facts.ts";
 import type { Zone } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";

@@ -1,7 +1,6 @@
 import type { Family } from "../../../lib/ip/address.ts";
 import type { Protocol } from "../../../lib/ip/protocol.ts";
 import { soleMember } from "../../../lib/ip/ranges.ts";
-import { kubeProxyClaim } from "../../planes/kube-proxy.ts";
 import type { Claim, DeclaredNodePort, Plane, ProxyMode } from "../../planes/plane.ts";
 import type { Flow, Path } from "../../walk/flow.ts";
 import { containerClaim } from "./containers.ts";
@@ -17,7 +16,7 @@ export function createAttributor(
   proxyMode: ProxyMode | undefined,
 ): Attributor {
   const nodePorts = new Set(declared.map(({ family, protocol, port }) => `${family} ${protocol} ${port}`));
-  const recognisers = [...planes.flatMap(({ claimRule }) => claimRule ?? []), kubeProxyClaim, containerClaim];
+  const recognisers = [...planes.flatMap(({ claimRule }) => claimRule ?? []), containerClaim];
   // One rule leads to each of a Service's endpoints, from each interface.
   const byRule = new Map<unknown, Claim | "cluster" | undefined>();
 
