@@ -8,7 +8,7 @@ import type { Reachability } from "../exposure/reachability.ts";
 import type { Ingress } from "../exposure/topology.ts";
 import { ownerName } from "../report/describe.ts";
 import type { Reach } from "../report/model.ts";
-import type { Flow, Path, Trace } from "../walk/flow.ts";
+import type { Flow, RulePath, Trace } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 
 export type StoryStep =
@@ -28,7 +28,7 @@ function placeOf({ table, name, writtenIn }: Chain): string {
   return `${table.family === "ip6" ? "ip6tables" : "iptables"}${table.dialect === "iptables-legacy" ? "-legacy" : ""} -t ${table.name}`;
 }
 
-function stepOf({ chain, rule, element }: Path): StoryStep {
+function stepOf({ chain, rule, element }: RulePath): StoryStep {
   const policy = chain.table.dialect === "nftables" ? "policy drop" : `-P ${chain.name} DROP`;
   const text =
     rule === undefined ? policy : element === undefined ? rule.text : `${rule.text}  # finds ${element.text()}`;

@@ -6,7 +6,7 @@ import type { Table } from "../../lib/ruleset/model.ts";
 import type { Gap } from "../report/model.ts";
 import { limitOf } from "../walk/chain-index.ts";
 import type { PlacedRule } from "../walk/chain-use.ts";
-import { ALL_PORTS, CLIENT_PORTS, type Flow, type Path } from "../walk/flow.ts";
+import { ALL_PORTS, CLIENT_PORTS, type Flow, type RulePath } from "../walk/flow.ts";
 import { type Outcome, type PacketSet, travel } from "../walk/journey.ts";
 import { type Kernel, TooIntricate } from "../walk/kernel.ts";
 import { segmentsOf } from "../walk/segments.ts";
@@ -66,7 +66,7 @@ function endAlike(a: Outcome, b: Outcome): boolean {
 
 /** The first rule that asks for the source port, among those that decide the fate of these packets. */
 function blamedRule(kernel: Kernel, packets: PacketSet, rules: readonly PlacedRule[]): SourcePortOpening["rule"] {
-  const paths: Path[] = [];
+  const paths: RulePath[] = [];
   for (const { flow } of travel(kernel, { ...packets, keepsTrace: true }).outcomes)
     for (let trace = flow.state.trace; trace !== undefined; trace = trace.earlier)
       for (let path = typeof trace.cause === "string" ? undefined : trace.cause; path; path = path.caller)

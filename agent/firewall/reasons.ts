@@ -3,7 +3,7 @@ import { includesAddress } from "../../lib/ip/cidr.ts";
 import { overlaps, type Ranges } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
-import type { Flow, Path } from "../walk/flow.ts";
+import type { Flow, RulePath } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 import { addressesOfSenders } from "../walk/source-classes.ts";
 import { HANDED_BACK } from "./backends.ts";
@@ -47,7 +47,7 @@ export function whyClosed(
 }
 
 /** The rule of the table that let these packets in. */
-function admittingRule({ state }: Flow): Path["rule"] {
+function admittingRule({ state }: Flow): RulePath["rule"] {
   for (let trace = state.trace; trace !== undefined; trace = trace.earlier)
     if (typeof trace.cause !== "string" && trace.cause.chain.table.name === TABLE.name) return trace.cause.rule;
   return undefined;

@@ -8,7 +8,7 @@ import type { Chain, Decision, Element, FilterRule, Ruleset, Table } from "../..
 import { Unsupported } from "../../lib/ruleset/values.ts";
 import type { Owner } from "../report/model.ts";
 import { limitOf } from "../walk/chain-index.ts";
-import type { Path } from "../walk/flow.ts";
+import type { RulePath } from "../walk/flow.ts";
 import type { Claim, DeclaredNodePort, PlaneBuilder } from "./plane.ts";
 
 const NFT_TABLE = "kube-proxy";
@@ -32,7 +32,7 @@ export function isKubeProxyChain({ table, name }: Chain): boolean {
   return table.name === NFT_TABLE || name.startsWith("KUBE-");
 }
 
-function claimRule({ chain, rule, map, element }: Path): Claim | "cluster" | undefined {
+function claimRule({ chain, rule, map, element }: RulePath): Claim | "cluster" | undefined {
   if (chain.table.name === NFT_TABLE) {
     if (map === "service-nodeports") return { kind: "nodeport", owner: serviceOfElement(element) };
     if (map !== "service-ips") return undefined;

@@ -7,7 +7,7 @@ import type { Protocol } from "../../lib/ip/protocol.ts";
 import type { Range } from "../../lib/ip/ranges.ts";
 import type { Ruleset } from "../../lib/ruleset/model.ts";
 import type { Gap, Owner, PortKind } from "../report/model.ts";
-import type { Flow, Forward, Path } from "../walk/flow.ts";
+import type { Flow, Forward, RulePath } from "../walk/flow.ts";
 import type { PlaneStages } from "../walk/plane-stages.ts";
 
 /** kube-proxy's. No other proxy has one. */
@@ -60,7 +60,7 @@ export interface Plane {
   /** Whose one of its own forwards is. Undefined for another plane's. `cluster` is a ClusterIP, which is no port. */
   claimForward?(forward: Forward, packets: ForwardedPackets): Claim | "cluster" | undefined;
   /** The same for a netfilter rule, or a jump that led to one, that the plane wrote. Asked once for each rule. */
-  claimRule?(path: Path): Claim | "cluster" | undefined;
+  claimRule?(path: RulePath): Claim | "cluster" | undefined;
   readonly nodePorts?: readonly DeclaredNodePort[];
   /** Undefined if it is not this family's proxy. `own` are the node's addresses in that family. */
   scope?(family: Family, own: readonly OwnAddress[], declared: readonly DeclaredNodePort[]): NodePortScope | undefined;

@@ -12,7 +12,7 @@ import {
   EVERY_VARIABLE,
   type Flow,
   type HookContext,
-  type Path,
+  type RulePath,
   type State,
   type Unknown,
 } from "./flow.ts";
@@ -35,9 +35,9 @@ export interface ChainResult {
   readonly accepted: Flow[];
   /** A NAT statement decided, so no later NAT chain sees them. */
   readonly translated: Flow[];
-  readonly dropped: { readonly flow: Flow; readonly by: Path }[];
+  readonly dropped: { readonly flow: Flow; readonly by: RulePath }[];
   /** They may have been sent anywhere. */
-  readonly diverted: { readonly flow: Flow; readonly by: Path }[];
+  readonly diverted: { readonly flow: Flow; readonly by: RulePath }[];
 }
 
 interface Run extends ChainResult {
@@ -66,7 +66,7 @@ export function noted(flow: Flow, cause: Cause, { keepsTrace }: Walk): Flow {
 /**
  * Gives the packets every possible verdict, marked as uncertain. Returns them for the case that there was no verdict.
  */
-function leaveUndecided(flow: Flow, why: string, diverts: boolean, path: Path, run: Run): Flow {
+function leaveUndecided(flow: Flow, why: string, diverts: boolean, path: RulePath, run: Run): Flow {
   const either = noted(doubted(flow, why), path, run.walk);
   run.effects++;
   run.accepted.push(either);
@@ -75,7 +75,7 @@ function leaveUndecided(flow: Flow, why: string, diverts: boolean, path: Path, r
   return either;
 }
 
-function translate(action: Action, flow: Flow, path: Path, run: Run, onward: Flow[]): void {
+function translate(action: Action, flow: Flow, path: RulePath, run: Run, onward: Flow[]): void {
   const { place } = run;
   const translator: Translator = {
     place,
@@ -102,7 +102,7 @@ function translate(action: Action, flow: Flow, path: Path, run: Run, onward: Flo
 function followMap(
   action: Extract<Action, { lookup: unknown }>,
   flow: Flow,
-  path: Path,
+  path: RulePath,
   run: Run,
   exits: Exits,
   sameRule: Flow[],
@@ -110,7 +110,13 @@ function followMap(
   lookUp<Decision | Destination>(action.lookup, flow, run.place, (part, element) => {
     if (element === undefined) exits.onward.push(part);
     else {
-      const found: Path = { chain: path.chain, rule: path.rule, map: action.lookup.name, element, caller: path.caller };
+      const found: RulePath = {
+        chain: path.chain,
+        rule: path.rule,
+        map: action.lookup.name,
+        element,
+        caller: path.caller,
+      };
       act(
         "kind" in element.value ? element.value : { kind: "dnat", to: element.value },
         part,
@@ -126,7 +132,7 @@ function followMap(
 function setMark(
   { field, value }: Extract<Action, { kind: "set" }>,
   flow: Flow,
-  path: Path,
+  path: RulePath,
   run: Run,
   exits: Exits,
   sameRule: Flow[],
@@ -150,7 +156,13 @@ function setMark(
   );
 }
 
-function assign(action: Extract<Action, { kind: "assign" }>, flow: Flow, path: Path, run: Run, sameRule: Flow[]): void {
+function assign(
+  action: Extract<Action, { kind: "assign" }>,
+  flow: Flow,
+  path: RulePath,
+  run: Run,
+  sameRule: Flow[],
+): void {
   const store = (part: Flow, value: bigint | Unknown): void => {
     run.effects++;
     const stored = assigned(part, action.name, value, action.lasts);
@@ -177,7 +189,7 @@ function afterUnknown({ what, isUnread }: Extract<Action, { kind: "unknown" }>, 
 }
 
 /** Packets that go on to the rule's next clause are added to `sameRule`. */
-function act(action: Action, flow: Flow, path: Path, run: Run, exits: Exits, sameRule: Flow[]): void {
+function act(action: Action, flow: Flow, path: RulePath, run: Run, exits: Exits, sameRule: Flow[]): void {
   const { walk } = run;
   switch (action.kind) {
     case "accept":
@@ -233,7 +245,7 @@ function act(action: Action, flow: Flow, path: Path, run: Run, exits: Exits, sam
   }
 }
 
-function runClauses(rule: FilterRule, flow: Flow, path: Path, run: Run, exits: Exits): void {
+function runClauses(rule: FilterRule, flow: Flow, path: RulePath, run: Run, exits: Exits): void {
   let flows = [flow];
   for (const { conditions, action } of rule.clauses) {
     const met: Flow[] = [];
@@ -244,7 +256,14 @@ function runClauses(rule: FilterRule, flow: Flow, path: Path, run: Run, exits: E
   for (const part of flows) exits.onward.push(part);
 }
 
-function runRule(rule: FilterRule, flow: Flow, chain: Chain, caller: Path | undefined, run: Run, exits: Exits): void {
+function runRule(
+  rule: FilterRule,
+  flow: Flow,
+  chain: Chain,
+  caller: RulePath | undefined,
+  run: Run,
+  exits: Exits,
+): void {
   const { onward, returned } = exits;
   const first = rule.clauses[0];
   const holds = first !== undefined && glanceAtAll(first.conditions, flow, run.place);
@@ -255,7 +274,7 @@ function runRule(rule: FilterRule, flow: Flow, chain: Chain, caller: Path | unde
   const effects = run.effects;
   const onwardBefore = onward.length;
   const returnedBefore = returned.length;
-  const path: Path = { chain, rule, map: undefined, element: undefined, caller };
+  const path: RulePath = { chain, rule, map: undefined, element: undefined, caller };
   if (holds && rule.clauses.length === 1) act(first.action, flow, path, run, exits, onward);
   else runClauses(rule, flow, path, run, exits);
   if (run.effects !== effects || returned.length !== returnedBefore) return;
@@ -267,7 +286,7 @@ function runRules(
   rules: readonly FilterRule[],
   flow: Flow,
   chain: Chain,
-  caller: Path | undefined,
+  caller: RulePath | undefined,
   run: Run,
   returned: Flow[],
 ): void {
@@ -286,7 +305,7 @@ function runRules(
 }
 
 /** The packets that come back undecided. */
-function runChain(chain: Chain, flow: Flow, caller: Path | undefined, run: Run): readonly Flow[] {
+function runChain(chain: Chain, flow: Flow, caller: RulePath | undefined, run: Run): readonly Flow[] {
   if (chain.rules.length === 0 || run.walk.skips?.(chain)) return [flow];
   const effects = run.effects;
   const returned: Flow[] = [];
@@ -314,7 +333,7 @@ export function runBaseChain(chain: Chain, flow: Flow, place: HookContext, walk:
     diverted: [],
   };
   for (const part of runChain(chain, flow, undefined, run)) {
-    const policy: Path = { chain, rule: undefined, map: undefined, element: undefined, caller: undefined };
+    const policy: RulePath = { chain, rule: undefined, map: undefined, element: undefined, caller: undefined };
     if (chain.hook?.policy === "drop") run.dropped.push({ flow: noted(part, policy, walk), by: policy });
     else run.accepted.push(part);
   }

@@ -19,17 +19,17 @@ export interface Unknown {
 }
 
 /** A rule, and the jumps that led to it. With no rule, it stands for the chain's policy. */
-export interface Path {
+export interface RulePath {
   readonly chain: Chain;
   readonly rule: FilterRule | undefined;
   /** The map that the rule looked in, and what it found. */
   readonly map: string | undefined;
   readonly element: Element<unknown> | undefined;
-  readonly caller: Path | undefined;
+  readonly caller: RulePath | undefined;
 }
 
 /** A rule, or in words something else that the kernel did. */
-export type Cause = Path | string;
+export type Cause = RulePath | string;
 
 export interface Trace {
   readonly cause: Cause;
@@ -64,7 +64,7 @@ export interface State {
   readonly toAddress: bigint | undefined;
   readonly toPort: bigint | undefined;
   readonly fromAddress: bigint | undefined;
-  readonly translatedBy: Path | Forward | undefined;
+  readonly translatedBy: RulePath | Forward | undefined;
   /** Where a data plane had sent them before conntrack saw them. To conntrack, that is the original destination. */
   readonly trackedAs: Pick<State, "toAddress" | "toPort"> | undefined;
   /** Set when these packets are one possible result of something not understood. It names the first such thing. */

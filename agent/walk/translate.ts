@@ -5,7 +5,7 @@ import { constant } from "../../lib/ruleset/build.ts";
 import type { Destination, Expression } from "../../lib/ruleset/model.ts";
 import { STATUS } from "../../lib/ruleset/values.ts";
 import { enumerate, evaluate, fieldValue, splitByValue, type Value } from "./evaluate.ts";
-import { changed, doubted, type Flow, type HookContext, type Path } from "./flow.ts";
+import { changed, doubted, type Flow, type HookContext, type RulePath } from "./flow.ts";
 
 export interface Translator {
   readonly place: HookContext;
@@ -61,7 +61,7 @@ function eachChoice(
   evaluate(expression, flow, translator.place, choose, translator.skipped);
 }
 
-export function translateDestination(flow: Flow, to: Destination, path: Path, translator: Translator): void {
+export function translateDestination(flow: Flow, to: Destination, path: RulePath, translator: Translator): void {
   eachChoice(to.address, "destination", flow, translator, (part, toAddress) =>
     eachChoice(to.port, "port", part, translator, (piece, toPort) => {
       const isMoved = toAddress !== undefined || toPort !== undefined;

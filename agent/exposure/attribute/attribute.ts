@@ -2,7 +2,7 @@ import type { Family } from "../../../lib/ip/address.ts";
 import type { Protocol } from "../../../lib/ip/protocol.ts";
 import { soleMember } from "../../../lib/ip/ranges.ts";
 import type { Claim, DeclaredNodePort, Plane, ProxyMode } from "../../planes/plane.ts";
-import type { Flow, Path } from "../../walk/flow.ts";
+import type { Flow, RulePath } from "../../walk/flow.ts";
 import { containerClaim } from "./containers.ts";
 
 const FORWARD: Claim = { kind: "forward", owner: {} };
@@ -20,8 +20,8 @@ export function createAttributor(
   // One rule leads to each of a Service's endpoints, from each interface.
   const byRule = new Map<unknown, Claim | "cluster" | undefined>();
 
-  function claimOfRule(translator: Path): Claim | "cluster" | undefined {
-    for (let path: Path | undefined = translator; path !== undefined; path = path.caller) {
+  function claimOfRule(translator: RulePath): Claim | "cluster" | undefined {
+    for (let path: RulePath | undefined = translator; path !== undefined; path = path.caller) {
       const key = path.element ?? path.rule;
       if (!byRule.has(key)) byRule.set(key, recognisers.map((recognise) => recognise(path)).find(Boolean));
       const claim = byRule.get(key);

@@ -7,7 +7,7 @@ import { type Family, formatAddress } from "../../../lib/ip/address.ts";
 import type { Protocol } from "../../../lib/ip/protocol.ts";
 import type { Claim } from "../../planes/plane.ts";
 import type { Owner } from "../../report/model.ts";
-import type { Path } from "../../walk/flow.ts";
+import type { RulePath } from "../../walk/flow.ts";
 import type { ListenerGroup } from "../listeners.ts";
 
 const HOST_PORT_CHAINS = new Set(["CNI-HOSTPORT-DNAT", "KUBE-HOSTPORTS", "CRIO-HOSTPORTS"]);
@@ -18,7 +18,7 @@ const ENGINE_CHAINS = new Set(["DOCKER", "DOCKER-INGRESS", "NETAVARK-HOSTPORT-DN
 const HOST_PORT: Claim = { kind: "hostport", owner: {} };
 const DOCKER: Claim = { kind: "docker", owner: {} };
 
-export function containerClaim({ chain }: Path): Claim | undefined {
+export function containerClaim({ chain }: RulePath): Claim | undefined {
   if (HOST_PORT_CHAINS.has(chain.name) || HOST_PORT_TABLES.has(chain.table.name)) return HOST_PORT;
   return ENGINE_CHAINS.has(chain.name) || chain.table.name === "docker-bridges" ? DOCKER : undefined;
 }

@@ -5,14 +5,14 @@ import { PROTOCOL_NUMBERS } from "../../../lib/ip/protocol.ts";
 import { NOTHING, type Ranges, soleMember } from "../../../lib/ip/ranges.ts";
 import type { Owner } from "../../report/model.ts";
 import { limitOf } from "../../walk/chain-index.ts";
-import type { Path } from "../../walk/flow.ts";
+import type { RulePath } from "../../walk/flow.ts";
 import type { Claim } from "../plane.ts";
 import type { FlowEntry } from "./flow-text.ts";
 
 export interface Claims {
   /** Undefined for an entry that names no single port. The owner is empty if no Service has that port. */
   ofEntry(entry: FlowEntry, protocol: bigint): Claim | undefined;
-  ofRule(path: Path): Claim | "cluster" | undefined;
+  ofRule(path: RulePath): Claim | "cluster" | undefined;
 }
 
 export function claimsOf(services: readonly Service[]): Claims {

@@ -1,11 +1,11 @@
 // ufw's own rules sit deep in INPUT, behind before.rules and whatever another program put first, as Tailscale does.
 import type { Reachability } from "../../exposure/reachability.ts";
-import type { Path, Trace } from "../../walk/flow.ts";
+import type { RulePath, Trace } from "../../walk/flow.ts";
 import type { Drop } from "./drops.ts";
 
 const FROM_USER_RULES_ON = /^ufw6?-(user|after|track)-input$/;
 
-function chainsOf(path: Path | undefined): string[] {
+function chainsOf(path: RulePath | undefined): string[] {
   return path === undefined ? [] : [...chainsOf(path.caller), path.chain.name];
 }
 
