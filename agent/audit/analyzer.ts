@@ -8,7 +8,7 @@ import { computeReachability, type Reachability, type WalkHints, walkHintsOf } f
 import type { TransientPort } from "../exposure/transient.ts";
 import type { ExposedNode } from "../exposure/types.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { Report } from "../report/model.ts";
+import type { GroupedReport } from "../report/model.ts";
 import { judge } from "./judge.ts";
 
 type Part = keyof Facts;
@@ -16,7 +16,7 @@ type Part = keyof Facts;
 /** Its results never depend on what it was asked before. Analyzers share nothing, so several can live side by side. */
 export interface Analyzer {
   expose(facts: Facts): ExposedNode;
-  audit(facts: Facts, policy: Policy, transient?: readonly TransientPort[]): Report;
+  audit(facts: Facts, policy: Policy, transient?: readonly TransientPort[]): GroupedReport;
 }
 
 interface Cached<Result> {

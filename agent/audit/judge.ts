@@ -7,9 +7,17 @@ import type { ExposedNode } from "../exposure/types.ts";
 import { type Approvals, createApprover } from "../policy/approvals.ts";
 import type { Grant, Policy } from "../policy/policy.ts";
 import { createScopeResolver, selinuxMode } from "../policy/resolve-scope.ts";
-import { type Approval, type Port, REPORT_SCHEMA_VERSION, type Report } from "../report/model.ts";
-import { applyRules } from "../rules/findings.ts";
+import { byNumber, idAt } from "../report/listing.ts";
+import {
+  type Approval,
+  type FindingGroup,
+  type GroupedReport,
+  type PortGroup,
+  REPORT_SCHEMA_VERSION,
+} from "../report/model.ts";
+import { applyRules, type Judgement } from "../rules/findings.ts";
 import { createDropTrial } from "../rules/fixes/trial.ts";
+import { groupPorts, membersOf } from "../rules/groups.ts";
 import { RULES } from "../rules/index.ts";
 import { withAdvice } from "../rules/proxies/index.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
@@ -18,9 +26,14 @@ import { indexPorts } from "../rules/support/port-index.ts";
 import { isKnownUdpServer, withUdpRoles } from "../rules/support/udp-roles.ts";
 
 /** Holds a node's exposed ports against a policy. */
-export function judge(facts: Facts, node: ExposedNode, policy: Policy, transient?: readonly TransientPort[]): Report {
+export function judge(
+  facts: Facts,
+  node: ExposedNode,
+  policy: Policy,
+  transient?: readonly TransientPort[],
+): GroupedReport {
   const input = ruleInput(facts, node, policy, transient);
-  const { findings, unexpected } = applyRules(RULES, input);
+  const judgement = applyRules(RULES, input);
   return {
     schemaVersion: REPORT_SCHEMA_VERSION,
     collectedAt: facts.collectedAt,
@@ -31,9 +44,9 @@ export function judge(facts: Facts, node: ExposedNode, policy: Policy, transient
     collectors: facts.collectors,
     ...(node.coverage.gaps.length > 0 && { gaps: node.coverage.gaps }),
     nodePorts: input.nodePorts,
-    ports: input.ports.map((port) => reported(port, !unexpected.has(port), policy)),
+    ports: reportedPorts(input, judgement),
     ...(input.containers && { containers: input.containers }),
-    findings,
+    findings: judgement.findings,
   };
 }
 
@@ -47,16 +60,17 @@ export function ruleInput(
   const withReceivers = createReceiverFinder(containers ?? []);
   const proxy = withAdvice(node.proxy);
   const approvalsOf = createApprover(policy, facts);
-  const ports = withUdpRoles(node, { facts, policy, approvalsOf }).map((port) => ({
-    approvals: approvalsOf(port),
-    ...withReceivers(port),
-  }));
+  const { ports, groups } = groupPorts(
+    withUdpRoles(node, { facts, policy, approvalsOf }).map(withReceivers),
+    approvalsOf,
+  );
   return {
     ...node,
     facts,
     policy,
     ports,
-    portsSharing: indexPorts(ports),
+    groups,
+    portsSharing: indexPorts(groups),
     tryDrops: createDropTrial(facts, node.reachability),
     containers,
     transient: transient.map((port) => ({ ...port, approvals: approvalsOf(port) })),
@@ -66,22 +80,45 @@ export function ruleInput(
   };
 }
 
-/** Field by field: a rest pattern is several times slower, and there may be 20,000 ports. */
-function reported(judged: JudgedPort, expected: boolean, { scopeGrant }: Policy): Port {
+/** A group stays one, unless its ports have findings or receivers of their own. */
+function reportedPorts({ groups, policy }: RuleInput, { findings, unexpected, idsOf }: Judgement): PortGroup[] {
+  const places = new Map(findings.map(({ id }, place) => [id, place]));
+  const entryOf = (port: JudgedPort, group: JudgedPort): PortGroup => {
+    const expected = !unexpected.has(group) && !unexpected.has(port);
+    const ids = [...new Set([...(idsOf.get(group) ?? []), ...(idsOf.get(port) ?? [])])]
+      .map((id) => places.get(id) as number)
+      .sort((a, b) => a - b)
+      .map((place) => findings[place] as FindingGroup)
+      // A warning that only mentions a port does not make it unexpected, and must not read as if it did.
+      .filter(({ severity }) => severity === "info" || !expected)
+      // A forwarded range may span a whole group, and is then concerned by the finding on each of its ports.
+      .flatMap((finding) => ((!group.members && finding.group?.numbers) || [port.port]).map((at) => idAt(finding, at)));
+    return reported(port, expected, ids, policy);
+  };
+  return groups
+    .flatMap((group) => {
+      const { members, receivers } = group;
+      if (members?.[0] === undefined || receivers || members.some((member) => idsOf.has(member)))
+        return membersOf(group).map((member) => entryOf(member, group));
+      return { ...entryOf(members[0], group), numbers: members.map(({ port }) => port) };
+    })
+    .sort(byNumber);
+}
+
+function reported(judged: JudgedPort, expected: boolean, findings: string[], { scopeGrant }: Policy): PortGroup {
   const { protocol, port, portEnd, kind, evidence, binds, wildcard, ephemeral, exposure, owner, reach, indirect } =
     judged;
   const approval = approvalOf(
     judged.approvals,
     kind === "nodeport" && expected && (scopeGrant?.reason ?? scopeGrant?.approver) ? scopeGrant : undefined,
   );
-  const fields: Port = { protocol, port, kind, evidence, binds, wildcard, exposure, expected, owner, reach, indirect };
-  if (portEnd === undefined && ephemeral === undefined && approval === undefined && !judged.receivers) return fields;
   return {
-    ...fields,
+    ...{ protocol, port, kind, evidence, binds, wildcard, exposure, expected, owner, reach, indirect },
     ...(portEnd !== undefined && { portEnd }),
     ...(ephemeral && { ephemeral }),
     ...(approval && { approval }),
     ...(judged.receivers && { receivers: judged.receivers }),
+    ...(findings.length > 0 && { findings }),
   };
 }
 

@@ -3,7 +3,7 @@ import type { MessagePort } from "node:worker_threads";
 import { messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
 import { writeOutputFile } from "../output/write.ts";
-import type { Report } from "../report/model.ts";
+import type { GroupedReport } from "../report/model.ts";
 import type { ServerMessage } from "../server/agent-server.ts";
 import { createPageCache } from "../server/page-cache.ts";
 import type { Status } from "../server/status.ts";
@@ -30,10 +30,10 @@ function fileWriter(settings: AgentSettings, log: Logger): (status: Status) => P
 
 /** Gives a function that hands the scanner's report to the server, copying only the members that are new. */
 function reportSender(scanner: Scanner): (server: MessagePort) => void {
-  let sent: Partial<Report> = {};
+  let sent: Partial<GroupedReport> = {};
   return (server) => {
     const { report } = scanner.status();
-    const keys = Object.keys({ ...sent, ...report }) as (keyof Report)[];
+    const keys = Object.keys({ ...sent, ...report }) as (keyof GroupedReport)[];
     const changed =
       report && Object.fromEntries(keys.flatMap((key) => (report[key] === sent[key] ? [] : [[key, report[key]]])));
     server.postMessage({ changed, freshForMs: scanner.freshForMs() } satisfies ServerMessage);

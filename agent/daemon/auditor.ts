@@ -3,7 +3,7 @@ import { type Analyzer, isSameFacts } from "../audit/analyzer.ts";
 import { createSettler } from "../audit/settle.ts";
 import type { TransientPort } from "../exposure/transient.ts";
 import { expiryStage, type Policy } from "../policy/policy.ts";
-import type { Report } from "../report/model.ts";
+import type { GroupedReport } from "../report/model.ts";
 
 interface Input {
   readonly facts: Facts;
@@ -23,7 +23,7 @@ function isSame(a: Input, b: Input): boolean {
 /** Gives a function that audits, or gives nothing when the result would be the last one again. */
 export function createAuditor(
   analyzer: Analyzer,
-): (facts: Facts, policy: Policy, transient?: Input["transient"]) => Report | undefined {
+): (facts: Facts, policy: Policy, transient?: Input["transient"]) => GroupedReport | undefined {
   let last: Input | undefined;
   const settle = createSettler(analyzer);
 

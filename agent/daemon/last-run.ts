@@ -1,4 +1,5 @@
 // What one run of the agent hands to the next, so that a restart while it is blind ends no alert.
+
 import { createHash } from "node:crypto";
 import { mkdirSync, renameSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -6,7 +7,8 @@ import { attempt } from "../../lib/attempt.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
 import { writeOutputFile } from "../output/write.ts";
-import type { Report } from "../report/model.ts";
+import { listReport } from "../report/listing.ts";
+import type { GroupedReport, Report } from "../report/model.ts";
 import { withPortsOfFindings } from "./retain-findings.ts";
 import type { AgentSettings } from "./settings.ts";
 
@@ -17,16 +19,16 @@ export interface LastRun {
   /** This node's last report from before the start: that in the state directory, else that in the output file. */
   read(nodeName: string): Promise<Report | undefined>;
   /** Keeps the report for the next run. A failure is logged, and the next call tries again. */
-  save(report: Report): Promise<void>;
+  save(report: GroupedReport): Promise<void>;
 }
 
 type Places = Pick<AgentSettings, "output" | "outputFile" | "stateDirectory">;
 
 /** Of what decides whether a finding is held, so that ports which come and go without one cost no write. */
-function digestOf({ findings, held, complete, collectors, gaps, policy, node }: Report): string {
+function digestOf({ findings, held, complete, collectors, gaps, policy, node }: GroupedReport): string {
   const hash = createHash("sha256").update(JSON.stringify([held, complete, collectors, gaps, policy?.hash, node.name]));
-  for (const { id, severity, certain, ports, message } of findings) {
-    hash.update(JSON.stringify([id, severity, certain, ports, message]));
+  for (const { id, severity, certain, ports, message, group } of findings) {
+    hash.update(JSON.stringify([id, severity, certain, ports, message, group]));
   }
   return hash.digest("hex");
 }
@@ -40,7 +42,7 @@ export function createLastRun({ output, outputFile, stateDirectory }: Places, lo
     try {
       if (!path || !statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined;
       const { readReport } = await import("../report/schema.ts");
-      const report = await readReport(path);
+      const report = listReport(await readReport(path));
       if (report.node.name === nodeName) return report;
       log.warn(`${path} is of the node ${report.node.name}, and is not used. ${LOSS}`);
     } catch (error) {

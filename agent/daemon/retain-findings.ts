@@ -1,9 +1,11 @@
 // An alert must not resolve because we went blind. A finding that vanishes or weakens while the agent sees less than
 // when it was found is kept as it was.
+
 import { groupBy } from "../../lib/group.ts";
 import { type Coverage, coverageOf } from "../report/coverage.ts";
 import { isAtLeast, worstFirst } from "../report/describe.ts";
-import type { Finding, Held, Port, Report } from "../report/model.ts";
+import { listFindings } from "../report/listing.ts";
+import type { Finding, FindingGroup, GroupedReport, Held, Port, Report } from "../report/model.ts";
 
 /** Stands in `Held.unseen`, beside the names of collectors and gaps, for a verdict of the finding's own port. */
 const VERDICT = "verdict";
@@ -22,7 +24,7 @@ interface SeenFinding {
 /** One report, arranged for questions about findings. */
 interface View {
   readonly coverage: Coverage;
-  portsOf(finding: Finding): readonly Port[];
+  portsOf(finding: FindingGroup): readonly Port[];
   sight(finding: Finding): SeenFinding;
 }
 
@@ -34,13 +36,13 @@ function unknownPaths(ports: readonly Port[]): string[] {
   );
 }
 
-function viewOf(report: Report): View {
+function viewOf(report: GroupedReport): View {
   const policyHash = report.policy?.hash;
   const coverage = coverageOf(report);
   const byNumber = groupBy(report.ports, ({ port }) => port);
   const ranges = report.ports.filter(({ portEnd }) => portEnd !== undefined);
-  const portsOf: View["portsOf"] = ({ protocol, port, ports = [] }) =>
-    (port === undefined ? ports : [port])
+  const portsOf: View["portsOf"] = ({ protocol, port, ports = [], group }) =>
+    (group?.numbers ?? (port === undefined ? ports : [port]))
       .flatMap((number) => [
         ...(byNumber.get(number) ?? []),
         ...ranges.filter((range) => range.port < number && number <= (range.portEnd ?? 0)),
@@ -58,9 +60,9 @@ function viewOf(report: Report): View {
 }
 
 /** As much of a report as a later run needs, to go on holding its findings. */
-export function withPortsOfFindings(report: Report): Report {
+export function withPortsOfFindings(report: GroupedReport): GroupedReport {
   const needed = new Set(report.findings.flatMap(viewOf(report).portsOf));
-  return { ...report, ports: report.ports.filter((port) => needed.has(port)) };
+  return { ...report, ports: report.ports.filter((port) => port.numbers !== undefined || needed.has(port)) };
 }
 
 /** What `view` lacks that the sighting had. */
@@ -96,6 +98,17 @@ function saysAsMuch(finding: Finding, other: Finding): boolean {
 
 function namelessId({ rule, protocol, port }: Finding): string {
   return `${rule}/${protocol}/${port}`;
+}
+
+/** `report`, which is `grouped` as listed and with its held findings, in groups again if none of those is one of a group. */
+export function inGroups(report: Report, grouped: GroupedReport): GroupedReport {
+  if (report.held === undefined) return grouped;
+  const groups = grouped.findings.filter(({ group }) => group);
+  const members = new Set(listFindings(groups).map(({ id }) => id));
+  const others = report.findings.filter(({ id }) => !members.has(id));
+  const isWhole =
+    others.length + members.size === report.findings.length && !report.held.some(({ id }) => members.has(id));
+  return isWhole ? { ...report, ports: grouped.ports, findings: worstFirst([...groups, ...others]) } : report;
 }
 
 /** Gives a function that each audit passes through. `earlier` is the last report of the agent's previous run. */

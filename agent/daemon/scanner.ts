@@ -3,7 +3,8 @@ import { InputError, messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
 import { createAnalyzer } from "../audit/analyzer.ts";
 import type { Policy } from "../policy/policy.ts";
-import type { AgentState, Report } from "../report/model.ts";
+import { listReport } from "../report/listing.ts";
+import type { AgentState, GroupedReport } from "../report/model.ts";
 import { type Status, staleAfterMs, statusOf } from "../server/status.ts";
 import { createAuditor } from "./auditor.ts";
 import { createChangeLog } from "./change-log.ts";
@@ -11,7 +12,7 @@ import { createFindingLog } from "./finding-log.ts";
 import { createLastRun } from "./last-run.ts";
 import type { LivePolicy } from "./live-policy.ts";
 import { createReboundWatch } from "./rebound-ports.ts";
-import { createFindingRetainer } from "./retain-findings.ts";
+import { createFindingRetainer, inGroups } from "./retain-findings.ts";
 import type { AgentSettings } from "./settings.ts";
 import { createTransientWatch } from "./transients.ts";
 
@@ -38,8 +39,8 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
   const logFindings = createFindingLog(log);
   const scanning = createFaultLog(log, "Scans work again.");
 
-  let audited: Report | undefined;
-  let published: Report | undefined;
+  let audited: GroupedReport | undefined;
+  let published: GroupedReport | undefined;
   let collectorDurationSeconds: AgentState["collectorDurationSeconds"] = {};
   let isClosed = false;
   let scans = 0;
@@ -57,11 +58,15 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     const earlier = retain ? undefined : await lastRun.read(facts.node.name);
     withRebound ??= createReboundWatch(earlier);
     const fresh = auditIfChanged(withRebound(facts), policy, await transients.update(facts));
-    if (fresh) logChanges(fresh);
     // A complete audit confirms or ends every finding, so it has no use for the last run's.
     retain ??= createFindingRetainer(fresh?.complete ? undefined : earlier);
-    audited = fresh ? retain(fresh) : audited && { ...audited, collectedAt: facts.collectedAt };
-    if (fresh && audited) logFindings(audited);
+    if (fresh) {
+      const listed = listReport(fresh);
+      logChanges(listed);
+      const withHeld = retain(listed);
+      logFindings(withHeld);
+      audited = inGroups(withHeld, fresh);
+    } else audited &&= { ...audited, collectedAt: facts.collectedAt };
     if (audited) await lastRun.save(audited);
   }
 

@@ -1,7 +1,6 @@
 import type { Facts } from "../../collectors/facts.ts";
 import { familyOf } from "../../lib/ip/address.ts";
-import { PROTOCOLS } from "../../lib/ip/protocol.ts";
-import { PORT_KINDS } from "../report/model.ts";
+import { byNumber } from "../report/listing.ts";
 import { dockerNames } from "./attribute/containers.ts";
 import { joinCluster } from "./cluster/join.ts";
 import { coverageOfNode } from "./gaps.ts";
@@ -48,11 +47,8 @@ function withTakeovers(ports: readonly ExposedPort[], { nodePorts, proxy }: Reac
 }
 
 function comparePorts(a: ExposedPort, b: ExposedPort): number {
-  const byNumber =
-    PROTOCOLS.indexOf(a.protocol) - PROTOCOLS.indexOf(b.protocol) ||
-    a.port - b.port ||
-    PORT_KINDS.indexOf(a.kind) - PORT_KINDS.indexOf(b.kind);
-  if (byNumber !== 0) return byNumber;
+  const order = byNumber(a, b);
+  if (order !== 0) return order;
   const [left, right] = [a, b].map(({ owner, binds }) => JSON.stringify([{ ...owner, pid: undefined }, binds])) as [
     string,
     string,

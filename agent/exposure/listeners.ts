@@ -76,7 +76,7 @@ function createOwnerMaker(): typeof ownerOfHolder {
   const owners = new Map<string, Owner>();
   let last: { holder: Holder | undefined; labels: SecurityLabels | undefined; owner: Owner } | undefined;
   return (holder, labels) => {
-    if (last === undefined || !haveSameMembers(last.holder, holder, "fd") || !haveSameMembers(last.labels, labels)) {
+    if (last === undefined || !haveSameMembers(last.holder, holder, ["fd"]) || !haveSameMembers(last.labels, labels)) {
       const key = JSON.stringify([{ ...holder, fd: undefined }, labels]);
       last = { holder, labels, owner: entryOf(owners, key, () => ownerOfHolder(holder, labels)) };
     }

@@ -1,4 +1,5 @@
 // The fleet, from reports and snapshots in place of Prometheus.
+
 import { groupBy } from "../../lib/group.ts";
 import { counted, listed } from "../../lib/text.ts";
 import { createAnalyzer } from "../audit/analyzer.ts";
@@ -6,6 +7,7 @@ import { createStoredReader, type OfNode, readNodeFiles } from "../audit/stored.
 import { createApprover } from "../policy/approvals.ts";
 import type { Grant, Policy } from "../policy/policy.ts";
 import { coverageOf } from "../report/coverage.ts";
+import { listReport } from "../report/listing.ts";
 import { REPORT_SCHEMA_VERSION, type Report } from "../report/model.ts";
 import { reportSchema, storedReportSchema } from "../report/schema.ts";
 import { type Fleet, groupFindings, groupPolicies, incompleteAudit, type NodeFinding, type NodeGap } from "./fleet.ts";
@@ -15,11 +17,15 @@ const { shape } = reportSchema;
 
 /** Addresses and fixes are most of a report, and checking them most of the cost of reading one. The fleet shows neither. */
 const summarySchema = reportSchema.omit({ containers: true }).extend({
-  ports: shape.ports.element.omit({ reach: true, indirect: true, binds: true, receivers: true }).array(),
+  ports: shape.ports.element
+    .omit({ reach: true, indirect: true, binds: true, receivers: true, findings: true })
+    .array(),
   findings: shape.findings.element
     .pick({ id: true, rule: true, severity: true, certain: true, protocol: true, port: true })
     .array(),
 });
+
+const listedSchema = storedReportSchema.transform(listReport);
 
 interface Summary extends Omit<Report, "ports" | "findings"> {
   readonly ports: readonly (PortOfNode & { readonly ephemeral?: true })[];
@@ -70,7 +76,7 @@ function nodeOf(report: Summary, { filters }: FileQuery, used?: Node["used"]): N
 
 async function createNodeReader(query: FileQuery): Promise<(path: string) => Promise<Node>> {
   const read = await createStoredReader<Summary>("report or snapshot", ({ schemaVersion }) =>
-    schemaVersion === REPORT_SCHEMA_VERSION ? summarySchema : storedReportSchema,
+    schemaVersion === REPORT_SCHEMA_VERSION ? summarySchema : listedSchema,
   );
   return async (path) => {
     const stored = await read(path);
@@ -78,7 +84,7 @@ async function createNodeReader(query: FileQuery): Promise<(path: string) => Pro
     const analyzer = createAnalyzer();
     const approvals = analyzer.expose(stored.facts).ports.map(createApprover(query.policy, stored.facts));
     const used = new Set(approvals.flatMap(({ allowedBy, lapsed, exception }) => [...allowedBy, lapsed, exception]));
-    return nodeOf(analyzer.audit(stored.facts, query.policy), query, used);
+    return nodeOf(listReport(analyzer.audit(stored.facts, query.policy)), query, used);
   };
 }
 

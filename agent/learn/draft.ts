@@ -21,7 +21,9 @@ import type { Scope } from "../policy/scope.ts";
 import { sensitiveService } from "../policy/sensitive-services.ts";
 import { numbersNamedBy } from "../policy/specificity.ts";
 import { portName } from "../report/describe.ts";
+import { listFindings } from "../report/listing.ts";
 import { EXPOSURES } from "../report/model.ts";
+import { membersOf } from "../rules/groups.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { scopeExceeded } from "../rules/scope-exceeded.ts";
 import { lastingIdentity, portAndOwner } from "../rules/support/naming.ts";
@@ -72,7 +74,7 @@ export interface NodeDraft extends Draft {
 export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): NodeDraft {
   const base = asIfReviewed(given ?? BUILT_IN_POLICY);
   const input = ruleInput(facts, node, base);
-  const exceeding = new Set(scopeExceeded.check(input).flatMap(({ concerns }) => concerns));
+  const exceeding = new Set(scopeExceeded.check(input).flatMap(({ concerns }) => concerns.flatMap(membersOf)));
   const isAllowed = (port: JudgedPort): boolean =>
     port.approvals.allowedBy.length > 0 && port.approvals.misbound === undefined && !exceeding.has(port);
   // A policy need not name a port that only the node itself can reach. A first draft lists it anyway, as a record.
@@ -127,7 +129,7 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
     stock: input.ports
       .filter((port) => isAllowed(port) && !port.ephemeral)
       .map((port) => ({ source: port.approvals.allowedBy[0]?.source ?? "", port: portName(port) })),
-    leftOver: findings.map(({ id }) => id),
+    leftOver: listFindings(findings).map(({ id }) => id),
   };
 }
 

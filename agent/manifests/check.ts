@@ -8,6 +8,7 @@ import type { ExposedPort } from "../exposure/types.ts";
 import type { PlacedFinding } from "../output/finding-list.ts";
 import type { Policy } from "../policy/policy.ts";
 import { worstFirst } from "../report/describe.ts";
+import { findingId, listFindings } from "../report/listing.ts";
 import { ingressBypassed } from "../rules/cluster/ingress-bypassed.ts";
 import { servedIngresses } from "../rules/cluster/ingress-nginx.ts";
 import { passthroughInactive } from "../rules/cluster/passthrough-inactive.ts";
@@ -94,10 +95,12 @@ function portProblems(input: RuleInput, ports: readonly CheckedPort[]): PlacedPr
   const nodePorts = ports.filter(({ kind }) => kind === "nodeport");
   const byService = groupBy(nodePorts, ({ owner, opening }) => `${subjectOf(owner)} ${opening.place.file}`);
   return [
-    ...PORT_RULES.flatMap((rule) => rule.check({ ...input, ports: judged }).map((problem) => placed(rule, problem))),
+    ...PORT_RULES.flatMap((rule) =>
+      rule.check({ ...input, ports: judged, groups: judged }).map((problem) => placed(rule, problem)),
+    ),
     ...[...byService.values()].flatMap((own) =>
       SERVICE_RULES.flatMap((rule) =>
-        rule.check({ ...input, ports: own }).map((problem) => {
+        rule.check({ ...input, ports: own, groups: own }).map((problem) => {
           const subject = [problem.subject, subjectOf(own[0].owner)].filter(Boolean).join("/");
           return placed(rule, { ...problem, subject, owner: own[0].owner });
         }),
@@ -119,10 +122,10 @@ function ingressProblems(input: RuleInput, { ingresses }: Manifests): PlacedProb
 }
 
 /** The range stands in for a number that is yet to be picked, and is not that number. */
-function unnumbered(finding: PlacedFinding, { port: written }: PlannedOpening): PlacedFinding {
+function unnumbered(finding: PlacedFinding, { port: written }: PlannedOpening, { subject }: Problem): PlacedFinding {
   if (written !== undefined || finding.port === undefined) return finding;
-  const { port, ...rest } = finding;
-  return { ...rest, id: finding.id.replace(`/${port}`, "/unnumbered") };
+  const { port: _port, ...rest } = finding;
+  return { ...rest, id: findingId(finding.rule, finding.protocol, "unnumbered", subject) };
 }
 
 export function checkManifests(manifests: Manifests, policy: Policy, target: Target): Check {
@@ -146,12 +149,12 @@ export function checkManifests(manifests: Manifests, policy: Policy, target: Tar
   const unexpected = new Set<ExposedPort>();
   // One at a time: the same object may stand in two files, and each gets its finding.
   const findings = problems.flatMap(({ rule, problem, place, port }) =>
-    applyRules([{ ...rule, check: () => [problem] }], input).findings.map((finding) => {
+    listFindings(applyRules([{ ...rule, check: () => [problem] }], input).findings).map((finding) => {
       if (finding.severity !== "info")
         for (const one of [...problem.concerns, ...(port ? [port] : [])]) unexpected.add(one);
       const numbers = problem.concerns.flatMap((one) => (one as CheckedPort).opening.port ?? []);
       const placed = { ...finding, ...(finding.ports && { ports: [...new Set(numbers)] }), ...place };
-      return port === undefined ? placed : unnumbered(placed, port.opening);
+      return port === undefined ? placed : unnumbered(placed, port.opening, problem);
     }),
   );
   return { ports, findings: worstFirst(findings), unexpected };

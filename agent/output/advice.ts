@@ -1,5 +1,6 @@
 import { groupBy } from "../../lib/group.ts";
 import type { Finding } from "../report/model.ts";
+import type { Step } from "../report/steps.ts";
 
 export interface AdviceBlock {
   /** To be pasted, and so never wrapped. */
@@ -21,18 +22,33 @@ export function adviceBlocks(advice: string): AdviceBlock[] {
 
 export interface SharedFix {
   readonly findings: readonly [Finding, ...Finding[]];
-  readonly fix: string;
+  readonly steps: readonly Step[];
 }
 
-/** The list item, such as an entry for the policy, with which many a fix ends. */
-const CLOSING_ENTRY = /\n {2}- [^\n]*$/;
+/** Steps that differ only in their lines, and so in the commands that their note quotes, can be told as one. */
+export function shapeOf({ id, summary }: Step): string {
+  return `${id} ${summary}`;
+}
 
-/** Findings whose fixes are the same but for their closing entries get one fix, which ends with all of those. */
-export function shareFixes(findings: readonly Finding[]): SharedFix[] {
-  return [...groupBy(findings, ({ fix }) => fix.replace(CLOSING_ENTRY, ""))].map(([common, sharing]) => {
-    const entries = new Set(sharing.map(({ fix }) => fix.slice(common.length)));
-    return { findings: sharing, fix: common + [...entries].join("") };
-  });
+/** Steps of one shape, as one step that has all their lines. */
+export function joined([first, ...others]: readonly [Step, ...Step[]]): Step {
+  const all = (key: "text" | "show"): string =>
+    [...new Set([first, ...others].flatMap((step) => step[key] ?? []))].join("\n");
+  const step = { ...first, text: all("text"), show: all("show") };
+  if (first.note === undefined || others.every(({ note }) => note === first.note)) return step;
+  return { ...step, note: `${first.note} That is for the first; the others go likewise.` };
+}
+
+/** Findings whose steps have the same keys get one fix, with the lines of each. */
+export function shareFixes(
+  findings: readonly Finding[],
+  keyOf: (step: Step) => string,
+  isShown: (step: Step) => boolean = () => true,
+): SharedFix[] {
+  return [...groupBy(findings, ({ steps }) => steps.map(keyOf).join()).values()].map((sharing) => ({
+    findings: sharing,
+    steps: [...groupBy(sharing.flatMap(({ steps }) => steps).filter(isShown), keyOf).values()].map(joined),
+  }));
 }
 
 const FINDINGS_IN_FULL = 10;

@@ -1,5 +1,4 @@
-import { groupBy } from "../../lib/group.ts";
-import { ownerName, portName, worstFirst } from "../report/describe.ts";
+import { portName } from "../report/describe.ts";
 import { EXPOSURES, type Finding, type Port, type Report, SEVERITIES, type Severity } from "../report/model.ts";
 
 export interface PortFindings {
@@ -9,23 +8,11 @@ export interface PortFindings {
   readonly status: Severity | "ok";
 }
 
-/** Each port with the findings that concern it. A report links the two only by number, protocol and owner. */
+/** Each port with the findings that it names. */
 export function portsWithFindings({ ports, findings }: Report): PortFindings[] {
-  const mentions = worstFirst(findings).flatMap((finding) =>
-    (finding.port === undefined ? (finding.ports ?? []) : [finding.port]).map((number) => ({ number, finding })),
-  );
-  const byNumber = groupBy(mentions, ({ number }) => number);
+  const byId = new Map(findings.map((finding) => [finding.id, finding]));
   return ports.map((port) => {
-    const candidates = (byNumber.get(port.port) ?? [])
-      .map(({ finding }) => finding)
-      .filter(({ protocol = port.protocol }) => protocol === port.protocol)
-      .filter(({ portSeverities }) => portSeverities === undefined || portName(port) in portSeverities)
-      .filter(({ severity }) => severity === "info" || !port.expected);
-    const owned = candidates.filter(
-      ({ owner = port.owner }) => owner === port.owner || ownerName(owner) === ownerName(port.owner),
-    );
-    // Two processes of one unit share a finding, which names only one of them.
-    const own = port.expected || owned.some(({ severity }) => severity !== "info") ? owned : candidates;
+    const own = port.findings?.flatMap((id) => byId.get(id) ?? []) ?? [];
     const severities = own.map(({ severity, portSeverities }) => portSeverities?.[portName(port)] ?? severity);
     const worst = SEVERITIES.findLast((severity) => severities.includes(severity));
     return { port, findings: own, status: worst ?? (port.expected ? "ok" : "warning") };

@@ -4,7 +4,7 @@ import { formatNumber, listed, type Paint, paragraph, printable } from "../../li
 import { ownerName, portName, portRuns, worstFirst } from "../report/describe.ts";
 import type { Finding } from "../report/model.ts";
 import { fixText, type Step } from "../report/steps.ts";
-import { adviceBlocks, type SharedFix, sample, shareFixes } from "./advice.ts";
+import { adviceBlocks, joined, sample, shapeOf, shareFixes } from "./advice.ts";
 import { findingTitle } from "./severity.ts";
 
 export function findingSections(findings: readonly Finding[], isBrief: boolean, paint: Paint): string[][] {
@@ -27,24 +27,22 @@ export function findingSections(findings: readonly Finding[], isBrief: boolean, 
   const isOwn = (step: Step): boolean => !moved.has(step);
   const shortened = createShortener(owners.flat());
   // Owners whose fixes are word for word the same, as Services' often are, share a block.
-  const alike = [
-    ...groupBy(
-      owners.flatMap((own) => fixesOf(own.map(shortened), isOwn)),
-      ({ fix }) => fix,
-    ).values(),
-  ];
-  const fixes = alike.map((sharing) => ({
-    fix: sharing[0].fix,
+  const alike = groupBy(
+    owners.flatMap((own) => shareFixes(own.map(shortened), shapeOf, isOwn)),
+    ({ steps }) => fixText(steps),
+  );
+  const fixes = [...alike.values()].map((sharing) => ({
+    steps: sharing[0].steps,
     findings: sharing.flatMap((shared) => shared.findings),
   }));
   const blocks = groupBy(fixes, (shared) => [...new Set(shared.findings.map(ownerOf))].join("\n"));
-  const notes = new Set(owners.flat().flatMap(({ steps = [] }) => steps.flatMap(({ note }) => note ?? [])));
-  const said = new Set<string>();
-  const isNews = (line: string): boolean => !notes.has(line) || said.size < said.add(line).size;
-  const told = (fix: string, lead: string): string[] => advice(fix.split("\n").filter(isNews).join("\n"), lead, paint);
+  const said = new Set<string | undefined>();
+  const withNewNote = (step: Step): Step =>
+    said.size < said.add(step.note).size ? step : { ...step, note: undefined };
+  const told = (steps: readonly Step[]): string[] => advice(fixText(steps.map(withNewNote)), "  Fix: ", paint);
   return [
     ...[...blocks.values()].map((block) =>
-      block.flatMap((shared) => [...statements(shared.findings, paint), ...told(shared.fix, "  Fix: ")]),
+      block.flatMap((shared) => [...statements(shared.findings, paint), ...told(shared.steps)]),
     ),
     ...remainders,
     common.length === 0 ? [] : [paint("bold", "FOR ANY OF THESE PORTS"), ...advice(fixText(common), "  ", paint)],
@@ -59,43 +57,28 @@ function ownerOf({ owner = {}, id, rule, port }: Finding): string {
 /** A finding about many ports does not repeat the commands that those ports' own findings give. */
 function createShortener(findings: readonly Finding[]): (finding: Finding) => Finding {
   const linesOf = ({ kind, text }: Step): string[] => (kind === "command" ? text.split("\n") : []);
-  const given = new Set(findings.flatMap(({ port, steps = [] }) => (port === undefined ? [] : steps.flatMap(linesOf))));
+  const given = new Set(findings.flatMap(({ port, steps }) => (port === undefined ? [] : steps.flatMap(linesOf))));
   const shorten = (step: Step): Step => {
     const lines = linesOf(step);
     if (lines.length < 2 || !lines.every((line) => given.has(line))) return step;
     const summary = `${step.summary.replace(/:$/, ",")} with the lines given for those ports.`;
-    return { kind: step.kind, summary, text: summary, undo: step.undo };
+    return { id: step.id, kind: step.kind, summary, text: summary, undo: step.undo };
   };
-  return (finding) =>
-    finding.port === undefined && finding.steps ? { ...finding, steps: finding.steps.map(shorten) } : finding;
+  return (finding) => (finding.port === undefined ? { ...finding, steps: finding.steps.map(shorten) } : finding);
 }
 
-/** Steps that differ only in their lines, and so in the commands that their note quotes, can be told as one. */
-function shapeOf({ summary, note }: Step): string {
-  return JSON.stringify([summary, note?.replace(/`[^`]*`/g, "")]);
-}
-
-/** Steps of one shape, as one step that has all their lines. */
-function joined([first, ...others]: readonly [Step, ...Step[]]): Step {
-  const all = (key: "text" | "show"): string =>
-    [...new Set([first, ...others].flatMap((step) => step[key] ?? []))].join("\n");
-  const step = { ...first, text: all("text"), show: all("show") };
-  if (first.note === undefined || others.every(({ note }) => note === first.note)) return step;
-  return { ...step, note: `${first.note} That is for the first; the others go likewise.` };
-}
-
-/** A step that stands in for those before it, so that it makes sense away from them. One with a caution starts otherwise. */
-function isAlternative({ kind, summary, text }: Step): boolean {
-  return kind === "policy" ? text !== summary : summary.startsWith("Or ");
+/** A step that makes sense away from the rest of its fix. A caution is about its own port, and so is a bare hint at the policy. */
+function standsAlone({ kind, summary, text, alternative, caution }: Step): boolean {
+  return alternative === true && !caution && (kind !== "policy" || text !== summary);
 }
 
 /** The alternatives that several fixes end with. Those for the policy come last. */
 function commonSteps(owners: readonly (readonly Finding[])[]): [Step, ...Step[]][] {
   const endings = owners.flatMap((own, owner) =>
-    own.flatMap(({ steps = [] }) =>
+    own.flatMap(({ steps }) =>
       steps
-        .slice(Math.max(1, steps.findLastIndex((step) => !isAlternative(step) && step.kind !== "policy") + 1))
-        .filter(isAlternative)
+        .slice(Math.max(1, steps.findLastIndex((step) => !standsAlone(step) && step.kind !== "policy") + 1))
+        .filter(standsAlone)
         .map((step) => ({ fix: [owner, ...steps.map(shapeOf)].join(), step })),
     ),
   );
@@ -103,17 +86,6 @@ function commonSteps(owners: readonly (readonly Finding[])[]): [Step, ...Step[]]
     .filter((group) => group.some(({ fix }) => fix !== group[0].fix))
     .map(([first, ...others]): [Step, ...Step[]] => [first.step, ...others.map(({ step }) => step)])
     .sort(([a], [b]) => Number(a.kind === "policy") - Number(b.kind === "policy"));
-}
-
-/** Of one owner. Findings whose fixes take the same steps get one fix, with the lines of each. */
-function fixesOf(findings: readonly Finding[], isOwn: (step: Step) => boolean): SharedFix[] {
-  const shapes = groupBy(findings, ({ steps }) => steps?.map(shapeOf).join());
-  return [...shapes.values()].flatMap((sharing) => {
-    // A report of an earlier version has its fixes only as text.
-    if (sharing[0].steps === undefined) return shareFixes(sharing);
-    const steps = sharing.flatMap(({ steps: own = [] }) => own).filter(isOwn);
-    return { findings: sharing, fix: fixText([...groupBy(steps, shapeOf).values()].map(joined)) };
-  });
 }
 
 /** Findings whose messages differ only in the port share one. */

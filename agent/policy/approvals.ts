@@ -3,14 +3,13 @@ import { groupBy } from "../../lib/group.ts";
 import { includesAddress } from "../../lib/ip/cidr.ts";
 import { only, rangesOf, seek } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
-import { haveSameMembers } from "../../lib/shallow.ts";
 import type { ExposedPort } from "../exposure/types.ts";
 import { both, isTypeKey, type Match, matchNode, matchOwner } from "./match.ts";
 import { type NearMiss, nearestMiss } from "./near-miss.ts";
 import { type AllowEntry, hasExpired, type Policy, type ServiceException } from "./policy.ts";
 import type { ProfileEntry } from "./profiles/profile.ts";
 import { profileAllowances } from "./profiles/select.ts";
-import { SENSITIVE_PORTS, sensitiveService } from "./sensitive-services.ts";
+import { sensitiveService } from "./sensitive-services.ts";
 import { namesNumber, type Shortfall, shortfallOfEntry, shortfallOfException } from "./specificity.ts";
 
 /** An entry of the policy or, with `stock`, of a profile. */
@@ -46,7 +45,13 @@ export interface Approvals {
 
 const NO_APPROVALS: Approvals = { allowedBy: [], inDoubt: false };
 
-export function createApprover(policy: Policy, facts: Facts): (port: ExposedPort) => Approvals {
+export interface Approver {
+  (port: ExposedPort): Approvals;
+  /** Whether an entry's ports begin or end within these numbers. If not, ports that are otherwise alike are approved alike. */
+  tellsApart(low: number, high: number): boolean;
+}
+
+export function createApprover(policy: Policy, facts: Facts): Approver {
   const stockAllowances = profileAllowances(policy.profiles, facts);
   const ownEntries = entryFinder(policy.allow, facts);
   const stockEntries = entryFinder(stockAllowances, facts);
@@ -63,7 +68,7 @@ export function createApprover(policy: Policy, facts: Facts): (port: ExposedPort
     return matchEntryOwner(entry, port, facts) === "yes" && matchNode(entry.nodes, facts) !== "no";
   }
 
-  return sharedAlongStretches([...policy.allow, ...stockAllowances], (port) => {
+  function approvalsOf(port: ExposedPort): Approvals {
     const excepted = port.kind === "nodeport" ? findException(exceptionsFor(port), port, facts) : undefined;
     const exception = excepted?.match === "yes" ? excepted.exception : undefined;
     // Once an exception has named a NodePort, entries only narrow it, which any of them may do.
@@ -92,6 +97,12 @@ export function createApprover(policy: Policy, facts: Facts): (port: ExposedPort
       withheld: isWithheld ? withheldFrom(current, exception, port) : undefined,
       inDoubt,
     };
+  }
+
+  const named = [...policy.allow, ...stockAllowances].flatMap(({ ports }) => (ports === "any" ? [] : ports.flat()));
+  const edges = rangesOf(named.flatMap((edge) => only(BigInt(edge))));
+  return Object.assign(approvalsOf, {
+    tellsApart: (low: number, high: number) => (edges[seek(edges, BigInt(low))]?.[0] ?? Infinity) <= high,
   });
 }
 
@@ -112,30 +123,6 @@ function withheldFrom(
     ...entries.map((entry) => ({ source: entry.source, shortfall: shortfallOfEntry(entry, port) })),
   ].flatMap(({ source, shortfall }) => (shortfall ? { source, shortfall } : []));
   return { from: short.find(({ shortfall }) => shortfall === "draft") ?? short[0] };
-}
-
-/**
- * A port that is like the one before it gets the very same result, unless an entry's bound or a sensitive port lies
- * between them.
- */
-function sharedAlongStretches(
-  entries: readonly AllowEntry[],
-  approvalsOf: (port: ExposedPort) => Approvals,
-): typeof approvalsOf {
-  const edges = rangesOf(
-    [...SENSITIVE_PORTS, ...entries.flatMap(({ ports }) => (ports === "any" ? [] : ports.flat()))].flatMap((edge) =>
-      only(BigInt(edge)),
-    ),
-  );
-  let last: { port: ExposedPort; approvals: Approvals; nextEdge: number } | undefined;
-  return (port) => {
-    const isBeforeEdge = last !== undefined && last.port.port <= port.port && port.port < last.nextEdge;
-    if (last === undefined || !isBeforeEdge || !haveSameMembers(last.port, port, "port")) {
-      const nextEdge = Number(edges[seek(edges, BigInt(port.port))]?.[0] ?? Number.POSITIVE_INFINITY);
-      last = { port, approvals: approvalsOf(port), nextEdge };
-    }
-    return last.approvals;
-  };
 }
 
 /** Whether the port's owner is the entry's. */

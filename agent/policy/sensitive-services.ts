@@ -93,9 +93,6 @@ export function sensitiveNumbers(protocol: Protocol): number[] {
   return [...BY_PORT].flatMap(([port, service]) => (isServedOver(protocol, service) ? port : []));
 }
 
-/** Every port number that can change the result of `sensitiveService`. */
-export const SENSITIVE_PORTS: readonly number[] = [...BY_PORT.keys(), ...INSECURE_API_SERVER.ports];
-
 function isServedOver(protocol: Protocol, { overUdp }: SensitiveService): boolean {
   return protocol === "tcp" || (protocol === "udp" && overUdp === true);
 }

@@ -60,6 +60,9 @@ export function portChanges(before: Report, after: Report): PortChange[] {
   return changes.sort((a, b) => a.port.port - b.port.port);
 }
 
+/** All in which the ports of a group differ. */
+const OWN = ["port", "findings"] as const;
+
 /** Makes a test of equal content. Ports share their long lists, so each pair of those is compared once. */
 function createSamenessTest(): (a: Port, b: Port) => boolean {
   const results = new Map<unknown, Map<unknown, boolean>>();
@@ -72,9 +75,9 @@ function createSamenessTest(): (a: Port, b: Port) => boolean {
     );
   let last: { a: Port; b: Port; result: boolean } | undefined;
   return (a, b) => {
-    if (last === undefined || !haveSameMembers(last.a, a, "port") || !haveSameMembers(last.b, b, "port")) {
+    if (last === undefined || !haveSameMembers(last.a, a, OWN) || !haveSameMembers(last.b, b, OWN)) {
       const keys = Object.keys({ ...a, ...b }) as (keyof Port)[];
-      last = { a, b, result: keys.every((key) => isSame(a[key], b[key])) };
+      last = { a, b, result: keys.every((key) => key === "findings" || isSame(a[key], b[key])) };
     }
     return last.result;
   };

@@ -9,7 +9,7 @@ import type { Step } from "./steps.ts";
 
 export const REPORT_SCHEMA_VERSION = 1;
 /** Of the compact file alone. Once read, it is a report like any other. */
-export const COMPACT_SCHEMA_VERSION = 2;
+export const COMPACT_SCHEMA_VERSION = 3;
 
 export const PORT_KINDS = ["socket", "nodeport", "service", "hostport", "docker", "forward"] as const;
 export type PortKind = (typeof PORT_KINDS)[number];
@@ -101,6 +101,8 @@ export interface Port {
   readonly indirect: readonly Reach[];
   /** For a forward: where it ends in the containers of this node. */
   readonly receivers?: readonly Receiver[];
+  /** The ids of the findings that concern it, worst first. */
+  readonly findings?: readonly string[];
 }
 
 export interface Finding {
@@ -115,10 +117,9 @@ export interface Finding {
   readonly addresses?: readonly string[];
   readonly owner?: Owner;
   readonly message: string;
-  /** Commands and settings to paste stand on lines of their own, indented by two spaces. */
+  /** The steps as text: see `fixText`. */
   readonly fix: string;
-  /** The same fix as data. Reports of earlier releases have none. */
-  readonly steps?: readonly Step[];
+  readonly steps: readonly Step[];
   /** The message's sentence on an entry that names the port and does not apply. */
   readonly nearMiss?: string;
   /** With `ports`, by name such as `tcp/80`: each port's own severity, where they are not all the rule's default. */
@@ -169,6 +170,7 @@ export interface AgentState {
   };
 }
 
+/** Every port and finding by itself, as `--output json` has them. */
 export interface Report {
   readonly schemaVersion: typeof REPORT_SCHEMA_VERSION;
   readonly collectedAt: string;
@@ -194,4 +196,28 @@ export interface Report {
   /** Only from a running agent. */
   readonly held?: readonly Held[];
   readonly agent?: AgentState;
+}
+
+/** A port. With `numbers` it is the first of a group, and stands for one like it at each of them. */
+export interface PortGroup extends Port {
+  readonly numbers?: readonly number[];
+}
+
+/** A finding. With `group` it is that of a group's first port, and stands for one like it on each. */
+export interface FindingGroup extends Omit<Finding, "fix"> {
+  readonly group?: {
+    readonly numbers: readonly number[];
+    /** For ports that are ranges: how far each reaches beyond its number. */
+    readonly width?: number;
+    /** The end of each id. */
+    readonly subject?: string;
+    /** The words of each message, before and after the port's name. */
+    readonly message: readonly [string, string];
+  };
+}
+
+/** What an audit gives and the compact file holds. `listReport` makes a `Report` of it. */
+export interface GroupedReport extends Omit<Report, "ports" | "findings"> {
+  readonly ports: readonly PortGroup[];
+  readonly findings: readonly FindingGroup[];
 }

@@ -3,16 +3,16 @@
 import { printableJson } from "../../lib/json.ts";
 import { batched, createJsonWriter } from "../../lib/json-pieces.ts";
 import { packedMembers } from "./compact/pack.ts";
-import { COMPACT_SCHEMA_VERSION, type Report } from "./model.ts";
+import { COMPACT_SCHEMA_VERSION, type GroupedReport, type Report } from "./model.ts";
 
 export function headOf(
-  { collectedAt, complete, agent, ...report }: Report,
+  { collectedAt, complete, agent, ...report }: GroupedReport,
   schemaVersion: number = report.schemaVersion,
 ): string {
   return `${JSON.stringify({ schemaVersion, collectedAt, complete, agent }).slice(0, -1)},\n`;
 }
 
-function lastingPartOf(report: Report): Partial<Report> {
+function lastingPartOf(report: GroupedReport): Partial<GroupedReport> {
   const { schemaVersion: _version, collectedAt: _time, complete: _complete, agent: _agent, ...rest } = report;
   return rest;
 }
@@ -41,11 +41,11 @@ export function bodyOf(report: Report): Iterable<string> {
   return batched(bodyPieces(report));
 }
 
-export function compactHeadOf(report: Report): string {
+export function compactHeadOf(report: GroupedReport): string {
   return headOf(report, COMPACT_SCHEMA_VERSION);
 }
 
-export function compactBodyOf(report: Report): string {
+export function compactBodyOf(report: GroupedReport): string {
   return printableJson(`${packedMembers(lastingPartOf(report))}}\n`);
 }
 

@@ -6,20 +6,23 @@ import { selinuxFactsSchema } from "../../collectors/selinux/facts.ts";
 import { checkingOnce, parsedBy } from "../../lib/input/check-once.ts";
 import { readDocument } from "../../lib/input/document.ts";
 import { addressSchema, cidrSchema, portSchema, protocolSchema } from "../../lib/ip/schema.ts";
-import { unpacking } from "./compact/unpack.ts";
+import { unpacked } from "./compact/unpack.ts";
 import {
   COMPACT_SCHEMA_VERSION,
   EXPOSURES,
   GAP_KINDS,
+  type GroupedReport,
   PORT_KINDS,
   REPORT_SCHEMA_VERSION,
-  type Report,
   SEVERITIES,
   VERDICTS,
 } from "./model.ts";
 import { STEP_KINDS } from "./steps.ts";
+import { upgraded } from "./upgrade.ts";
 
 const MAX_REPORT_BYTES = 256 * 2 ** 20;
+/** A small file of groups could otherwise stand for more ports and findings than memory holds. */
+const MOST_IN_GROUPS = 2_000_000;
 
 const text = z.string().optional();
 const seconds = z.number().min(0);
@@ -109,6 +112,7 @@ const portEntrySchema = z.object({
     .array(z.object({ address: addressSchema, port: portSchema, listening: z.boolean(), owner: ownerSchema }))
     .optional()
     .describe("Where a forward ends in the containers of this node."),
+  findings: z.array(z.string()).optional().describe("The ids of the findings that concern it, worst first."),
 });
 
 const stepSchema = z.object({
@@ -156,11 +160,11 @@ const agentSchema = z.object({
 });
 
 const versionSchema = z.looseObject({}).superRefine(({ schemaVersion }, context) => {
-  if (schemaVersion === REPORT_SCHEMA_VERSION || schemaVersion === COMPACT_SCHEMA_VERSION) return;
+  if (READERS.has(schemaVersion)) return;
   const message =
     typeof schemaVersion === "number" && schemaVersion > COMPACT_SCHEMA_VERSION
       ? `${schemaVersion} is newer than this portscope, which reads up to ${COMPACT_SCHEMA_VERSION}. Upgrade portscope`
-      : `should be ${REPORT_SCHEMA_VERSION} or ${COMPACT_SCHEMA_VERSION}. A report is what \`portscope --audit --output json\` writes`;
+      : `should be ${REPORT_SCHEMA_VERSION} to ${COMPACT_SCHEMA_VERSION}. A report is what \`portscope --audit --output json\` writes`;
   context.addIssue({ code: "custom", path: ["schemaVersion"], message });
 });
 
@@ -211,16 +215,49 @@ export const reportSchema = z
   })
   .meta({ title: "portscope report", description: "Later versions may add fields: ignore those you do not know." });
 
-const plain = checkingOnce(reportSchema);
-const compact = unpacking(plain);
+const numbersSchema = z.array(portSchema);
+
+const groupedSchema = reportSchema.extend({
+  ports: z.array(portEntrySchema.extend({ numbers: numbersSchema.optional() })),
+  findings: z.array(
+    findingSchema.omit({ fix: true }).extend({
+      steps: z.array(stepSchema),
+      group: z
+        .object({
+          numbers: numbersSchema,
+          width: portSchema.optional(),
+          subject: text,
+          message: z.tuple([z.string(), z.string()]),
+        })
+        .optional(),
+    }),
+  ),
+});
+
+function canBeListed({ ports, findings }: GroupedReport): boolean {
+  const inPorts = ports.reduce(
+    (sum, { numbers = [], findings = [] }) => sum + numbers.length * (1 + findings.length),
+    0,
+  );
+  return findings.reduce((sum, { group }) => sum + (group?.numbers.length ?? 0), inPorts) <= MOST_IN_GROUPS;
+}
+
+const listed = checkingOnce(reportSchema).transform(upgraded);
+const grouped = checkingOnce(groupedSchema).refine(canBeListed, "its groups stand for more than can be held in memory");
+
+const READERS: ReadonlyMap<unknown, z.ZodType<GroupedReport>> = new Map<unknown, z.ZodType<GroupedReport>>([
+  [REPORT_SCHEMA_VERSION, listed],
+  [2, unpacked.pipe(listed)],
+  [COMPACT_SCHEMA_VERSION, unpacked.pipe(grouped)],
+]);
 
 /** The version is checked alone first: the other faults of a file in another format would only mislead. */
-export const storedReportSchema: z.ZodType<Report> = versionSchema.transform((document, context) =>
-  parsedBy(document.schemaVersion === COMPACT_SCHEMA_VERSION ? compact : plain, document, context),
+export const storedReportSchema: z.ZodType<GroupedReport> = versionSchema.transform((document, context) =>
+  parsedBy(READERS.get(document.schemaVersion) ?? listed, document, context),
 );
 
 /** For the file that an agent writes, which it reads back as it starts. */
-export async function readReport(path: string): Promise<Report> {
+export async function readReport(path: string): Promise<GroupedReport> {
   return readDocument(path, storedReportSchema, {
     what: "report",
     maxBytes: MAX_REPORT_BYTES,

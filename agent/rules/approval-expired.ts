@@ -1,3 +1,4 @@
+import { groupBy } from "../../lib/group.ts";
 import { matchNode } from "../policy/match.ts";
 import { type AllowEntry, type Grant, hasExpired, type ServiceException } from "../policy/policy.ts";
 import { inPolicy } from "./fixes/steps.ts";
@@ -9,11 +10,12 @@ export const approvalExpired: Rule = {
   name: "approval-expired",
   severity: "warning",
   summary: "An entry's `expires` has passed.",
-  check({ policy, facts }) {
+  check({ policy, facts, ports }) {
+    const byEntry = groupBy(ports, ({ approvals }) => approvals.lapsed);
     const hasLapsedHere = (grant: Grant): boolean =>
       hasExpired(grant, facts.collectedAt) && matchNode(grant.nodes, facts) === "yes";
     return [
-      ...policy.allow.filter(hasLapsedHere).map(ofEntry),
+      ...policy.allow.filter(hasLapsedHere).map((entry) => ({ ...ofEntry(entry), mentions: byEntry.get(entry) })),
       ...policy.services.filter(hasLapsedHere).map(ofException),
     ];
   },

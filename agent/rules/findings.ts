@@ -1,23 +1,27 @@
 import { familyOf } from "../../lib/ip/address.ts";
 import { PRIVATE } from "../../lib/ip/well-known.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import type { ExposedPort } from "../exposure/types.ts";
 import { sensitiveService } from "../policy/sensitive-services.ts";
 import { sourcesBeyond } from "../report/admitted.ts";
 import { bySeverity, portName } from "../report/describe.ts";
-import { type Finding, type Reach, SEVERITIES, type Severity } from "../report/model.ts";
-import { fixText, type Step } from "../report/steps.ts";
+import { byPortAndId, findingId } from "../report/listing.ts";
+import { type FindingGroup, type Reach, SEVERITIES, type Severity } from "../report/model.ts";
+import type { Step } from "../report/steps.ts";
 import { isClosedByTheTable, withFirewallPointer } from "./fixes/all-at-once.ts";
 import type { FixStep } from "./fixes/steps.ts";
+import { membersOf } from "./groups.ts";
 import type { Problem, Rule, RuleInput } from "./rule.ts";
 import { cloudNote } from "./support/cloud.ts";
 import { anyIsKnown, hasWayIn, waysIn } from "./support/reach.ts";
-import { findingsAlong } from "./support/stretches.ts";
 
 export interface Judgement {
   /** Unique by id, worst first. */
-  readonly findings: readonly Finding[];
-  /** The ports that a finding above `info` concerns. */
+  readonly findings: readonly FindingGroup[];
+  /** The ports and groups that a finding above `info` concerns. */
   readonly unexpected: ReadonlySet<ExposedPort>;
+  /** By port or group: the ids of the findings that concern or mention it. */
+  readonly idsOf: ReadonlyMap<unknown, readonly string[]>;
 }
 
 interface Grade {
@@ -28,8 +32,9 @@ interface Grade {
 const rank = (severity: Severity): number => SEVERITIES.indexOf(severity);
 
 export function applyRules(rules: readonly Rule[], input: RuleInput): Judgement {
-  const findings = new Map<string, Finding>();
+  const findings = new Map<string, FindingGroup>();
   const unexpected = new Set<ExposedPort>();
+  const idsOf = new Map<unknown, string[]>();
   const closable = new Set<string>();
   for (const rule of rules) {
     const chosen = input.policy.rules[rule.name];
@@ -43,16 +48,16 @@ export function applyRules(rules: readonly Rule[], input: RuleInput): Judgement 
         ...findingOf(rule.name, problem, { severity: capped, certain }, input),
         ...(!chosen && severitiesByPort(rule, problem, capped, input)),
       };
-      const isClosable = capped !== "info" && isClosedByTheTable(rule.name, problem, input);
-      for (const one of findingsAlong(finding, problem)) {
-        const twin = findings.get(one.id);
-        findings.set(one.id, twin ? merge(twin, one) : one);
-        if (isClosable) closable.add(one.id);
-      }
-      if (capped !== "info") for (const port of problem.stretch ?? problem.concerns) unexpected.add(port);
+      const twin = findings.get(finding.id);
+      findings.set(finding.id, twin ? merge(twin, finding) : finding);
+      const { at, concerns, mentions = [] } = problem;
+      for (const port of [at, ...concerns, ...mentions]) entryOf(idsOf, port, () => []).push(finding.id);
+      if (capped === "info") continue;
+      for (const port of concerns) unexpected.add(port);
+      if (isClosedByTheTable(rule.name, problem, input)) closable.add(finding.id);
     }
   }
-  return { findings: inReportOrder(withFirewallPointer([...findings.values()], closable), rules), unexpected };
+  return { findings: inReportOrder(withFirewallPointer([...findings.values()], closable), rules), unexpected, idsOf };
 }
 
 function grade(rule: Rule, { concerns, certain, isVendorDefault }: Problem, input: RuleInput): Grade {
@@ -78,30 +83,38 @@ function dangerousPaths(port: ExposedPort): Reach[] {
   return waysIn(port).filter((path) => sourcesBeyond(path, PRIVATE[familyOf(path.address)]).length > 0);
 }
 
-function findingOf(rule: string, problem: Problem, { severity, certain }: Grade, input: RuleInput): Finding {
+function findingOf(rule: string, problem: Problem, { severity, certain }: Grade, input: RuleInput): FindingGroup {
   const { at, subject, concerns, addresses, owner, message, nearMiss, fix } = problem;
-  const where = at ? [at.protocol, at.ephemeral ? "ephemeral" : at.port] : [];
+  const first = at?.members?.[0] ?? at;
+  const notes = [nearMiss, cloudNote(concerns, input.facts)].flatMap((note) => (note ? ` ${note}` : [])).join("");
+  const [before, after] = typeof message === "string" ? [message, notes] : [message[0], message[1] + notes];
+  const group = at?.members &&
+    !at.ephemeral && {
+      numbers: at.members.map(({ port }) => port),
+      ...(first?.portEnd !== undefined && { width: first.portEnd - first.port }),
+      ...(subject && { subject }),
+      message: [before, after] as const,
+    };
   return {
-    id: [rule, ...where, ...(subject ? [subject] : [])].join("/"),
+    id: findingId(rule, at?.protocol, at?.ephemeral ? "ephemeral" : at?.port, subject),
     rule,
     severity,
     certain,
     ...(at
       ? { protocol: at.protocol, port: at.port }
-      : { ports: sortedNumbers(problem.ports ?? concerns.map(({ port }) => port)) }),
+      : { ports: sortedNumbers(problem.ports ?? concerns.flatMap(membersOf).map(({ port }) => port)) }),
     ...(addresses && { addresses }),
     ...(owner && { owner }),
-    message: [message, nearMiss, cloudNote(concerns, input.facts)].filter(Boolean).join(" "),
+    message: before + (first && typeof message !== "string" ? portName(first) : "") + after,
     ...(nearMiss && { nearMiss }),
-    fix: fixText(fix),
-    steps: fix.map(published),
+    steps: fix.map((step, index) => published(step, rule, index)),
+    ...(group && { group }),
   };
 }
 
-function published(step: FixStep): Step {
-  if (step.drops === undefined) return step;
-  const { drops: _drops, ...rest } = step;
-  return rest;
+/** The first step has none before it to stand in for. */
+function published({ drops: _drops, alternative, ...step }: FixStep, rule: string, index: number): Step {
+  return { id: `${rule}/${index + 1}`, ...step, ...(alternative && index > 0 && { alternative }) };
 }
 
 /** A finding on several ports takes the worst of their severities. Where that is not its rule's own, each port's is kept. */
@@ -110,18 +123,18 @@ function severitiesByPort(
   problem: Problem,
   overall: Severity,
   input: RuleInput,
-): Pick<Finding, "portSeverities"> {
+): Pick<FindingGroup, "portSeverities"> {
   if (problem.at !== undefined || overall === "info") return {};
-  const graded = problem.concerns.map((port) => {
+  const graded = problem.concerns.flatMap((port) => {
     const { severity } = grade(rule, { ...problem, concerns: [port] }, input);
-    return [portName(port), rank(severity) < rank(overall) ? severity : overall] as const;
+    return membersOf(port).map((one) => [portName(one), rank(severity) < rank(overall) ? severity : overall] as const);
   });
   if (graded.every(([, severity]) => severity === rule.severity)) return {};
   // Of two ports with one name, the worse is written last and stays.
   return { portSeverities: Object.fromEntries(graded.sort(([, a], [, b]) => rank(a) - rank(b))) };
 }
 
-function merge(first: Finding, second: Finding): Finding {
+function merge(first: FindingGroup, second: FindingGroup): FindingGroup {
   const worse = bySeverity(second, first) < 0 ? second : first;
   return {
     ...worse,
@@ -134,13 +147,9 @@ function sortedNumbers(numbers: readonly number[]): number[] {
   return [...new Set(numbers)].sort((a, b) => a - b);
 }
 
-function inReportOrder(findings: Finding[], rules: readonly Rule[]): Finding[] {
+function inReportOrder(findings: FindingGroup[], rules: readonly Rule[]): FindingGroup[] {
   const position = new Map(rules.map(({ name }, index) => [name, index]));
   return findings.sort(
-    (a, b) =>
-      bySeverity(a, b) ||
-      (position.get(a.rule) ?? 0) - (position.get(b.rule) ?? 0) ||
-      (a.port ?? 0) - (b.port ?? 0) ||
-      (a.id < b.id ? -1 : 1),
+    (a, b) => bySeverity(a, b) || (position.get(a.rule) ?? 0) - (position.get(b.rule) ?? 0) || byPortAndId(a, b),
   );
 }

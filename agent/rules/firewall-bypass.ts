@@ -26,7 +26,7 @@ export const firewallBypass: Rule = {
 };
 
 function problemOf(kind: ForwardKind, input: RuleInput): Problem | undefined {
-  const bypassing = input.ports
+  const bypassing = input.groups
     .filter((port) => port.kind === kind && port.insight.pastFirewall.length > 0)
     .map((port) => ({
       port,

@@ -2,15 +2,15 @@ import { familyOf } from "../../lib/ip/address.ts";
 import { listed } from "../../lib/text.ts";
 import { setting } from "./fixes/steps.ts";
 import type { JudgedPort, Problem, Rule } from "./rule.ts";
-import { about, ownerPhrase, portAndOwner } from "./support/naming.ts";
+import { about, aroundPort, ownerPhrase } from "./support/naming.ts";
 import { addressesOf, answeringExternally, anyIsKnown } from "./support/reach.ts";
 
 export const forwardConflict: Rule = {
   name: "forward-conflict",
   severity: "warning",
   summary: "A hostPort or published port takes over a host process's port.",
-  check: ({ ports, portsSharing }) =>
-    ports
+  check: ({ groups, portsSharing }) =>
+    groups
       .filter(({ kind }) => kind === "hostport" || kind === "docker")
       .flatMap((forward) =>
         portsSharing(forward)
@@ -37,7 +37,11 @@ function problemOf(socket: JudgedPort, forward: JudgedPort): Problem | undefined
     addresses,
     // An unread holder may be the runtime's own placeholder.
     certain: anyIsKnown(taken) && !socket.insight.ownerUnknown,
-    message: `${portAndOwner(socket)} gets nothing that is sent to ${listed(addresses, 3)}, since ${taker} takes it first.`,
+    message: aroundPort(
+      "",
+      socket,
+      ` gets nothing that is sent to ${listed(addresses, 3)}, since ${taker} takes it first.`,
+    ),
     fix: [
       setting(
         `Give ${owner === undefined ? `the ${what}` : taker} another number or an address of its own, or move the process to another port.`,

@@ -11,7 +11,7 @@ export const loopbackReachable: Rule = {
   summary: "A neighbour can reach a port that otherwise answers only on loopback.",
   gradesBlockedPorts: true,
   check(input) {
-    const reachable = input.ports.filter(
+    const reachable = input.groups.filter(
       (port) => port.indirect.some(isLoopbackPath) && answeringExternally(port).length === 0,
     );
     if (reachable.length === 0) return [];

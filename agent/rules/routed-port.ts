@@ -14,9 +14,8 @@ import { admitOnly } from "./fixes/firewall.ts";
 import { closeRouted } from "./fixes/routed.ts";
 import { plain } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
-import { about, portAndOwner } from "./support/naming.ts";
+import { about, aroundPort } from "./support/naming.ts";
 import { addressesOf, answeringExternally, anyIsKnown, waysIn } from "./support/reach.ts";
-import { problemsOfPorts } from "./support/stretches.ts";
 
 /** Other container interfaces are a pod network's tunnels and gateways, which are routed by design. */
 const isBridgeName = (name: string): boolean => formOf(name)?.kinds[0] === "bridge";
@@ -27,14 +26,12 @@ export const routedPort: Rule = {
   summary:
     "A neighbour that routes to a bridge's or a container's address reaches a port that is otherwise closed to it.",
   gradesBlockedPorts: true,
-  check: (input) => [
-    ...problemsOfPorts(
-      input,
-      (port) => routedPaths(port, input).length > 0,
-      (port) => problemOf(port, input),
-    ),
-    ...insideContainers(input),
-  ],
+  check(input) {
+    const inside = insideContainers(input);
+    // A listener in a container may share its id with one port of a group, and the two must then be merged.
+    const ports = inside.length > 0 ? input.ports : input.groups;
+    return [...ports.flatMap((port) => (routedPaths(port, input).length > 0 ? problemOf(port, input) : [])), ...inside];
+  },
 };
 
 function routedPaths(port: JudgedPort, input: RuleInput): Reach[] {
@@ -56,7 +53,7 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem {
     ...about(port),
     addresses,
     certain: anyIsKnown(paths) && !port.approvals.inDoubt,
-    message: `${whoReaches(paths, port)} on ${plain(listed(bridges, 3))}.`,
+    message: aroundPort(whoReaches(paths), port, ` on ${plain(listed(bridges, 3))}.`),
     fix: [
       admitOnly(
         "The kernel takes a packet for a bridge's address on any interface. Let in only the bridge's own network:",
@@ -91,7 +88,11 @@ function insideContainers(input: RuleInput): Problem[] {
       concerns: [],
       addresses: addressesOf(paths),
       certain: anyIsKnown(paths) && !approvals.inDoubt,
-      message: `${whoReaches(paths, port)} inside its container, although it is not published to that neighbour.`,
+      message: aroundPort(
+        whoReaches(paths),
+        port,
+        " inside its container, although it is not published to that neighbour.",
+      ),
       fix: [
         closeRouted(
           "The node forwards to a container's own address, whatever is published. Let in only the bridge's own network:",
@@ -110,10 +111,10 @@ function asPublished({ protocol, port, binds, owner, routed = [] }: ContainerLis
   return { protocol, port, kind: "docker", evidence: "observed", owner, insight, ...place };
 }
 
-function whoReaches(paths: readonly Reach[], port: ExposedPort): string {
+function whoReaches(paths: readonly Reach[]): string {
   const links = plain(listed([...new Set(paths.map((path) => path.interface))], 3));
   const reaches = anyIsKnown(paths) ? "reaches" : "may reach";
-  return `A neighbour on ${links} that routes ${listed(addressesOf(paths), 3)} to this node ${reaches} ${portAndOwner(port)}`;
+  return `A neighbour on ${links} that routes ${listed(addressesOf(paths), 3)} to this node ${reaches} `;
 }
 
 /** Whether it lets in anyone who has no other way to the port, and whom the policy does not name. */

@@ -1,5 +1,4 @@
 import type { Facts } from "../../collectors/facts.ts";
-import type { Protocol } from "../../lib/ip/protocol.ts";
 import type { TransientPort } from "../exposure/transient.ts";
 import type { ExposedNode, ExposedPort } from "../exposure/types.ts";
 import type { Approvals } from "../policy/approvals.ts";
@@ -12,15 +11,20 @@ import type { DropTrial } from "./fixes/trial.ts";
 import type { ServiceProxy } from "./proxies/proxy.ts";
 import type { PortIndex } from "./support/port-index.ts";
 
-/** A port, with what the policy says of it. */
+/** A port or a group of alike ports, with what the policy says of it. */
 export interface JudgedPort extends ExposedPort {
   readonly approvals: Approvals;
+  /** A group's ports. Its own `port` and `portEnd` span them. */
+  readonly members?: readonly JudgedPort[];
 }
 
 export interface RuleInput extends Omit<ExposedNode, "ports"> {
   readonly facts: Facts;
   readonly policy: Policy;
+  /** Each port by itself, for a rule that turns on its number. */
   readonly ports: readonly JudgedPort[];
+  /** The same ports, with each group of alike ones as one. A problem at a group is a finding on each of its ports. */
+  readonly groups: readonly JudgedPort[];
   /** Undefined if they were not read. */
   readonly containers: readonly Container[] | undefined;
   /** The listeners that a running agent saw only between scans. */
@@ -28,7 +32,7 @@ export interface RuleInput extends Omit<ExposedNode, "ports"> {
   readonly proxy: ServiceProxy & ExposedNode["proxy"];
   readonly nodePorts: NodePortSummary;
   readonly scopes: ScopeResolver;
-  /** The ports that share a protocol and a number with this one, itself among them. */
+  /** Those of `groups` that share a protocol and a number with this one, itself among them. */
   portsSharing: PortIndex;
   readonly tryDrops: DropTrial;
 }
@@ -36,16 +40,16 @@ export interface RuleInput extends Omit<ExposedNode, "ports"> {
 /** What a rule saw. The audit makes it a finding: it builds the id, chooses the severity and merges equal ids. */
 export interface Problem {
   /** The port that the id names. Leave it out of a problem raised once for the node. */
-  readonly at?: { readonly protocol: Protocol; readonly port: number; readonly ephemeral?: true };
+  readonly at?: Pick<JudgedPort, "protocol" | "port" | "portEnd" | "ephemeral" | "members">;
   /** The end of the id: see `subjectOf`. It must be the same on every node and scan. */
   readonly subject?: string | undefined;
   /**
-   * The ports that it is about, taken from `RuleInput.ports`. They stop being `expected`, they raise or lower the
+   * The ports that it is about, from `RuleInput.ports` or `groups`. They stop being `expected`, they raise or lower the
    * severity, and without `at` the finding lists them.
    */
   readonly concerns: readonly ExposedPort[];
-  /** Alike ports that each get this finding. Its one concern is their whole range: see `problemsOfPorts`. */
-  readonly stretch?: readonly ExposedPort[];
+  /** More ports that name the finding, with no effect on them or on its severity. The port in `at` is one. */
+  readonly mentions?: readonly ExposedPort[];
   /** The numbers to list in place of theirs, for ports that are not the node's own. */
   readonly ports?: readonly number[];
   readonly owner?: Owner | undefined;
@@ -55,8 +59,8 @@ export interface Problem {
   readonly isVendorDefault?: boolean;
   /** Holds whatever the policy's `rules` say. */
   readonly atMost?: Severity | undefined;
-  /** One sentence. */
-  readonly message: string;
+  /** One sentence. At a group it is given as the words before and after each port's name: see `aroundPort`. */
+  readonly message: string | readonly [string, string];
   /** See `nearMissText`. It is added to the message. */
   readonly nearMiss?: string | undefined;
   readonly fix: Fix;

@@ -14,7 +14,7 @@ import { closeRoutedBehind } from "./fixes/routed.ts";
 import { type Fix, inPolicy, prefixed, steps } from "./fixes/steps.ts";
 import { plain } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
-import { about, portAndOwner } from "./support/naming.ts";
+import { about, aroundPort } from "./support/naming.ts";
 import {
   addressesOf,
   answering,
@@ -31,7 +31,7 @@ export const scopeExceeded: Rule = {
   name: "scope-exceeded",
   severity: "warning",
   summary: "An allowed port answers on addresses or to sources beyond its entry.",
-  check: (input) => input.ports.flatMap((port) => problemOf(port, input) ?? []),
+  check: (input) => input.groups.flatMap((port) => problemOf(port, input) ?? []),
 };
 
 function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
@@ -82,7 +82,7 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
     ...about(port),
     addresses: addressesOf(paths),
     certain: anyIsKnown(paths) && isResolved && !port.approvals.inDoubt,
-    message: `${portAndOwner(port)} ${excesses.join(", and ")}; ${basisOf(first)}.`,
+    message: aroundPort("", port, ` ${excesses.join(", and ")}; ${basisOf(first)}.`),
     isVendorDefault: first.stock?.shippedWideBy !== undefined,
     fix: fixFor(port, first, strays, addressesOf(strangers.map(({ path }) => path)), input),
   };

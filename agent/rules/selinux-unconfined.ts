@@ -3,7 +3,7 @@ import { restoreLabel } from "./fixes/selinux.ts";
 import { byHand, type Fix, setting, steps } from "./fixes/steps.ts";
 import { plain, shellWord } from "./fixes/text.ts";
 import type { JudgedPort, Rule } from "./rule.ts";
-import { about, portAndOwner } from "./support/naming.ts";
+import { about, aroundPort } from "./support/naming.ts";
 import { addressesOf, answeringExternally, answersOn, anyIsKnown } from "./support/reach.ts";
 import { servedBy } from "./support/selinux-domain.ts";
 
@@ -15,7 +15,7 @@ export const selinuxUnconfined: Rule = {
   severity: "warning",
   summary: "An unconfined listener faces a network, and nothing allows it.",
   check: (input) =>
-    input.ports.flatMap((port) => {
+    input.groups.flatMap((port) => {
       const type = servedBy(port.owner).type ?? "";
       const reach =
         UNCONFINED_TYPES.has(type) && port.approvals.allowedBy.length === 0 ? answeringExternally(port) : [];
@@ -24,7 +24,11 @@ export const selinuxUnconfined: Rule = {
         ...about(port),
         addresses: addressesOf(reach),
         certain: anyIsKnown(reach) && !port.approvals.inDoubt,
-        message: `${portAndOwner(port)} ${answersOn(reach)} and runs as ${plain(type)}, which SELinux does not confine.`,
+        message: aroundPort(
+          "",
+          port,
+          ` ${answersOn(reach)} and runs as ${plain(type)}, which SELinux does not confine.`,
+        ),
         fix: steps(confine(port), approve(port, input)),
       };
     }),

@@ -3,9 +3,8 @@ import { approve } from "./fixes/approve.ts";
 import { closePort } from "./fixes/close.ts";
 import { steps } from "./fixes/steps.ts";
 import type { JudgedPort, Rule } from "./rule.ts";
-import { about, nearMissText, objectionTo, portAndOwner } from "./support/naming.ts";
+import { about, aroundPort, nearMissText, objectionTo } from "./support/naming.ts";
 import { addressesOf, answersOn, anyIsKnown, hasWayIn, waysIn } from "./support/reach.ts";
-import { problemsOfPorts } from "./support/stretches.ts";
 
 const KIND_WORDS: Readonly<Partial<Record<PortKind, string>>> = {
   service: "External port ",
@@ -19,14 +18,14 @@ export const unexpectedPort: Rule = {
   severity: "warning",
   summary: "Any other port but a NodePort answers on an external address, and nothing allows it.",
   check: (input) =>
-    problemsOfPorts(input, isUnexpected, (port) => {
+    input.groups.filter(isUnexpected).map((port) => {
       const paths = waysIn(port);
       const addresses = addressesOf(paths);
       return {
         ...about(port),
         addresses,
         certain: anyIsKnown(paths) && !port.insight.ownerUnknown && !port.approvals.inDoubt,
-        message: `${KIND_WORDS[port.kind] ?? ""}${portAndOwner(port)} ${answersOn(paths, port)}; ${objectionTo(port)}.`,
+        message: aroundPort(KIND_WORDS[port.kind] ?? "", port, ` ${answersOn(paths, port)}; ${objectionTo(port)}.`),
         nearMiss: nearMissText(port),
         fix: steps(closePort(port, port.ephemeral ? [] : addresses, input), approve(port, input)),
       };

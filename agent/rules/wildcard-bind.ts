@@ -7,9 +7,8 @@ import { closePort } from "./fixes/close.ts";
 import { closeSocket } from "./fixes/firewall.ts";
 import { setting, steps } from "./fixes/steps.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
-import { about, nearMissText, objectionTo, portAndOwner } from "./support/naming.ts";
+import { about, aroundPort, nearMissText, objectionTo } from "./support/naming.ts";
 import { addressesOf, answeringExternally, answersOn, anyIsKnown, waysIn } from "./support/reach.ts";
-import { problemsOfPorts } from "./support/stretches.ts";
 
 const DEFAULT_SSL_PROXY_PORT = 442;
 
@@ -17,7 +16,7 @@ export const wildcardBind: Rule = {
   name: "wildcard-bind",
   severity: "warning",
   summary: "A socket is bound to a wildcard, and nothing allows it.",
-  check: (input) => problemsOfPorts(input, isUnapprovedWildcard, (port) => problemOf(port, input)),
+  check: (input) => input.groups.filter(isUnapprovedWildcard).map((port) => problemOf(port, input)),
 };
 
 function isUnapprovedWildcard(port: JudgedPort): boolean {
@@ -30,7 +29,8 @@ function isUnapprovedWildcard(port: JudgedPort): boolean {
 function problemOf(port: JudgedPort, input: RuleInput): Problem {
   const paths = waysIn(port);
   const addresses = addressesOf(paths);
-  const bound = `${portAndOwner(port)} is bound to ${port.binds.filter(isWildcard).join(" and ") || "a wildcard"}`;
+  const bound = (rest: string): Problem["message"] =>
+    aroundPort("", port, ` is bound to ${port.binds.filter(isWildcard).join(" and ") || "a wildcard"}${rest}`);
   const reach = paths.length > 0 ? `and ${answersOn(paths, port)}` : "but answers on no external address";
   const common = {
     ...about(port),
@@ -40,7 +40,9 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem {
   if (isSslProxyPort(port, input.facts)) {
     return {
       ...common,
-      message: `${bound} ${reach}; SSL passthrough opens it for internal use, and it believes any PROXY protocol header, so a client can claim any address.`,
+      message: bound(
+        ` ${reach}; SSL passthrough opens it for internal use, and it believes any PROXY protocol header, so a client can claim any address.`,
+      ),
       fix: [
         closeSocket(
           "ingress-nginx cannot bind it to loopback. Remove --enable-ssl-passthrough if no Ingress needs it, or close the port to all but the node itself:",
@@ -53,7 +55,7 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem {
   if (port.ephemeral) {
     return {
       ...common,
-      message: `${bound}, on a port that the kernel chose.`,
+      message: bound(", on a port that the kernel chose."),
       fix: steps(
         setting("This is most often a client that awaits an answer, and needs nothing."),
         approve(port, input),
@@ -62,7 +64,7 @@ function problemOf(port: JudgedPort, input: RuleInput): Problem {
   }
   return {
     ...common,
-    message: `${bound} ${reach}; ${objection(port)}.`,
+    message: bound(` ${reach}; ${objection(port)}.`),
     nearMiss: nearMissText(port),
     fix: steps(closePort(port, addresses, input), approve(port, input)),
   };

@@ -4,7 +4,7 @@ import type { MessagePort } from "node:worker_threads";
 import type { ListenAddress } from "../../lib/input/values.ts";
 import { createLogger } from "../../lib/log.ts";
 import type { LogOptions } from "../../lib/log-options.ts";
-import type { Report } from "../report/model.ts";
+import type { GroupedReport } from "../report/model.ts";
 import { createPageCache, type PageOptions } from "./page-cache.ts";
 import { type ProtectionFiles, startWebServer } from "./server.ts";
 import { type Status, staleAfterMs, statusOf } from "./status.ts";
@@ -16,11 +16,12 @@ export interface ServerSettings extends LogOptions, PageOptions, ProtectionFiles
 }
 
 /** After a scan: the members of the report that are new, if any. The others keep their identity, which pages are cached by. */
-export type ServerMessage = "reload" | { readonly changed: Partial<Report> | undefined; readonly freshForMs: number };
+export type ServerMessage =
+  "reload" | { readonly changed: Partial<GroupedReport> | undefined; readonly freshForMs: number };
 
 /** Says on `port` when it has started, and serves what comes from there until that closes. */
 export async function serveAgent(settings: ServerSettings, port: MessagePort): Promise<void> {
-  let report: Report | undefined;
+  let report: GroupedReport | undefined;
   let staleAt = performance.now() + staleAfterMs(settings.intervalMs);
   const status = (): Status => statusOf(report, performance.now() <= staleAt);
   const site = { status, pages: createPageCache(settings), enableReports: settings.enableReports };
@@ -28,7 +29,7 @@ export async function serveAgent(settings: ServerSettings, port: MessagePort): P
   const server = await startWebServer(settings.listenAddress, settings, site, createLogger(settings));
   port.on("message", (message: ServerMessage) => {
     if (message === "reload") return void server.reload();
-    report = message.changed && ({ ...report, ...message.changed } as Report);
+    report = message.changed && ({ ...report, ...message.changed } as GroupedReport);
     staleAt = performance.now() + message.freshForMs;
   });
   port.postMessage("started");

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../lib/errors.ts";
 import { versionOf } from "../../lib/files.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
-import type { Report } from "../report/model.ts";
+import type { GroupedReport } from "../report/model.ts";
 import { splitReport } from "../report/report-file.ts";
 import { readReport, reportSchema } from "../report/schema.ts";
 import { inDoubt, type Status, staleAfterMs } from "./status.ts";
@@ -12,7 +12,7 @@ const headSchema = reportSchema.pick({ collectedAt: true, complete: true, agent:
 const MAX_COMPARED_BYTES = 16 * 2 ** 20;
 
 interface Reading {
-  readonly report: Report;
+  readonly report: GroupedReport;
   /** The part of the file that a scan which finds no change writes again as it was. */
   readonly body?: Buffer | undefined;
   readonly format: unknown;
@@ -56,7 +56,7 @@ export function followReport(path: string, fallbackIntervalMs: number, log: Logg
     }
   }
 
-  function problemWith({ collectedAt, agent }: Report): string | undefined {
+  function problemWith({ collectedAt, agent }: GroupedReport): string | undefined {
     if (failure !== undefined) return `The report is stale: ${failure}`;
     const limit = staleAfterMs(agent ? agent.intervalSeconds * 1000 : fallbackIntervalMs);
     // A date far ahead would otherwise pass as fresh until it came.

@@ -1,7 +1,8 @@
 import { batched } from "../../lib/json-pieces.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import { type OutputFormat, render } from "../output/render.ts";
-import type { Report, Severity } from "../report/model.ts";
+import { listReport } from "../report/listing.ts";
+import type { GroupedReport, Report, Severity } from "../report/model.ts";
 import { bodyOf, compactBodyOf, compactHeadOf, headOf } from "../report/report-file.ts";
 
 /** A list of parts is shared between clients, and never written to. A page too large to keep is made for each reader. */
@@ -18,12 +19,12 @@ export interface PageOptions {
 type PageFormat = OutputFormat | "totals";
 
 export interface PageCache {
-  of(report: Report, format: PageFormat): Promise<Page>;
+  of(report: GroupedReport, format: PageFormat): Promise<Page>;
 }
 
 /** A stale report is copied for each request, to mark it incomplete, so the members are compared one by one. */
-function isSameScan(a: Report, b: Report): boolean {
-  return (Object.keys({ ...a, ...b }) as (keyof Report)[]).every((key) => a[key] === b[key]);
+function isSameScan(a: GroupedReport, b: GroupedReport): boolean {
+  return (Object.keys({ ...a, ...b }) as (keyof GroupedReport)[]).every((key) => a[key] === b[key]);
 }
 
 function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
@@ -43,18 +44,24 @@ function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
  */
 export function createPageCache(options: PageOptions): PageCache {
   const { maxSeries, failOn } = options;
-  const latest = new Map<PageFormat, { readonly report: Report; readonly page: Promise<Page> }>();
+  const latest = new Map<PageFormat, { readonly report: GroupedReport; readonly page: Promise<Page> }>();
   // Every audit makes a new list of ports, and the reports that repeat it share that list.
-  const jsonBodies = new WeakMap<Report["ports"], Buffer | "too large">();
-  const compactBodies = new WeakMap<Report["ports"], Buffer>();
+  const jsonBodies = new WeakMap<GroupedReport["ports"], Buffer | "too large">();
+  const compactBodies = new WeakMap<GroupedReport["ports"], Buffer>();
+  const listings = new WeakMap<GroupedReport["findings"], Report>();
   let renderMetrics: ((report: Report) => Promise<string>) | undefined;
   let renderTotals: typeof renderMetrics;
 
-  async function renderPage(report: Report, format: PageFormat): Promise<Page> {
+  function listed(report: GroupedReport): Report {
+    const { ports, findings } = entryOf(listings, report.findings, () => listReport(report));
+    return { ...report, ports, findings };
+  }
+
+  async function renderPage(report: GroupedReport, format: PageFormat): Promise<Page> {
     if (format === "json") {
-      const body = entryOf(jsonBodies, report.ports, () => keptIfSmall(bodyOf(report)));
+      const body = entryOf(jsonBodies, report.ports, () => keptIfSmall(bodyOf(listed(report))));
       if (body !== "too large") return [Buffer.from(headOf(report)), body];
-      return { [Symbol.iterator]: () => batched([headOf(report)], bodyOf(report)) };
+      return { [Symbol.iterator]: () => batched([headOf(report)], bodyOf(listed(report))) };
     }
     if (format === "json-compact") {
       const body = entryOf(compactBodies, report.ports, () => Buffer.from(compactBodyOf(report)));
@@ -62,17 +69,17 @@ export function createPageCache(options: PageOptions): PageCache {
     }
     if (format === "prometheus") {
       renderMetrics ??= (await import("../output/metrics.ts")).createMetricsRenderer(options);
-      return [Buffer.from(await renderMetrics(report))];
+      return [Buffer.from(await renderMetrics(listed(report)))];
     }
     if (format === "totals") {
       renderTotals ??= (await import("../output/metrics.ts")).createTotalsRenderer();
-      return [Buffer.from(await renderTotals(report))];
+      return [Buffer.from(await renderTotals(listed(report)))];
     }
     return [Buffer.from(await render(report, format, { colour: false, maxSeries, failOn }))];
   }
 
   return {
-    of(report: Report, format: PageFormat): Promise<Page> {
+    of(report: GroupedReport, format: PageFormat): Promise<Page> {
       const kept = latest.get(format);
       if (kept && isSameScan(kept.report, report)) return kept.page;
       const page = renderPage(report, format);

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { judge } from "../../agent/audit/judge.ts";
 import { loadPolicy } from "../../agent/audit/load-policy.ts";
 import { coverageOf } from "../../agent/report/coverage.ts";
+import { listReport } from "../../agent/report/listing.ts";
 import { COLLECTOR_NAMES } from "../../collectors/registry.ts";
 import { scratch } from "./scratch.ts";
 
@@ -104,7 +105,9 @@ export async function judged(
 ) {
   const file = policy === undefined ? undefined : policyFile(`version: 1\n${policy}`);
   const given = nodeFacts(facts);
-  return judge(given, notWalked(given, ports, firewall, proxy), await loadPolicy({ file, nodePortScope: scope }));
+  return listReport(
+    judge(given, notWalked(given, ports, firewall, proxy), await loadPolicy({ file, nodePortScope: scope })),
+  );
 }
 
 /** Each finding as `severity id`, with a `?` after an uncertain one. */

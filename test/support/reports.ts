@@ -1,4 +1,5 @@
 // Reports built by hand, for what reads a report and does not care where it came from.
+import { withFindingIds } from "../../agent/report/upgrade.ts";
 import { COLLECTOR_NAMES } from "../../collectors/registry.ts";
 
 const PLACES = {
@@ -34,7 +35,7 @@ export function aPort(port, changes = {}) {
 }
 
 export function aFinding({ protocol, port, owner }, changes = {}) {
-  const { rule = "wildcard-bind" } = changes;
+  const { rule = "wildcard-bind", fix = "Bind it to one address." } = changes;
   return {
     id: `${rule}/${protocol}/${port}/${owner.service ?? owner.unit}`,
     rule,
@@ -44,7 +45,8 @@ export function aFinding({ protocol, port, owner }, changes = {}) {
     port,
     owner,
     message: `Port ${port} answers on every address.`,
-    fix: "Bind it to one address.",
+    fix,
+    steps: [{ id: "at-owner", kind: "setting", summary: fix, text: fix, undo: "Put it back." }],
     ...changes,
   };
 }
@@ -59,6 +61,7 @@ export function collectorsWith(statuses = {}) {
   });
 }
 
+/** Its ports name the findings that have their number and owner. */
 export function aReport(changes = {}) {
   return {
     schemaVersion: 1,
@@ -71,6 +74,7 @@ export function aReport(changes = {}) {
     ports: [],
     findings: [],
     ...changes,
+    ...(changes.ports && changes.findings && { ports: withFindingIds(changes.ports, changes.findings) }),
   };
 }
 
@@ -108,4 +112,16 @@ export function hostileReport(text = HOSTILE_TEXT) {
     ports: [port],
     findings: [aFinding(port, { message: text, fix: `${text}\n  ${text}` })],
   });
+}
+
+/** A report without the fields that are added to one of an earlier release as it is read. */
+export function asStored({ ports, findings, ...report }, { hadSteps }) {
+  const asWritten = ({ id: _id, alternative: _alternative, caution: _caution, ...step }) => step;
+  return {
+    ...report,
+    ports: ports.map(({ findings: _ids, ...port }) => port),
+    findings: findings.map(({ steps, ...finding }) =>
+      hadSteps ? { ...finding, steps: steps.map(asWritten) } : finding,
+    ),
+  };
 }

@@ -6,7 +6,7 @@ import type { FileAccess } from "../../output/access.ts";
 import type { Text } from "../../output/render.ts";
 import { writeOutputFile } from "../../output/write.ts";
 import type { Policy } from "../../policy/policy.ts";
-import type { Report } from "../../report/model.ts";
+import type { GroupedReport } from "../../report/model.ts";
 import type { Settings } from "../settings.ts";
 
 interface ReadNode {
@@ -33,7 +33,7 @@ export async function readNode(settings: Settings): Promise<ReadNode> {
 }
 
 /** The policy is loaded first, so that a mistake in it costs no scan. */
-export async function auditNode(settings: Settings): Promise<ReadNode & { policy: Policy; report: Report }> {
+export async function auditNode(settings: Settings): Promise<ReadNode & { policy: Policy; report: GroupedReport }> {
   const policy = await (await import("../../audit/load-policy.ts")).loadPolicy(settings.policy);
   const { analyzer, facts } = await readNode(settings);
   return { analyzer, facts, policy, report: analyzer.audit(facts, policy) };

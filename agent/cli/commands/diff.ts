@@ -10,7 +10,7 @@ async function reportIn(path: string, policy: PolicySettings): Promise<Report> {
   const { createStoredReader } = await import("../../audit/stored.ts");
   const { storedReportSchema } = await import("../../report/schema.ts");
   const stored = await (await createStoredReader("report or snapshot", () => storedReportSchema))(path);
-  if ("report" in stored) return stored.report;
+  if ("report" in stored) return (await import("../../report/listing.ts")).listReport(stored.report);
   const { audit } = await import("../../audit/audit.ts");
   const { loadPolicy } = await import("../../audit/load-policy.ts");
   return audit(stored.facts, await loadPolicy(policy));

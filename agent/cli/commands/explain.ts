@@ -32,7 +32,8 @@ export const explain = defineCommand({
     const { RULE_NAMES } = await import("../../rules/index.ts");
     const id = operand.trim();
     const query = RULE_NAMES.includes(id.split("/")[0] ?? "") ? undefined : parsePortQuery(operand);
-    const { analyzer, facts, report } = await auditNode(settings);
+    const { analyzer, facts, report: grouped } = await auditNode(settings);
+    const report = (await import("../../report/listing.ts")).listReport(grouped);
     const [node, paint] = [analyzer.expose(facts), painter(colourFor(settings))];
     await emit(
       settings,

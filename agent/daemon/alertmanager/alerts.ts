@@ -1,6 +1,7 @@
 import { printable } from "../../../lib/text.ts";
 import { blindSpots } from "../../report/describe.ts";
-import type { Finding, Report } from "../../report/model.ts";
+import { listFindings } from "../../report/listing.ts";
+import type { Finding, GroupedReport } from "../../report/model.ts";
 
 export interface Alert {
   readonly labels: Readonly<Record<string, string>>;
@@ -40,9 +41,11 @@ function findingAlert({ id, rule, severity, certain, protocol, port, message, fi
 }
 
 /** No label is one that a restart changes. `problem` says why the report is stale. */
-export function alertsOf(report: Report, problem: string | undefined): Alert[] {
+export function alertsOf(report: GroupedReport, problem: string | undefined): Alert[] {
   const node = report.node.name;
-  const alerts = report.findings.filter(({ severity }) => severity !== "info").map((f) => findingAlert(f, node));
+  const alerts = listFindings(report.findings.filter(({ severity }) => severity !== "info")).map((f) =>
+    findingAlert(f, node),
+  );
   if (problem !== undefined) {
     alerts.push(alert("PortscopeScansStale", { node }, `portscope has stopped scanning ${node}.`, problem));
   }

@@ -2,7 +2,8 @@ import { groupBy } from "../../../lib/group.ts";
 import { counted, formatNumber } from "../../../lib/text.ts";
 import { blindSpots, findingsSummary, nodePortsText, worstFirst } from "../../report/describe.ts";
 import type { Finding, Report } from "../../report/model.ts";
-import { adviceBlocks, type SharedFix, sample, shareFixes } from "../advice.ts";
+import { fixText, type Step } from "../../report/steps.ts";
+import { adviceBlocks, type SharedFix, sample, shapeOf, shareFixes } from "../advice.ts";
 import { lines, type Markup, markup } from "../markup.ts";
 import { containerSection } from "./containers.ts";
 import { htmlDocument } from "./document.ts";
@@ -68,22 +69,27 @@ function blindSection(report: Report): Markup | undefined {
   return spots.length === 0 ? undefined : markup`<section id="not-seen"><h2>Not seen</h2>${lines(spots)}</section>`;
 }
 
-function card({ findings, fix }: SharedFix, anchors: ReadonlyMap<Finding, string>): Markup {
+function card({ findings, steps }: SharedFix, anchors: ReadonlyMap<Finding, string>): Markup {
   const statements = findings.map(
     (finding) => markup`<div id="${anchors.get(finding)}" class="finding">
 <h3><span class="badge">${finding.severity}${!finding.certain && ", uncertain"}</span> ${finding.id}</h3>
 <p>${finding.message}</p>
 </div>`,
   );
-  return markup`<article class="${findings[0].severity}">${statements}<div class="fix">${advice(fix)}</div></article>`;
+  return markup`<article class="${findings[0].severity}">${statements}<div class="fix">${advice(fixText(steps))}</div></article>`;
+}
+
+/** Findings share a card if their fixes differ only in the entries for the policy. */
+function sameButForEntries(step: Step): string {
+  return step.kind === "policy" ? shapeOf(step) : fixText([step]);
 }
 
 function findingGroups(findings: readonly Finding[], anchors: ReadonlyMap<Finding, string>): Markup {
   const groups = [...groupBy(findings, ({ severity, rule }) => `${severity} ${rule}`).values()].map((group) => {
     const { shown, rest } = sample(group);
-    const cards = lines(shareFixes(shown).map((shared) => card(shared, anchors)));
+    const cards = lines(shareFixes(shown, sameButForEntries).map((shared) => card(shared, anchors)));
     if (rest.length === 0) return cards;
-    const folded = rest.map((finding) => card({ findings: [finding], fix: finding.fix }, anchors));
+    const folded = rest.map((finding) => card({ findings: [finding], steps: finding.steps }, anchors));
     return markup`${cards}
 <details><summary>${formatNumber(rest.length)} more of ${group[0].rule}</summary>${lines(folded)}</details>`;
   });

@@ -1,9 +1,7 @@
-// Writes format 2, in which whatever recurs stands once in `shared`. docs/reports.md describes it. It knows few fields
-// of a report, so a new one needs nothing here.
+// Writes format 3, in which whatever recurs stands once in `shared`. docs/reports.md describes it. It knows of no field
+// but `fix`, which the reader derives from the steps, so a new one needs nothing here.
 import { entryOf } from "../../../lib/memoize.ts";
-import { haveSameMembers } from "../../../lib/shallow.ts";
-import type { Finding, Port, Report } from "../model.ts";
-import { createLikenessFinder } from "./likeness.ts";
+import type { GroupedReport } from "../model.ts";
 
 /** Shorter JSON than this is written in place. */
 const LEAST_SHARED_LENGTH = 24;
@@ -16,13 +14,10 @@ function commonEnding(a: readonly string[], b: readonly string[]): number {
 }
 
 /** The members of a report as JSON, without the braces: an item of each list to a line, and `shared` last. */
-export function packedMembers(report: Partial<Report>): string {
+export function packedMembers(report: Partial<GroupedReport>): string {
   const shared = new Map<string, number>();
   const packed = new Map<object, string>();
   const longLists: { list: readonly string[]; index: number }[] = [];
-  const patternIndexes = new Map<object, number>();
-  const likenessOf = createLikenessFinder();
-  let last: { port: Port; index: number } | undefined;
 
   const indexOf = (json: string): number => entryOf(shared, json, () => shared.size);
   const share = (json: string): string => (json.length < LEAST_SHARED_LENGTH ? json : `{"$":${indexOf(json)}}`);
@@ -43,7 +38,7 @@ export function packedMembers(report: Partial<Report>): string {
 
   function packMembers(value: object): string {
     if (Array.isArray(value)) return `[${value.map(pack)}]`;
-    const members = Object.entries(value).filter(([, member]) => member !== undefined);
+    const members = Object.entries(value).filter(([key, member]) => member !== undefined && key !== "fix");
     return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${pack(member)}`)}}`;
   }
 
@@ -59,31 +54,10 @@ export function packedMembers(report: Partial<Report>): string {
     });
   }
 
-  function packPort(port: Port): string {
-    // Alike ports share their parts, so identity will do.
-    if (last === undefined || !haveSameMembers(last.port, port, "port"))
-      last = { port, index: indexOf(packMembers({ ...port, port: 0 })) };
-    return `{"$":${last.index},"port":${port.port}}`;
-  }
-
-  function packFinding(finding: Finding): string {
-    const likeness = likenessOf(finding);
-    if (likeness === undefined) return packMembers(finding);
-    const { pattern, words } = likeness;
-    const index = entryOf(patternIndexes, pattern, () => indexOf(packMembers(pattern)));
-    return `{"$":${index},"port":${finding.port},"words":${JSON.stringify(words.slice(1))}}`;
-  }
-
   const lines = (items: readonly string[]): string => (items.length === 0 ? "[]" : `[\n${items.join(",\n")}\n]`);
-
-  function packMember(key: string, value: unknown): string {
-    if (key === "ports") return lines((value as Port[]).map(packPort));
-    if (key === "findings") return lines((value as Finding[]).map(packFinding));
-    return Array.isArray(value) ? lines(value.map(packMembers)) : JSON.stringify(value);
-  }
 
   const members = Object.entries(report)
     .filter(([, value]) => value !== undefined)
-    .map(([key, value]) => `"${key}":${packMember(key, value)}`);
+    .map(([key, value]) => `"${key}":${Array.isArray(value) ? lines(value.map(packMembers)) : JSON.stringify(value)}`);
   return [...members, `"shared":${lines([...shared.keys()])}`].join(",\n");
 }

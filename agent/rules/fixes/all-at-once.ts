@@ -1,7 +1,6 @@
 // Past a few findings, one generated table is less work than a rule for each.
-import { entryOf } from "../../../lib/memoize.ts";
-import type { Finding } from "../../report/model.ts";
-import { fixText } from "../../report/steps.ts";
+import type { FindingGroup } from "../../report/model.ts";
+import type { Step } from "../../report/steps.ts";
 import type { Problem, RuleInput } from "../rule.ts";
 import { setting } from "./steps.ts";
 
@@ -21,17 +20,9 @@ export function isClosedByTheTable(rule: string, { concerns }: Problem, { proxy 
 }
 
 /** Adds a last step to the findings whose ids are in `closable`, if those are many. */
-export function withFirewallPointer(findings: Finding[], closable: ReadonlySet<string>): Finding[] {
-  if (closable.size < MANY) return findings;
-  const text = fixText([POINTER]);
-  // The findings of a stretch of ports share their fix, and go on sharing it.
-  const longer = new Map<unknown, Pick<Finding, "fix" | "steps">>();
-  return findings.map((finding) => {
-    if (!closable.has(finding.id)) return finding;
-    const { fix, steps } = entryOf(longer, finding.steps ?? finding, () => ({
-      fix: `${finding.fix}\n${text}`,
-      steps: [...(finding.steps ?? []), POINTER],
-    }));
-    return { ...finding, fix, steps };
-  });
+export function withFirewallPointer(findings: FindingGroup[], closable: ReadonlySet<string>): FindingGroup[] {
+  const count = findings.reduce((sum, { id, group }) => sum + (closable.has(id) ? (group?.numbers.length ?? 1) : 0), 0);
+  if (count < MANY) return findings;
+  const pointer: Step = { id: "generated-firewall", ...POINTER, alternative: true };
+  return findings.map((one) => (closable.has(one.id) ? { ...one, steps: [...one.steps, pointer] } : one));
 }

@@ -9,7 +9,11 @@ import { inPolicy } from "./steps.ts";
 import { plain } from "./text.ts";
 
 /** The way out for a port that is meant to be open. The entry allows it where it answers now, and no further. */
-export function approve(port: JudgedPort, { facts }: RuleInput): Step {
+export function approve(port: JudgedPort, input: RuleInput): Step {
+  return { id: "approve", ...changeOfPolicy(port, input) };
+}
+
+function changeOfPolicy(port: JudgedPort, { facts }: RuleInput): Step {
   const { lapsed, withheld } = port.approvals;
   if (withheld?.from?.shortfall === "draft")
     return inPolicy(

@@ -19,6 +19,10 @@ export function closePort(port: JudgedPort, addresses: readonly string[], input:
 }
 
 export function atOwner(port: JudgedPort, input: RuleInput): Step {
+  return { id: "at-owner", ...changeAtOwner(port, input) };
+}
+
+function changeAtOwner(port: JudgedPort, input: RuleInput): Step {
   const { namespace, service, workload } = port.owner;
   const owner = ownerPhrase(port.owner);
   switch (port.kind) {
@@ -26,7 +30,10 @@ export function atOwner(port: JudgedPort, input: RuleInput): Step {
       return cautioned(cautions([port]), atSocket(port));
     case "docker": {
       const suffix = port.protocol === "tcp" ? "" : `/${port.protocol}`;
-      const mapping = `127.0.0.1:${port.port}:${port.insight.targets[0]?.port ?? "CONTAINER_PORT"}${suffix}`;
+      const numbers = (first: number): string =>
+        port.members ? `${first}-${first + port.members.length - 1}` : `${first}`;
+      const target = port.insight.targets[0]?.port;
+      const mapping = `127.0.0.1:${numbers(port.port)}:${target === undefined ? "CONTAINER_PORT" : numbers(target)}${suffix}`;
       return setting(`Create ${owner ?? "the container"} again, with the port published on loopback only:`, [
         `-p ${mapping}`,
       ]);

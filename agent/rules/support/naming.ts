@@ -8,6 +8,7 @@ import { ownerName, portName } from "../../report/describe.ts";
 import { lastingContainer, lastingUnit } from "../../report/lasting-names.ts";
 import type { Owner } from "../../report/model.ts";
 import { plain } from "../fixes/text.ts";
+import { membersOf } from "../groups.ts";
 import type { JudgedPort, Problem } from "../rule.ts";
 
 /** The keys that name an owner on every node and after every restart. */
@@ -52,9 +53,18 @@ export function ownerPhrase(owner: Owner): string | undefined {
   return plain(noun + ownerName(owner));
 }
 
+function ofOwner({ owner, kind }: ExposedPort): string {
+  const phrase = ownerPhrase(owner) ?? (kind === "socket" ? "an unknown owner" : undefined);
+  return phrase === undefined ? "" : ` of ${phrase}`;
+}
+
 export function portAndOwner(port: ExposedPort): string {
-  const owner = ownerPhrase(port.owner) ?? (port.kind === "socket" ? "an unknown owner" : undefined);
-  return owner === undefined ? portName(port) : `${portName(port)} of ${owner}`;
+  return portName(port) + ofOwner(port);
+}
+
+/** A message with `portAndOwner` between two texts, in the form that lets each port of a group have its own. */
+export function aroundPort(before: string, port: ExposedPort, after: string): [string, string] {
+  return [before, ofOwner(port) + after];
 }
 
 /** Why a port that nothing allows is a finding, to end a sentence. */
@@ -82,7 +92,7 @@ export function nearMissText({ approvals: { nearMiss, withheld } }: JudgedPort):
 }
 
 export function portList(ports: readonly ExposedPort[]): string {
-  return listed([...new Set(ports.map(portName))], 5);
+  return listed([...new Set(ports.flatMap(membersOf).map(portName))], 5);
 }
 
 /** The part of a problem that says which port it is about. */

@@ -1,10 +1,18 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { audit } from "../../../agent/audit/audit.ts";
+import { judge, ruleInput } from "../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
+import { createFindingRetainer, inGroups } from "../../../agent/daemon/retain-findings.ts";
+import { expose } from "../../../agent/exposure/expose.ts";
+import { createApprover } from "../../../agent/policy/approvals.ts";
 import { describeChange, portChanges } from "../../../agent/report/changes.ts";
+import { listReport } from "../../../agent/report/listing.ts";
 import { compactBodyOf, compactHeadOf } from "../../../agent/report/report-file.ts";
 import { readReport } from "../../../agent/report/schema.ts";
+import { applyRules } from "../../../agent/rules/findings.ts";
+import { RULES } from "../../../agent/rules/index.ts";
+import { indexPorts } from "../../../agent/rules/support/port-index.ts";
 import { policyFile } from "../../support/judging.ts";
 import { nodeFacts, portsOf } from "../../support/node-facts.ts";
 import { scratch } from "../../support/scratch.ts";
@@ -70,7 +78,7 @@ describe("alike ports", () => {
       assert.equal(new Set(ports.map((port) => port[key])).size, 1, key);
   });
 
-  describe("in a long stretch", () => {
+  describe("in a group", () => {
     const reportOf = async (listeners, iptables = {}, policy = {}) =>
       audit(nodeFacts({ listeners, iptables }), await loadPolicy(policy));
     const closedBy = ({ steps }) => steps.map(({ text }) => /dport (\S+)/.exec(text)?.[1]).find(Boolean);
@@ -116,11 +124,96 @@ describe("alike ports", () => {
       assert.deepEqual(critical.map(closedBy), ["6379"]);
     });
 
-    it("come back whole from the compact report, in which each takes a short line", async () => {
-      const report = await reportOf(heldBy("media", range(9900, 400)));
+    const published = (ports, target = (port) => port) => ({
+      nat: [
+        "-N DOCKER",
+        "-A PREROUTING -m addrtype --dst-type LOCAL -j DOCKER",
+        ...ports.map(
+          (port) => `-A DOCKER -p udp -m udp --dport ${port} -j DNAT --to-destination 172.17.0.2:${target(port)}`,
+        ),
+      ],
+    });
+    const groupedReport = async (node) => judge(nodeFacts(node), expose(nodeFacts(node)), await loadPolicy({}));
+
+    it("are published again as one range, but only if Docker can say it", async () => {
+      const mappings = async (iptables) =>
+        (await groupedReport({ iptables })).findings.map(({ steps }) => steps[0].text);
+      assert.deepEqual(await mappings(published(range(20_000, 40), (port) => port + 5)), [
+        "-p 127.0.0.1:20000-20039:20005-20044/udp",
+      ]);
+      assert.equal((await mappings(published(range(20_000, 40), () => 7000))).length, 40);
+      assert.equal((await mappings(published(range(20_000, 40, 2)))).length, 40);
+    });
+
+    it("have the approvals and findings that they have with no groups, on random nodes", async () => {
+      const span = fc.tuple(
+        fc.integer({ min: 20_000, max: 20_060 }),
+        fc.constantFrom(1, 40, 110),
+        fc.constantFrom(1, 1, 2),
+      );
+      const text = span.map(([first, count]) => `${first}-${first + count - 1}`);
+      const drawn = fc.record({
+        own: fc.array(span, { minLength: 1, maxLength: 2 }),
+        forwards: fc.array(span, { maxLength: 1 }),
+        wide: fc.array(text, { maxLength: 1 }),
+        allowed: fc.array(text, { maxLength: 2 }),
+      });
+      let groupCount = 0;
+      await fc.assert(
+        fc.asyncProperty(drawn, async ({ own, forwards, wide, allowed }) => {
+          const { nat } = published(forwards.flatMap((one) => range(...one)));
+          nat.push(
+            ...wide.map(
+              (ports) =>
+                `-A DOCKER -d 10.77.0.10/32 -p udp -m udp --dport ${ports.replace("-", ":")} -j DNAT --to-destination 172.17.0.3`,
+            ),
+          );
+          const listeners = own.flatMap((one, index) => heldBy(["media", "turn"][index], range(...one)));
+          const facts = nodeFacts({ listeners, iptables: { nat } });
+          const entries = allowed.map((ports) => `{ ports: ${ports}, protocol: udp, scope: private, reason: Test }`);
+          const policy = await loadPolicy({ file: policyFile(`version: 1\nallow: [${entries}]`) });
+          const input = ruleInput(facts, expose(facts), policy);
+          const ports = input.ports.map((port) => ({ ...port, approvals: createApprover(policy, facts)(port) }));
+          const alone = applyRules(RULES, { ...input, ports, groups: ports, portsSharing: indexPorts(ports) });
+          const report = audit(facts, policy);
+          const withoutFix = ({ findings }) => findings.map(({ fix: _fix, steps: _steps, ...finding }) => finding);
+          assert.deepEqual(withoutFix(report), withoutFix(alone));
+          assert.deepEqual(
+            report.ports.map(({ port, kind, expected, findings }) => [port, kind, expected, new Set(findings)]),
+            ports.map((one) => [one.port, one.kind, !alone.unexpected.has(one), new Set(alone.idsOf.get(one))]),
+          );
+          groupCount += input.groups.filter(({ members }) => members).length;
+        }),
+        { seed: 1, numRuns: 40 },
+      );
+      assert.ok(groupCount > 20, `${groupCount} groups`);
+    });
+
+    it("come back whole from the compact report, in which each takes a number", async () => {
+      const report = await groupedReport({
+        listeners: heldBy("media", range(9900, 400)),
+        iptables: published(range(9900, 400)),
+      });
       const text = compactHeadOf(report) + compactBodyOf(report);
       assert.deepEqual(asJson(await readReport(`${scratch({ "report.json": text })}/report.json`)), asJson(report));
-      assert.ok(text.length < 400 * 100, `${text.length} bytes`);
+      assert.equal(listReport(report).ports.length, 800);
+      assert.ok(text.length < 10_000, `${text.length} bytes`);
+    });
+
+    it("stay one beside a held finding", async () => {
+      const listeners = heldBy("media", range(10_000, 50));
+      const afterBlindness = async (earlier) => {
+        const retain = createFindingRetainer(await reportOf(earlier));
+        const seen = await groupedReport({ listeners });
+        const collectors = seen.collectors.map((one) => (one.name === "sockets" ? { ...one, status: "partial" } : one));
+        const blind = { ...seen, complete: false, collectors };
+        const withHeld = retain(listReport(blind));
+        const grouped = inGroups(withHeld, blind);
+        const ids = ({ findings }) => findings.map(({ id }) => id).sort();
+        assert.deepEqual(ids(listReport(grouped)), ids(withHeld));
+        return [grouped.held.length, grouped.findings.length];
+      };
+      assert.deepEqual(await afterBlindness([...listeners, ...heldBy("other", [9000])]), [1, 2]);
     });
 
     it("hide no change to one of them", async () => {

@@ -128,9 +128,14 @@ NOT SEEN
     assert.equal(stripVTControlCharacters(coloured), renderTable(report, false));
   });
 
-  it("gives a fix once for the findings that share it, but never merges two commands", () => {
+  it("gives a fix once for the findings that share it, and keeps each fix's own steps apart", () => {
     const fixOf = (port, command) =>
-      aFinding(aPort(port), { fix: `Run:\n  ${command}\nOr allow it:\n  - { ports: ${port} }` });
+      aFinding(aPort(port), {
+        steps: [
+          { id: command, kind: "command", summary: "Run:", text: command, undo: "" },
+          { id: "approve", kind: "policy", summary: "Or allow it:", text: `- { ports: ${port} }`, undo: "" },
+        ],
+      });
     const table = renderTable(
       aReport({ findings: [fixOf(1, "restart"), fixOf(2, "restart"), fixOf(3, "stop")] }),
       false,

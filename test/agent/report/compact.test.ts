@@ -3,23 +3,28 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { audit } from "../../../agent/audit/audit.ts";
+import { judge } from "../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
+import { expose } from "../../../agent/exposure/expose.ts";
 import { render, renderPieces } from "../../../agent/output/render.ts";
 import { writeOutputFile } from "../../../agent/output/write.ts";
 import { portChanges } from "../../../agent/report/changes.ts";
+import { listReport } from "../../../agent/report/listing.ts";
 import { readReport } from "../../../agent/report/schema.ts";
 import { createPageCache } from "../../../agent/server/page-cache.ts";
 import { InputError } from "../../../lib/errors.ts";
 import { renderJson } from "../../../lib/json.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
 import { PROJECT } from "../../support/processes.ts";
-import { aFinding, aPort, aReport, crowdedReport, hostileReport } from "../../support/reports.ts";
+import { aFinding, aPort, aReport, asStored, crowdedReport, hostileReport } from "../../support/reports.ts";
 import { SCENES, sceneFacts } from "../../support/scenes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { asJson, range } from "../../support/values.ts";
 
 // Never edit these files to make a test pass: users have reports like them.
 const STORED = `${PROJECT}test/fixtures/reports/version-2.json`;
+const STORED_3 = `${PROJECT}test/fixtures/reports/version-3.json`;
+const STORED_3_AS_VERSION_1 = `${PROJECT}test/fixtures/reports/version-3-listed.json`;
 const STORED_AS_VERSION_1 = `${PROJECT}test/fixtures/reports/version-2-unpacked.json`;
 
 const OPTIONS = { colour: false, maxSeries: 200, failOn: "never" };
@@ -27,8 +32,8 @@ const open = (text) => readReport(join(scratch({ "report.json": text }), "report
 const compact = (report) => render(report, "json-compact", OPTIONS);
 
 async function assertComesBack(report) {
-  assert.deepEqual(asJson(await open(await compact(report))), asJson(report));
-  assert.equal(await render(report, "json", OPTIONS), renderJson(report));
+  assert.deepEqual(asJson(listReport(await open(await compact(report)))), asJson(listReport(report)));
+  assert.equal(await render(report, "json", OPTIONS), renderJson(listReport(report)));
 }
 
 async function behindBlockList(size, ports, filter = []) {
@@ -40,7 +45,31 @@ async function behindBlockList(size, ports, filter = []) {
 
 describe("the compact report", () => {
   it("opens the stored sample of version 2, and loses nothing", async () => {
-    assert.deepEqual(asJson(await readReport(STORED)), JSON.parse(readFileSync(STORED_AS_VERSION_1, "utf8")));
+    const report = listReport(await readReport(STORED));
+    assert.deepEqual(
+      asJson(asStored(report, { hadSteps: true })),
+      JSON.parse(readFileSync(STORED_AS_VERSION_1, "utf8")),
+    );
+    assert.deepEqual(
+      report.findings[0].steps.map(({ alternative }) => alternative),
+      [undefined, true, true],
+    );
+  });
+
+  it("opens the stored sample of version 3, and loses nothing", async () => {
+    assert.deepEqual(
+      asJson(listReport(await readReport(STORED_3))),
+      JSON.parse(readFileSync(STORED_3_AS_VERSION_1, "utf8")),
+    );
+  });
+
+  it("refuses a small file that stands for more than memory holds", async () => {
+    const ports = range(100).map(() => aPort(1024, { numbers: { $: 0 } }));
+    const groups = { ...aReport({ ports }), schemaVersion: 3, shared: [range(60_000)] };
+    await assert.rejects(open(JSON.stringify(groups)), /more than can be held in memory/);
+    const findings = range(1000).map((port) => ({ $: 0, port, words: ["x".repeat(1000)] }));
+    const patterns = { ...aReport(), findings, schemaVersion: 2, shared: [{ message: "{{1}}".repeat(1000) }] };
+    await assert.rejects(open(JSON.stringify(patterns)), /more than can be held in memory/);
   });
 
   it("gives back the report of every scene", async () => {
@@ -76,13 +105,14 @@ describe("the compact report", () => {
     );
   });
 
-  it("takes a few words for each of many alike ports and findings", async () => {
+  it("takes a number for each of many alike ports and findings", async () => {
     const holder = { pid: 7, process: "turn", exe: "/usr/bin/turn" };
     const listeners = range(1000).map((n) => ({ protocol: "udp", port: 20000 + n, holder }));
-    const report = audit(nodeFacts({ listeners }), await loadPolicy({}));
+    const facts = nodeFacts({ listeners });
+    const report = judge(facts, expose(facts), await loadPolicy({}));
     await assertComesBack(report);
-    assert.equal(report.findings.length, 1000);
-    assert.ok((await compact(report)).length < 100 * 1000);
+    assert.deepEqual([report.findings.length, listReport(report).findings.length], [1, 1000]);
+    assert.ok((await compact(report)).length < 10 * 1000);
     await assertComesBack(crowdedReport(50));
   });
 
@@ -97,29 +127,33 @@ describe("the compact report", () => {
     assert.equal((await compact(report)).split('"45.0.3.8/32"').length, 2);
   });
 
-  it("either refuses a damaged file, or can render and compare it", async () => {
-    const stored = JSON.parse(readFileSync(STORED, "utf8"));
-    const whole = await readReport(STORED);
-    let values = 0;
-    JSON.stringify(stored, (_, value) => ++values && value);
-    const wrong = fc.oneof(
-      fc.jsonValue({ maxDepth: 1 }),
-      fc.nat(40),
-      fc.record({ $: fc.nat(40) }),
-      fc.constant("{{7}}"),
-    );
-    await fc.assert(
-      fc.asyncProperty(fc.noBias(fc.nat(values - 1)), wrong, async (place, damage) => {
-        let index = 0;
-        const text = JSON.stringify(stored, (_, value) => (index++ === place ? damage : value));
-        const report = await open(text).catch((error) => assert.ok(error instanceof InputError, error));
-        if (report === undefined) return;
-        for (const format of ["table", "json", "json-compact", "prometheus"]) await render(report, format, OPTIONS);
-        portChanges(whole, report);
-      }),
-      { seed: 3, numRuns: 200 },
-    );
-  });
+  for (const [version, path] of [
+    [2, STORED],
+    [3, STORED_3],
+  ])
+    it(`either refuses a damaged file of version ${version}, or can render and compare it`, async () => {
+      const stored = JSON.parse(readFileSync(path, "utf8"));
+      const whole = listReport(await readReport(path));
+      let values = 0;
+      JSON.stringify(stored, (_, value) => ++values && value);
+      const wrong = fc.oneof(
+        fc.jsonValue({ maxDepth: 1 }),
+        fc.nat(40),
+        fc.record({ $: fc.nat(40) }),
+        fc.constant("{{7}}"),
+      );
+      await fc.assert(
+        fc.asyncProperty(fc.noBias(fc.nat(values - 1)), wrong, async (place, damage) => {
+          let index = 0;
+          const text = JSON.stringify(stored, (_, value) => (index++ === place ? damage : value));
+          const report = await open(text).catch((error) => assert.ok(error instanceof InputError, error));
+          if (report === undefined) return;
+          for (const format of ["table", "json", "json-compact", "prometheus"]) await render(report, format, OPTIONS);
+          portChanges(whole, listReport(report));
+        }),
+        { seed: 3, numRuns: 200 },
+      );
+    });
 
   it("refuses a reference to itself", async () => {
     const text = JSON.stringify({ ...aReport(), schemaVersion: 2, shared: [[{ $: 0 }]] });
@@ -146,7 +180,7 @@ describe("a report of version 1 in which a long list recurs", () => {
       assert.ok(typeof pieces !== "string" && !Array.isArray(pieces));
       await writeOutputFile(path, pieces);
       assert.ok(statSync(path).size > 2 ** 24);
-      const { ports, findings } = await readReport(path);
+      const { ports, findings } = listReport(await readReport(path));
       assert.deepEqual([ports[11], findings], asJson([report.ports[11], report.findings]));
       assert.equal(
         new Set(ports.flatMap(({ reach }) => reach.flatMap(({ except }) => (except ? [except] : [])))).size,

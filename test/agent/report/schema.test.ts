@@ -4,10 +4,11 @@ import fc from "fast-check";
 import * as z from "zod";
 import { OUTPUT_FORMATS, render } from "../../../agent/output/render.ts";
 import { portChanges } from "../../../agent/report/changes.ts";
+import { listReport } from "../../../agent/report/listing.ts";
 import { readReport, reportSchema } from "../../../agent/report/schema.ts";
 import { InputError } from "../../../lib/errors.ts";
 import { PROJECT } from "../../support/processes.ts";
-import { aPort, aReport } from "../../support/reports.ts";
+import { aPort, aReport, asStored } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
 
 // Never edit this file to make a test pass: users have reports like it.
@@ -18,7 +19,10 @@ const openJson = (value) => open(JSON.stringify(value, undefined, 2));
 
 describe("reading a report", () => {
   it("opens the stored report of version 1, and loses nothing", async () => {
-    assert.deepEqual(await readReport(STORED), jsonIn(STORED));
+    const report = listReport(await readReport(STORED));
+    assert.deepEqual(asStored(report, { hadSteps: false }), jsonIn(STORED));
+    const named = report.ports.flatMap(({ findings = [] }) => findings);
+    assert.deepEqual(new Set(named), new Set(report.findings.map(({ id }) => id)));
   });
 
   it("opens a report with fields that a later version added", async () => {
@@ -27,9 +31,9 @@ describe("reading a report", () => {
   });
 
   it("refuses a newer format, and says only that", async () => {
-    await assert.rejects(openJson({ schemaVersion: 3, ports: "elsewhere" }), (error) => {
+    await assert.rejects(openJson({ schemaVersion: 4, ports: "elsewhere" }), (error) => {
       assert.ok(error instanceof InputError);
-      assert.match(error.message, /^.*\n.*report\.json:2: schemaVersion: 3 is newer than .*Upgrade portscope$/);
+      assert.match(error.message, /^.*\n.*report\.json:2: schemaVersion: 4 is newer than .*Upgrade portscope$/);
       return true;
     });
   });
@@ -43,7 +47,7 @@ describe("reading a report", () => {
   });
 
   it("either refuses a damaged report, or can render and compare it", async () => {
-    const stored = await readReport(STORED);
+    const stored = listReport(await readReport(STORED));
     const damage = fc.tuple(fc.nat(), fc.jsonValue({ maxDepth: 1 }));
     let values = 0;
     JSON.stringify(stored, (_, value) => ++values && value);
@@ -54,7 +58,7 @@ describe("reading a report", () => {
         const report = await open(text).catch((error) => assert.ok(error instanceof InputError, error));
         if (report === undefined) return;
         for (const format of OUTPUT_FORMATS) await render(report, format, { colour: false, maxSeries: 200 });
-        portChanges(stored, report);
+        portChanges(stored, listReport(report));
       }),
       { seed: 3, numRuns: 150 },
     );

@@ -161,13 +161,13 @@ describe("nodeport-out-of-scope", () => {
 
 describe("nodeport-unscoped", () => {
   it("is raised once, for the wildcards that have no exception", async () => {
-    const ports = [nodePort(30090, "a/b"), web(), web({ protocol: "udp" }), nodePort(30100, "ingress/edge")];
+    const ports = [web(), nodePort(30090, "a/b"), nodePort(30100, "ingress/edge"), web({ protocol: "udp" })];
     const report = await judged(ports, { policy: "nodePorts: { services: { namespace: ingress, scope: any } }" });
     assert.deepEqual(summary(report), ["warning nodeport-unscoped"]);
     assert.deepEqual([report.findings[0].ports, report.findings[0].port], [[30080, 30090], undefined]);
     assert.deepEqual(
       report.ports.map(({ expected }) => expected),
-      [false, false, false, true],
+      [false, false, true, false],
     );
   });
 

@@ -2,11 +2,14 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { writeOutputFile } from "../../../agent/output/write.ts";
+import { listReport } from "../../../agent/report/listing.ts";
 import { bodyOf, headOf } from "../../../agent/report/report-file.ts";
 import { followReport } from "../../../agent/server/follow-report.ts";
 import { recordedLog } from "../../support/log.ts";
 import { crowdedReport } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
+
+const listed = (status) => ({ ...status, report: listReport(status.report) });
 
 const AGENT = {
   intervalSeconds: 100,
@@ -35,7 +38,7 @@ describe("following a report file", () => {
     assert.equal((await status()).report, undefined);
     assert.match(lines[0], /report\.json does not exist/);
     const report = await write();
-    assert.deepEqual(await status(), { report });
+    assert.deepEqual(listed(await status()), { report });
   });
 
   it("reads only the first line while the rest is unchanged", async () => {
@@ -43,7 +46,7 @@ describe("following a report file", () => {
     await write();
     const first = await status();
     const report = await write({ agent: { ...AGENT, scans: 2 }, complete: false });
-    assert.deepEqual(await status(), { report });
+    assert.deepEqual(listed(await status()), { report });
     assert.equal((await status()).report.ports, first.report.ports);
     await write({ ports: 3 });
     assert.equal((await status()).report.ports.length, 3);

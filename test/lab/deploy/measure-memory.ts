@@ -5,6 +5,8 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync } from "node:zlib";
+import { listReport } from "../../../agent/report/listing.ts";
+import { readReport as readWhole } from "../../../agent/report/schema.ts";
 import { eventually } from "../../support/eventually.ts";
 import { PROJECT } from "../../support/processes.ts";
 import { startCluster } from "../support/cluster.ts";
@@ -92,7 +94,7 @@ describe("peak MiB", function () {
     clearInterval(sampler);
     await pod.stop();
 
-    const { complete, collectors, findings } = readReport();
+    const { complete, collectors, findings } = listReport(await readWhole(pod.reportFile));
     assert.ok(complete && findings.length >= leastFindings, JSON.stringify(collectors));
     const bytes = { ...peaks, report: statSync(pod.reportFile).size };
     console.log(Object.fromEntries(Object.entries(bytes).map(([name, size]) => [name, Math.ceil(size / 2 ** 20)])));

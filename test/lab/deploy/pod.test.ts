@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { listReport } from "../../../agent/report/listing.ts";
 import { readReport } from "../../../agent/report/schema.ts";
 import { eventually } from "../../support/eventually.ts";
 import { PROJECT } from "../../support/processes.ts";
@@ -23,7 +24,7 @@ describe("the DaemonSet's containers, run with what the manifest gives them", ()
 
   const reportWhere = (check) =>
     eventually(async () => {
-      const report = await readReport(pod.reportFile);
+      const report = listReport(await readReport(pod.reportFile));
       check(report);
       return report;
     }).catch((error) => assert.fail(`${error.message}\n${pod.agent.stderr}\n${pod.serve.stderr}`));
