@@ -4,10 +4,10 @@ import { type Approvals, createApprover } from "../policy/approvals.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { PodPlacement } from "./model.ts";
 import type { PlannedPort } from "./ports.ts";
-import type { Target } from "./target.ts";
+import type { TargetNode } from "./target.ts";
 
 /** False only where the snapshot shows that the pod would not be put on its node. */
-export function mayRunOn({ facts, isAssumed }: Target, placement: PodPlacement | undefined): boolean {
+export function mayRunOn({ facts, isAssumed }: TargetNode, placement: PodPlacement | undefined): boolean {
   if (isAssumed || placement === undefined) return true;
   const labels = facts.kubernetes?.node?.labels;
   if ((placement.nodeName ?? facts.node.name) !== facts.node.name) return false;
@@ -20,7 +20,11 @@ function onNode(facts: Facts, { nodeName, labels }: PodPlacement, knowsLabels: b
   return { ...facts, node: { ...facts.node, name }, kubernetes: { ...facts.kubernetes, node } };
 }
 
-export function createPlannedApprover(policy: Policy, facts: Facts, target: Target): (port: PlannedPort) => Approvals {
+export function createPlannedApprover(
+  policy: Policy,
+  facts: Facts,
+  target: TargetNode,
+): (port: PlannedPort) => Approvals {
   const approvers = new Map<string, ReturnType<typeof createApprover>>();
   const onTarget = createApprover(policy, facts);
   const namesNodes = [...policy.allow, ...policy.services].some(({ nodes }) => nodes !== undefined);

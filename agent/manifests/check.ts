@@ -29,7 +29,7 @@ import { fixInManifest } from "./fixes.ts";
 import type { Manifests, Place, PlannedOpening } from "./model.ts";
 import { type PlannedPort, planPorts } from "./ports.ts";
 import { proxyConfigFault } from "./proxy-config.ts";
-import type { Target } from "./target.ts";
+import type { TargetNode } from "./target.ts";
 
 export interface CheckedPort extends PlannedPort, JudgedPort {}
 
@@ -128,7 +128,7 @@ function unnumbered(finding: PlacedFinding, { port: written }: PlannedOpening, {
   return { ...rest, id: findingId(finding.rule, finding.protocol, "unnumbered", subject) };
 }
 
-export function checkManifests(manifests: Manifests, policy: Policy, target: Target): Check {
+export function checkManifests(manifests: Manifests, policy: Policy, target: TargetNode): Check {
   // With no interface, `primary` and `interface:NAME` match neither 0.0.0.0 nor ::, which stand for every address.
   const facts = withApplied(target.isAssumed ? { ...target.facts, network: undefined } : target.facts, manifests);
   const approvalsOf = createPlannedApprover(policy, facts, target);

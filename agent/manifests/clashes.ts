@@ -12,7 +12,7 @@ import type { Problem, Rule } from "../rules/rule.ts";
 import { about, ownerPhrase, portAndOwner, subjectOf } from "../rules/support/naming.ts";
 import { mayRunOn } from "./approvals.ts";
 import type { PlannedPort } from "./ports.ts";
-import type { Target } from "./target.ts";
+import type { TargetNode } from "./target.ts";
 
 type Holder = ExposedPort & Partial<Pick<PlannedPort, "opening">>;
 
@@ -46,7 +46,7 @@ function consequence(port: PlannedPort, holder: Holder): string | undefined {
 }
 
 /** A Service with no endpoints has no rules, and keeps its numbers all the same. */
-function reservedNumbers(model: PlannedPort, { facts }: Target): Holder[] {
+function reservedNumbers(model: PlannedPort, { facts }: TargetNode): Holder[] {
   return (facts.kubernetes?.services ?? []).flatMap((service) =>
     [service.healthCheckNodePort, ...service.ports.map(({ nodePort }) => nodePort)].flatMap((port) =>
       port === undefined ? [] : { ...model, opening: undefined, port, reach: [], owner: serviceOwner(service) },
@@ -56,7 +56,7 @@ function reservedNumbers(model: PlannedPort, { facts }: Target): Holder[] {
 
 export function findClashes<Port extends PlannedPort>(
   planned: readonly Port[],
-  target: Target,
+  target: TargetNode,
 ): { rule: Rule; problem: Problem; port: Port }[] {
   const numbered = planned.filter(({ opening, kind }) => opening.port !== undefined && kind !== "service");
   // An object that is applied again releases the ports that it holds now.

@@ -14,7 +14,7 @@ import type { Outcome } from "../walk/journey.ts";
 import { dnat, tableData, type WrittenTable } from "../what-if/nft.ts";
 import { variantOf } from "../what-if/variant.ts";
 import type { PlannedOpening } from "./model.ts";
-import type { Target } from "./target.ts";
+import type { TargetNode } from "./target.ts";
 
 export interface Extent {
   readonly reach: readonly Reach[];
@@ -41,7 +41,7 @@ function isDroppedBeforeNat({ fate, cause, flow: { state } }: Outcome): boolean 
   return fate === "refused" && typeof cause === "object" && state.doubt === undefined && !state.translatedBy;
 }
 
-export function createForwardPlanner({ facts, node, isAssumed }: Target): (opening: PlannedOpening) => Extent {
+export function createForwardPlanner({ facts, node, isAssumed }: TargetNode): (opening: PlannedOpening) => Extent {
   const { reachability, coverage } = node;
   const { scope, firewallCloses, unshownScope } = withAdvice(node.proxy);
   const { ingresses } = reachability.topology;

@@ -8,14 +8,14 @@ import { NODEPORT_RANGE } from "../policy/profiles/profile.ts";
 import type { Reach } from "../report/model.ts";
 import { createForwardPlanner, type Extent } from "./forwards.ts";
 import type { PlannedOpening } from "./model.ts";
-import type { Target } from "./target.ts";
+import type { TargetNode } from "./target.ts";
 
 export interface PlannedPort extends ExposedPort {
   readonly opening: PlannedOpening;
 }
 
 /** The walk takes no account of which sockets are open, so the node's rules judge these as they would real ones. */
-function wildcardSockets(openings: readonly PlannedOpening[], { facts, node }: Target): Map<string, ExposedPort> {
+function wildcardSockets(openings: readonly PlannedOpening[], { facts, node }: TargetNode): Map<string, ExposedPort> {
   const wanted = new Map(
     openings
       .filter(({ kind }) => kind === "socket")
@@ -28,7 +28,7 @@ function wildcardSockets(openings: readonly PlannedOpening[], { facts, node }: T
   return new Map(ports.filter(({ kind }) => kind === "socket").map((port) => [`${port.protocol}/${port.port}`, port]));
 }
 
-export function planPorts(openings: readonly PlannedOpening[], target: Target): PlannedPort[] {
+export function planPorts(openings: readonly PlannedOpening[], target: TargetNode): PlannedPort[] {
   const sockets = wildcardSockets(openings, target);
   const planForward = createForwardPlanner(target);
   const ranks = new Map<Reach, number>();

@@ -8,7 +8,7 @@ import { subjectOf } from "../rules/support/naming.ts";
 import { addressesOf, answering } from "../rules/support/reach.ts";
 import type { Check } from "./check.ts";
 import type { Manifests, Place, PlannedOpening } from "./model.ts";
-import type { Target } from "./target.ts";
+import type { TargetNode } from "./target.ts";
 
 export interface ResultPort
   extends Place,
@@ -27,7 +27,7 @@ export interface ManifestResult extends FindingList {
   readonly ports: readonly ResultPort[];
 }
 
-function assumptions({ openings, pods }: Manifests, { isAssumed, node }: Target): BlindSpot[] {
+function assumptions({ openings, pods }: Manifests, { isAssumed, node }: TargetNode): BlindSpot[] {
   const spot = (subject: string, detail: string): BlindSpot => ({ subject, detail, deliberate: true });
   const declaring = new Set(openings.map(({ owner }) => subjectOf(owner)));
   const silent = pods.filter(({ value }) => value.hostNetwork && !declaring.has(subjectOf(value)));
@@ -58,7 +58,11 @@ function assumptions({ openings, pods }: Manifests, { isAssumed, node }: Target)
   ];
 }
 
-export function resultOf(manifests: Manifests, target: Target, { ports, findings, unexpected }: Check): ManifestResult {
+export function resultOf(
+  manifests: Manifests,
+  target: TargetNode,
+  { ports, findings, unexpected }: Check,
+): ManifestResult {
   const { facts, node, isAssumed } = target;
   const { collectors, gaps } = node.coverage;
   const complete = node.coverage.isComplete([...node.ports, ...ports]);

@@ -5,14 +5,14 @@ import { assumedNetwork } from "../exposure/assumed-network.ts";
 import { expose } from "../exposure/expose.ts";
 import type { ExposedNode } from "../exposure/types.ts";
 
-export interface Target {
+export interface TargetNode {
   readonly facts: Facts;
   readonly node: ExposedNode;
   readonly isAssumed: boolean;
 }
 
 /** `now` takes the place of the snapshot's time, so that an approval that has expired since allows nothing. */
-export function targetOf(snapshot: Facts | undefined, now: string): Target {
+export function targetOf(snapshot: Facts | undefined, now: string): TargetNode {
   if (snapshot !== undefined)
     return { facts: { ...snapshot, collectedAt: now }, node: expose(snapshot), isAssumed: false };
   const facts: Facts = {
