@@ -49,12 +49,12 @@ export function constantIn(data: InPlace, type: number): InPlace {
   return required(data.get(type)?.get(1));
 }
 
-export interface Verdict {
+export interface RuleVerdict {
   readonly kind: "accept" | "drop" | "continue" | "return" | "jump" | "goto";
   readonly chain: string | undefined;
 }
 
-const VERDICT_KINDS: ReadonlyMap<number, Verdict["kind"]> = new Map([
+const VERDICT_KINDS: ReadonlyMap<number, RuleVerdict["kind"]> = new Map([
   [0, "drop"],
   [1, "accept"],
   [-1, "continue"],
@@ -64,7 +64,7 @@ const VERDICT_KINDS: ReadonlyMap<number, Verdict["kind"]> = new Map([
 ]);
 
 /** Undefined for data that is a constant. */
-export function verdictIn(data: InPlace | undefined): Verdict | undefined {
+export function verdictIn(data: InPlace | undefined): RuleVerdict | undefined {
   const verdict = data?.get(2);
   return verdict && { kind: required(VERDICT_KINDS.get(numberIn(verdict, 1) | 0)), chain: verdict.get(2)?.text() };
 }

@@ -1,7 +1,7 @@
 // The elements of an nf_tables set or map, as `nft -j` lists them.
 import type { Json, JsonObject } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
-import { expressionIn, type KernelExpression, LIMIT, numberIn, type Verdict, verdictIn } from "./expressions.ts";
+import { expressionIn, type KernelExpression, LIMIT, numberIn, type RuleVerdict, verdictIn } from "./expressions.ts";
 import { type DataType, inPlace, rangeOf, tupleOf, typesNumbered } from "./nft-constants.ts";
 import { attemptDecoding, commentIn, required, Undecodable } from "./values.ts";
 
@@ -63,7 +63,7 @@ export function describeSet(attributes: InPlace): SetDescription {
   };
 }
 
-export function verdictJson({ kind, chain }: Verdict): JsonObject {
+export function verdictJson({ kind, chain }: RuleVerdict): JsonObject {
   return { [kind]: chain === undefined ? null : { target: chain } };
 }
 
