@@ -100,7 +100,7 @@ function namelessId({ rule, protocol, port }: Finding): string {
   return `${rule}/${protocol}/${port}`;
 }
 
-/** `report`, which is `grouped` as listed and with its held findings, in groups again if none of those is one of a group. */
+/** `report` is `grouped`, listed and with held findings. This gives it its groups back, unless a held one breaks one up. */
 export function inGroups(report: Report, grouped: GroupedReport): GroupedReport {
   if (report.held === undefined) return grouped;
   const groups = grouped.findings.filter(({ group }) => group);

@@ -13,17 +13,19 @@ const WIDEST_GAP = 64;
 /** Below this, advice may depend on the number. */
 const FIRST_UNPRIVILEGED_PORT = 1024;
 
+const leadsTo = ({ insight }: ExposedPort): string => insight.targets.map(({ address }) => address).join();
 const lastNumber = ({ port, portEnd = port }: ExposedPort): number => portEnd;
 
-/** Docker publishes a range only as consecutive numbers that lead to consecutive numbers. */
+/**
+ * Docker publishes a range only as consecutive numbers that lead to consecutive numbers. The advice for a plain forward
+ * is the same wherever it leads.
+ */
 function isForwardedAlike(a: ExposedPort, b: ExposedPort): boolean {
   const step = b.port - a.port;
   if (a.kind !== "forward" && (a.kind !== "docker" || step !== 1)) return false;
   if (lastNumber(b) - lastNumber(a) !== step) return false;
-  const targets = a.insight.targets.map(({ address, port }, index) => ({
-    address,
-    port: a.kind === "docker" ? port + step : b.insight.targets[index]?.port,
-  }));
+  const targets =
+    a.kind === "docker" ? a.insight.targets.map((one) => ({ ...one, port: one.port + step })) : b.insight.targets;
   return (
     haveSameMembers(a, b, ["port", "portEnd", "binds", "insight", "receivers"]) &&
     isDeepStrictEqual([a.binds, { ...a.insight, targets }], [b.binds, b.insight])
@@ -75,7 +77,8 @@ export function groupPorts(exposed: readonly ExposedPort[], approver: Approver):
       );
     const judged = current.map((port, index): JudgedPort => {
       const earlier = isLikePrevious ? run.at(-1)?.[index] : undefined;
-      if (earlier && !approver.tellsApart(earlier.port, lastNumber(port)))
+      // A profile may allow a forward by where it leads.
+      if (earlier && !approver.tellsApart(earlier.port, lastNumber(port)) && leadsTo(earlier) === leadsTo(port))
         return { approvals: earlier.approvals, ...port };
       const approvals = approver(port);
       return {

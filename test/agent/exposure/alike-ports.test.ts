@@ -145,6 +145,31 @@ describe("alike ports", () => {
       assert.equal((await mappings(published(range(20_000, 40, 2)))).length, 40);
     });
 
+    it("may be a forward's pieces that lead to different addresses", async () => {
+      const rule = (port) =>
+        `-A PREROUTING -p udp -m udp --dport ${port} -j DNAT --to-destination 10.244.0.${2 + (port % 3)}`;
+      const { findings } = await groupedReport({ iptables: { nat: range(20_000, 40).map(rule) } });
+      assert.deepEqual(
+        findings.map(({ group }) => group.numbers),
+        [range(20_000, 40)],
+      );
+    });
+
+    it("may be ranges of one length, and each keeps its own", async () => {
+      const firsts = range(20_000, 40, 4);
+      const chain = firsts.map((port) => `-A PREROUTING -p udp -m udp --dport ${port}:${port + 1} -j ONWARD`);
+      const grouped = await groupedReport({
+        iptables: { nat: ["-N ONWARD", ...chain, "-A ONWARD -j DNAT --to-destination 10.244.0.2"] },
+      });
+      const { ports, findings } = listReport(grouped);
+      assert.equal(grouped.ports.length, 1);
+      assert.deepEqual(
+        ports.map((port) => [port.port, port.portEnd, port.findings]),
+        firsts.map((port) => [port, port + 1, [`unexpected-port/udp/${port}`]]),
+      );
+      assert.match(findings[39].message, /^Forwarded port udp\/20156-20157 answers/);
+    });
+
     it("have the approvals and findings that they have with no groups, on random nodes", async () => {
       const span = fc.tuple(
         fc.integer({ min: 20_000, max: 20_060 }),
