@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Facts } from "../../collectors/facts.ts";
 import { recordingReads } from "../../lib/memoize.ts";
+import { createRulesetParser } from "../../lib/ruleset/parse.ts";
 import { expose } from "../exposure/expose.ts";
 import { computeReachability, type Reachability, type WalkHints, walkHintsOf } from "../exposure/reachability.ts";
 import type { TransientPort } from "../exposure/transient.ts";
@@ -46,15 +47,18 @@ function cached<Result>(facts: Facts, parts: readonly Part[], result: Result): C
 
 /** A stage runs again only when a part of the facts that it read has changed, so no list of parts is kept by hand. */
 export function createAnalyzer(): Analyzer {
+  const parse = createRulesetParser();
   let walked: (Cached<Reachability> & { readonly hints: WalkHints }) | undefined;
   let exposed: Cached<ExposedNode> | undefined;
 
   function reachabilityOf(facts: Facts): Reachability {
-    const hints = walkHintsOf(facts);
+    const hints = walkHintsOf(facts, parse(facts.netfilter));
     if (!walked || !holds(walked, facts) || !isDeepStrictEqual(walked.hints, hints)) {
       // Let go first, so that two large results are never held at once.
       walked = exposed = undefined;
-      const { keys, result } = recordingReads(facts, (watched) => computeReachability(watched, hints));
+      const { keys, result } = recordingReads(facts, (watched) =>
+        computeReachability(watched, parse(watched.netfilter), hints),
+      );
       walked = { ...cached(facts, keys, result), hints };
     }
     return walked.result;

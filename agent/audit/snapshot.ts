@@ -2,20 +2,24 @@ import * as z from "zod";
 import { type Facts, loadFactsSchema } from "../../collectors/facts.ts";
 import type { Registration } from "../../collectors/registration.ts";
 import { COLLECTORS } from "../../collectors/registry.ts";
+import { parsedBy } from "../../lib/input/check-once.ts";
 import { MEBIBYTE, readDocument } from "../../lib/input/document.ts";
-import { renderJson } from "../../lib/json.ts";
+import { printableJson } from "../../lib/json.ts";
+import { format1Schema } from "./format-1/netfilter.ts";
 
-const SNAPSHOT_VERSION = 1;
+const SNAPSHOT_VERSION = 2;
+/** netfilter.tables[].chains[].rules[] */
+const DEPTH_OF_RULE = 7;
 
-/** Every snapshot of format 1 lists these. Any other collector that one does not list was not run. */
+/** Every snapshot lists these. Any other collector that one does not list was not run. */
 const ALWAYS_LISTED = ["sockets", "owners", "selinux", "network", "netfilter", "ipvs", "kubernetes"];
 
 function checkVersion({ snapshotVersion: version }: Record<string, unknown>, context: z.RefinementCtx): void {
-  if (version === SNAPSHOT_VERSION) return;
+  if (version === 1 || version === SNAPSHOT_VERSION) return;
   const message =
     typeof version === "number" && version > SNAPSHOT_VERSION
-      ? `this snapshot is in format ${version}, and this portscope reads format ${SNAPSHOT_VERSION}. Upgrade portscope`
-      : `must be ${SNAPSHOT_VERSION}. Is this what \`portscope snapshot\` wrote?`;
+      ? `this snapshot is in format ${version}, and this portscope reads up to format ${SNAPSHOT_VERSION}. Upgrade portscope`
+      : `must be 1 or ${SNAPSHOT_VERSION}. Is this what \`portscope snapshot\` wrote?`;
   context.addIssue({ code: "custom", path: ["snapshotVersion"], message, input: undefined });
 }
 
@@ -32,8 +36,22 @@ function checkParts(facts: Facts, names: readonly string[], context: z.Refinemen
   }
 }
 
+/** Each rule is one line. Indenting its statements too would make a large node's file several times as long. */
+function indented(value: unknown, depth: number): string {
+  if (depth === DEPTH_OF_RULE || typeof value !== "object" || value === null) return JSON.stringify(value) ?? "null";
+  const isList = Array.isArray(value);
+  const lines = Object.entries(value)
+    .filter(([, item]) => isList || item !== undefined)
+    .map(
+      ([key, item]) =>
+        `\n${"  ".repeat(depth + 1)}${isList ? "" : `${JSON.stringify(key)}: `}${indented(item, depth + 1)}`,
+    );
+  const body = lines.length === 0 ? "" : `${lines.join(",")}\n${"  ".repeat(depth)}`;
+  return isList ? `[${body}]` : `{${body}}`;
+}
+
 export function renderSnapshot(facts: Facts): string {
-  return renderJson({ snapshotVersion: SNAPSHOT_VERSION, ...facts });
+  return `${printableJson(indented({ snapshotVersion: SNAPSHOT_VERSION, ...facts }, 0))}\n`;
 }
 
 /** Turns a parsed snapshot into facts. */
@@ -44,7 +62,9 @@ export async function loadSnapshotSchema(collectors: readonly Registration[] = C
   return z
     .looseObject({})
     .superRefine(checkVersion)
-    .transform((document): unknown => document)
+    .transform((document, context): unknown =>
+      document.snapshotVersion === 1 ? parsedBy(format1Schema, document, context) : document,
+    )
     .pipe(factsSchema.superRefine((facts, context) => checkParts(facts, names, context)));
 }
 

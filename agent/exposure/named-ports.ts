@@ -1,6 +1,8 @@
 // Which UDP ports the node's own firewall speaks of. Nobody writes a rule for a number that the kernel gave out.
+
 import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
 import { only, overlaps, type Range, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
+import { chainFinder } from "../../lib/ruleset/calls.ts";
 import type { Action, Chain, Condition, Expression, Field, HookName, Ruleset } from "../../lib/ruleset/model.ts";
 import { isKubeProxyChain } from "../planes/kube-proxy.ts";
 import type { Plane } from "../planes/plane.ts";
@@ -67,6 +69,7 @@ function isOperators(chain: Chain): boolean {
 
 function portsInRules({ tables }: Ruleset, inbound: Inbound): Range[] {
   const found: Ranges[] = [];
+  const find = chainFinder(tables);
   const chains = new Set(
     tables.flatMap((table) =>
       [...table.chains.values()].filter(({ hook }) => hook && INBOUND_HOOKS.includes(hook.name)),
@@ -79,7 +82,7 @@ function portsInRules({ tables }: Ruleset, inbound: Inbound): Range[] {
         if (!canAllHold(conditions, inbound)) break;
         for (const condition of conditions) found.push(portsInCondition(condition, inbound));
         if ("lookup" in action) found.push(portsInLookup(action.lookup, inbound));
-        for (const name of chainsCalledBy(action)) chains.add(chain.table.chains.get(name) ?? chain);
+        for (const name of chainsCalledBy(action)) chains.add(find(chain, name) ?? chain);
       }
     }
   }

@@ -7,7 +7,7 @@ import type { Protocol } from "../../lib/ip/protocol.ts";
 import { only, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
 import { isWildcard } from "../../lib/ip/well-known.ts";
 import type { Ruleset } from "../../lib/ruleset/model.ts";
-import { rulesetOf } from "../../lib/ruleset/parse.ts";
+import { parseRuleset } from "../../lib/ruleset/parse.ts";
 import { planesOf } from "../planes/index.ts";
 import type { DeclaredNodePort } from "../planes/plane.ts";
 import type { Gap } from "../report/model.ts";
@@ -29,6 +29,8 @@ import type { Firewall, ServingProxy } from "./types.ts";
 
 /** All but `retrace` is plain data, so that it can be passed to another thread. */
 export interface Reachability {
+  /** The rules that were walked. */
+  readonly ruleset: Ruleset;
   readonly topology: Topology;
   readonly byInterface: readonly InterfaceOutcomes[];
   /** What a client reaches only by picking its source port. */
@@ -48,11 +50,6 @@ export interface Reachability {
     port: number,
     isRouted?: boolean,
   ): readonly Outcome[];
-}
-
-/** The node's rules, or none if they were not read. */
-export function rulesetIn({ netfilter }: Facts): Ruleset {
-  return netfilter === undefined ? { tables: [], ipsets: new Map() } : rulesetOf(netfilter);
 }
 
 const TOO_INTRICATE: Gap = {
@@ -97,8 +94,8 @@ function retracer(
 /** A `ruleset` takes the place of the node's own. */
 export function computeReachability(
   facts: Facts,
-  hints: WalkHints = walkHintsOf(facts),
-  ruleset: Ruleset = rulesetIn(facts),
+  ruleset: Ruleset = parseRuleset(facts.netfilter),
+  hints: WalkHints = walkHintsOf(facts, ruleset),
 ): Reachability {
   const { binds } = hints;
   const planes = planesOf(facts, ruleset);
@@ -116,6 +113,7 @@ export function computeReachability(
   const walked = planes.find(({ serves }) => serves)?.serves;
 
   const reachability = {
+    ruleset,
     topology,
     nodePorts,
     proxy: { name: walked ?? hints.dataPlane ?? KUBE_PROXY, isPlaneRead: walked !== undefined, scope },
@@ -146,7 +144,7 @@ export function computeReachability(
   }
 }
 
-export function walkHintsOf(facts: Facts, { tables }: Ruleset = rulesetIn(facts)): WalkHints {
+export function walkHintsOf(facts: Facts, { tables }: Ruleset): WalkHints {
   const { network, ipvs, sockets, kubernetes } = facts;
   const list = <T>(items: readonly T[]): T[] => [...new Set(items)].sort();
   const held = new Set(

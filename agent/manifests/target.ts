@@ -1,6 +1,8 @@
 // The node that manifests are judged on: a snapshot's, or one that has every address and no rules.
+
 import type { Facts } from "../../collectors/facts.ts";
 import { DEFAULT_EPHEMERAL_PORTS } from "../../collectors/sockets/collector.ts";
+import { NO_RULES } from "../../lib/ruleset/facts.ts";
 import { assumedNetwork } from "../exposure/assumed-network.ts";
 import { expose } from "../exposure/expose.ts";
 import type { ExposedNode } from "../exposure/types.ts";
@@ -23,7 +25,7 @@ export function targetOf(snapshot: Facts | undefined, now: string): TargetNode {
       ...(["ipvs", "kubernetes"] as const).map((name) => ({ name, status: "absent" }) as const),
     ],
     sockets: { listeners: [], ephemeralPorts: DEFAULT_EPHEMERAL_PORTS },
-    netfilter: { iptables: [], nftables: [], ipsets: "" },
+    netfilter: NO_RULES,
     network: assumedNetwork([]),
   };
   return { facts, node: expose(facts), isAssumed: true };

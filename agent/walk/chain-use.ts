@@ -1,8 +1,10 @@
 // What rules may look at and do, told from the rules alone, without following a packet.
+
 import type { Family } from "../../lib/ip/address.ts";
 import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
 import { contains, type Ranges } from "../../lib/ip/ranges.ts";
 import { NEVER } from "../../lib/ruleset/build.ts";
+import { type ChainFinder, chainFinder } from "../../lib/ruleset/calls.ts";
 import type { Action, Chain, Clause, Condition, Expression, FilterRule, Table } from "../../lib/ruleset/model.ts";
 import { limitOf } from "./chain-index.ts";
 
@@ -43,12 +45,12 @@ function actionsOf({ action }: Clause): readonly Action[] {
 }
 
 /** The base chain, and those that it leads to. */
-function reachableChains(base: Chain): Set<Chain> {
+function reachableChains(base: Chain, find: ChainFinder): Set<Chain> {
   const chains = new Set([base]);
   for (const chain of chains) {
     for (const { clauses } of chain.rules) {
       for (const action of clauses.flatMap(actionsOf)) {
-        const target = "chain" in action ? base.table.chains.get(action.chain) : undefined;
+        const target = "chain" in action ? find(base, action.chain) : undefined;
         if (target !== undefined) chains.add(target);
       }
     }
@@ -56,8 +58,8 @@ function reachableChains(base: Chain): Set<Chain> {
   return chains;
 }
 
-function reachableRules(base: Chain): FilterRule[] {
-  return [...reachableChains(base)].flatMap((chain) => chain.rules);
+function reachableRules(base: Chain, find: ChainFinder): FilterRule[] {
+  return [...reachableChains(base, find)].flatMap((chain) => chain.rules);
 }
 
 function asksConnection(part: Part): boolean {
@@ -77,14 +79,14 @@ interface StateUse {
   remembers: boolean;
 }
 
-export function stateUse(bases: readonly Chain[]): StateUse {
+export function stateUse(bases: readonly Chain[], find: ChainFinder): StateUse {
   const use: StateUse = { writes: new Set(), reads: new Set(), rewrites: false, remembers: false };
   // What is written also counts as read, since the last of two writers wins.
   const write = (name: string | symbol): void => {
     use.writes.add(name);
     use.reads.add(name);
   };
-  for (const rule of bases.flatMap(reachableRules)) {
+  for (const rule of bases.flatMap((base) => reachableRules(base, find))) {
     for (const { action } of rule.clauses) {
       if (action.kind === "assign") write(action.name);
       else if (action.kind === "set" || action.kind === "unknown") write(MARKS);
@@ -110,10 +112,11 @@ export function affects(first: StateUse, second: StateUse): boolean {
 }
 
 /** Whether it can change a verdict by other means than NAT. */
-export function dropsOrMarks(base: Chain): boolean {
+export function dropsOrMarks(base: Chain, find: ChainFinder): boolean {
   const matters = ({ kind }: Action): boolean => ["drop", "set", "assign", "unknown"].includes(kind);
   return (
-    base.hook?.policy === "drop" || reachableRules(base).some(({ clauses }) => clauses.flatMap(actionsOf).some(matters))
+    base.hook?.policy === "drop" ||
+    reachableRules(base, find).some(({ clauses }) => clauses.flatMap(actionsOf).some(matters))
   );
 }
 
@@ -179,9 +182,12 @@ export function censusOf(tables: readonly Table[], earlier?: Census): Census {
       }
     }
   }
-  const natChains = [...new Set(obscure.map(({ chain }) => chain.table))]
-    .flatMap(({ chains }) => [...chains.values()].filter(({ hook }) => hook?.translates))
-    .map(reachableChains);
+  const [find, obscureTables] = [chainFinder(tables), new Set(obscure.map(({ chain }) => chain.table))];
+  const natChains = tables
+    .flatMap(({ chains }) =>
+      [...chains.values()].filter(({ hook, table }) => hook?.translates && obscureTables.has(table)),
+    )
+    .map((base) => reachableChains(base, find));
   const inNat = obscure.filter(({ chain }) => natChains.some((reached) => reached.has(chain)));
   return {
     variables,

@@ -1,5 +1,7 @@
 // Runs packets through one base chain, and the chains that it jumps to.
+
 import { sameHostIn } from "../../lib/ruleset/build.ts";
+import type { ChainFinder } from "../../lib/ruleset/calls.ts";
 import type { Action, Chain, Decision, Destination, FilterRule } from "../../lib/ruleset/model.ts";
 import { type ChainIndex, isShort } from "./chain-index.ts";
 import { glanceAtAll, splitByAll } from "./conditions.ts";
@@ -22,6 +24,7 @@ import { redirectAddress, type Translator, translateDestination, translateSource
 /** What is shared by all the chains that one protocol's packets pass. */
 export interface Walk {
   readonly index: ChainIndex;
+  readonly findChain: ChainFinder;
   readonly keepsTrace: boolean;
   /** Whether any rule reads this variable. */
   reads(variable: string): boolean;
@@ -208,7 +211,7 @@ function act(action: Action, flow: Flow, path: RulePath, run: Run, exits: Exits,
       return;
     case "jump":
     case "goto": {
-      const target = path.chain.table.chains.get(action.chain);
+      const target = walk.findChain(path.chain, action.chain);
       if (target === undefined || run.depth > DEEPEST_JUMP)
         exits.onward.push(leaveUndecided(flow, `the jump to ${action.chain}`, true, path, run));
       else

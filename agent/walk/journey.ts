@@ -85,6 +85,7 @@ export function travel(kernel: Kernel, packets: PacketSet): Journey {
 
   const context: WalkContext = {
     index: kernel.chainIndex(protocol),
+    findChain: kernel.findChain,
     keepsTrace,
     translates,
     reads: (variable) => kernel.census.variables.has(variable),

@@ -1,6 +1,7 @@
 import type { NetworkFacts } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import { memoized } from "../../lib/memoize.ts";
+import type { ChainFinder } from "../../lib/ruleset/calls.ts";
 import type { Lookup, Table } from "../../lib/ruleset/model.ts";
 import { type ChainIndex, createChainIndex } from "./chain-index.ts";
 import { type Census, censusOf } from "./chain-use.ts";
@@ -24,6 +25,7 @@ export interface Kernel {
   readonly keyIndexes: KeyIndexes;
   chainIndex(protocol: bigint): ChainIndex;
   readonly census: Census;
+  readonly findChain: ChainFinder;
   sockets(family: Family): Lookup<BoundSocket> | undefined;
   device(name: string): Device;
   /** The device, once for each way into it that the rules tell apart. */
@@ -75,6 +77,7 @@ export function kernelOf(
     const kernel: Kernel = {
       ...shared,
       census,
+      findChain: hooked.find,
       adding: (added) => withTables([...all, ...added], censusOf(added, census)),
       stages: memoized((family, hook) => ipStages(hooked, planes, family, hook, natUse(family))),
       deviceStages: memoized((hook, device) => {

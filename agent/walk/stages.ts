@@ -1,6 +1,8 @@
 // The order in which a hook's base chains, conntrack and NAT see a packet.
+
 import { groupBy } from "../../lib/group.ts";
 import type { Family } from "../../lib/ip/address.ts";
+import { type ChainFinder, chainFinder } from "../../lib/ruleset/calls.ts";
 import type { Chain, HookName, Table } from "../../lib/ruleset/model.ts";
 import { affects, dropsOrMarks, needConntrack, stateUse } from "./chain-use.ts";
 import type { PlaneStage, PlaneStages } from "./plane-stages.ts";
@@ -22,22 +24,27 @@ const DNAT_PRIORITY = -100;
 const SNAT_PRIORITY = 100;
 
 /** Stages of one priority. Tables that cannot affect each other may run in any order, so they run in the listed one. */
-function untied(stages: readonly Stage[]): readonly Stage[] {
+function untied(stages: readonly Stage[], find: ChainFinder): readonly Stage[] {
   const chainsOf = (queue: readonly Stage[]): Chain[] =>
     queue.flatMap((one) => (one.kind === "filter" ? one.chains : []));
   const queues = [...groupBy(stages, (stage) => (stage.kind === "filter" ? stage.chains[0].table : stage)).values()];
   if (queues.length === 1) return stages;
   if (stages.some(({ kind }) => kind !== "filter")) return [{ kind: "unordered", queues }];
-  const uses = queues.map((queue) => stateUse(chainsOf(queue)));
+  const uses = queues.map((queue) => stateUse(chainsOf(queue), find));
   const isTied = uses.map((one) => uses.some((other) => other !== one && (affects(one, other) || affects(other, one))));
   const [first, ...rest] = queues.filter((_, index) => isTied[index]).flatMap(chainsOf);
   if (first === undefined) return stages;
   return [...queues.filter((_, index) => !isTied[index]).flat(), { kind: "filter", chains: [first, ...rest] }];
 }
 
-function inOrder(prioritised: readonly (readonly [number, Stage])[]): Stage[] {
+function inOrder(prioritised: readonly (readonly [number, Stage])[], { find }: Hooked): Stage[] {
   const sorted = prioritised.toSorted(([a], [b]) => a - b);
-  return [...groupBy(sorted, ([priority]) => priority).values()].flatMap((tied) => untied(tied.map(([, one]) => one)));
+  return [...groupBy(sorted, ([priority]) => priority).values()].flatMap((tied) =>
+    untied(
+      tied.map(([, one]) => one),
+      find,
+    ),
+  );
 }
 
 function natRounds(chains: readonly Chain[]): Round[] {
@@ -47,13 +54,19 @@ function natRounds(chains: readonly Chain[]): Round[] {
   );
 }
 
-/** The base chains, each table's last first: of two in one table at one priority, the later runs first. */
-export function hookedChains(tables: readonly Table[]): Chain[] {
-  return tables.flatMap(({ chains }) => [...chains.values()].filter(({ hook }) => hook !== undefined).reverse());
+interface Hooked {
+  /** Each table's last first: of two in one table at one priority, the later runs first. */
+  readonly bases: readonly Chain[];
+  readonly find: ChainFinder;
 }
 
-function baseChains(hooked: readonly Chain[], families: readonly string[], hook: HookName): Chain[] {
-  return hooked.filter((chain) => chain.hook?.name === hook && families.includes(chain.table.family));
+export function hookedChains(tables: readonly Table[]): Hooked {
+  const bases = tables.flatMap(({ chains }) => [...chains.values()].filter(({ hook }) => hook !== undefined).reverse());
+  return { bases, find: chainFinder(tables) };
+}
+
+function baseChains({ bases }: Hooked, families: readonly string[], hook: HookName): Chain[] {
+  return bases.filter((chain) => chain.hook?.name === hook && families.includes(chain.table.family));
 }
 
 function priorityOf(chain: Chain): number {
@@ -83,7 +96,7 @@ export function natUseOf(tables: readonly Table[], family: Family): NatUse {
 }
 
 export function ipStages(
-  hooked: readonly Chain[],
+  hooked: Hooked,
   planes: readonly PlaneStages[],
   family: Family,
   hook: IpHook,
@@ -98,24 +111,24 @@ export function ipStages(
   // All of a hook's NAT chains run together at one priority; their own only orders them.
   const natChains = chains.filter((chain) => chain.hook?.translates);
   if (nat !== "none" && hook !== "forward") {
-    const mayBeIdle = nat === "perhaps idle" && natChains.some(dropsOrMarks);
+    const mayBeIdle = nat === "perhaps idle" && natChains.some((chain) => dropsOrMarks(chain, hooked.find));
     stages.push([comesFirst ? DNAT_PRIORITY : SNAT_PRIORITY, { kind: "nat", rounds: natRounds(natChains), mayBeIdle }]);
   }
-  return inOrder(stages);
+  return inOrder(stages, hooked);
 }
 
 /** Ingress and egress chains belong to devices. */
-export function deviceStages(hooked: readonly Chain[], hook: "ingress" | "egress", device: string): Stage[] {
+export function deviceStages(hooked: Hooked, hook: "ingress" | "egress", device: string): Stage[] {
   const isAttached = ({ hook: attachment }: Chain): boolean =>
     attachment?.devices?.some((name) =>
       name.endsWith("*") ? device.startsWith(name.slice(0, -1)) : name === device,
     ) ?? true;
-  return inOrder(filterStages(baseChains(hooked, ["netdev", "inet"], hook).filter(isAttached)));
+  return inOrder(filterStages(baseChains(hooked, ["netdev", "inet"], hook).filter(isAttached)), hooked);
 }
 
 /** What a frame passes on its way from a bridge's port to the bridge itself. */
-export function bridgeStages(hooked: readonly Chain[]): Stage[] {
+export function bridgeStages(hooked: Hooked): Stage[] {
   return (["prerouting", "input"] as const).flatMap((hook) =>
-    inOrder(filterStages(baseChains(hooked, ["bridge"], hook))),
+    inOrder(filterStages(baseChains(hooked, ["bridge"], hook)), hooked),
   );
 }

@@ -4,8 +4,8 @@ import type { Ranges } from "../../lib/ip/ranges.ts";
 import { memoized } from "../../lib/memoize.ts";
 import type { Ruleset, Table } from "../../lib/ruleset/model.ts";
 import type { NftTable } from "../../lib/ruleset/nft/schema.ts";
-import { tableOf } from "../../lib/ruleset/nft/tables.ts";
-import { computeReachability, type Reachability, rulesetIn, walkHintsOf } from "../exposure/reachability.ts";
+import { parseRuleset } from "../../lib/ruleset/parse.ts";
+import { computeReachability, type Reachability, walkHintsOf } from "../exposure/reachability.ts";
 import { planesOf } from "../planes/index.ts";
 import { type Outcome, type PacketSet, travel } from "../walk/journey.ts";
 import { type Kernel, kernelOf, TooIntricate } from "../walk/kernel.ts";
@@ -25,13 +25,14 @@ export interface Variant {
 
 /** The node as it is. `walked` is its walk, if it has had one. */
 export function variantOf(facts: Facts, walked?: Reachability): Variant {
+  const own = walked?.ruleset ?? parseRuleset(facts.netfilter);
   const among = anySource();
   // Rules that have used up one walk's budget would do so again for every question.
   let isTooIntricate = walked?.gaps.some(({ source, hides }) => source === "walk" && hides === "verdicts");
 
   function kernelWith(ruleset: Ruleset): Kernel {
     const stages = planesOf(facts, ruleset).map((plane) => plane.stages);
-    const { network } = (walked ?? computeReachability(facts)).topology;
+    const { network } = (walked ?? computeReachability(facts, own)).topology;
     return kernelOf(network, ruleset.tables, stages, facts.sockets?.listeners);
   }
 
@@ -39,13 +40,16 @@ export function variantOf(facts: Facts, walked?: Reachability): Variant {
     return {
       kernel,
       adding(tables): Variant {
-        const added = tables.map(tableOf);
+        const added = parseRuleset({
+          tables: tables.map((table) => ({ ...table, dialect: "nftables" })),
+          ipsets: [],
+        }).tables;
         const grown = memoized(() => kernel().adding(added));
         return variant({ ...ruleset, tables: [...ruleset.tables, ...added] }, grown);
       },
       without: (isRemoved) => variant({ ...ruleset, tables: ruleset.tables.filter((table) => !isRemoved(table)) }),
       walk: (sourcePorts) =>
-        computeReachability(facts, { ...walkHintsOf(facts, ruleset), ...(sourcePorts && { sourcePorts }) }, ruleset),
+        computeReachability(facts, ruleset, { ...walkHintsOf(facts, ruleset), ...(sourcePorts && { sourcePorts }) }),
       follow(packets): readonly Outcome[] | undefined {
         if (isTooIntricate) return undefined;
         try {
@@ -59,5 +63,5 @@ export function variantOf(facts: Facts, walked?: Reachability): Variant {
       },
     };
   }
-  return variant(rulesetIn(facts));
+  return variant(own);
 }

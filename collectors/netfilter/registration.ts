@@ -4,7 +4,7 @@ import type { View } from "../node/view.ts";
 import { defineCollector } from "../registration.ts";
 import { createNetfilterCollector } from "./collector.ts";
 
-/** The rule tools list the namespace that they run in, and ours must not pass as the node's. */
+/** Netlink and iptables list the namespace that we run in, and ours must not pass as the node's. */
 function refuseOurRules({ doubt, paths }: View): Reading<never> {
   const cause =
     doubt ??
@@ -17,7 +17,7 @@ export const netfilter = defineCollector({
   subject: "iptables and nftables rules",
   needs: [network],
   waits: true,
-  schema: async () => (await import("../../lib/ruleset/dumps.ts")).netfilterFactsSchema,
+  schema: async () => (await import("../../lib/ruleset/schema.ts")).netfilterFactsSchema,
   open: ({ options, view }) =>
     view.sharesNetwork ? createNetfilterCollector(options) : { read: async () => refuseOurRules(view) },
 });

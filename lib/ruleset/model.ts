@@ -103,6 +103,8 @@ export type Action =
    */
   | { readonly kind: "unknown"; readonly what: string; readonly diverts: boolean; readonly isUnread?: boolean };
 
+export type Step = Condition | Action;
+
 /** Runs when its conditions, and those of the clauses before it, hold. */
 export interface Clause {
   readonly conditions: readonly Condition[];
@@ -128,19 +130,25 @@ export interface Hook {
   readonly devices?: readonly string[] | undefined;
 }
 
-export type Dialect = "iptables-nft" | "iptables-legacy" | "nftables";
+export const DIALECTS = ["iptables-nft", "iptables-legacy", "nftables"] as const;
+export type Dialect = (typeof DIALECTS)[number];
 
-export interface Table {
+export interface TableName {
   readonly dialect: Dialect;
   /** As nft names it: ip, ip6, inet, netdev, bridge or arp. */
   readonly family: string;
   readonly name: string;
-  /** In the order in which they were made. */
-  readonly chains: Map<string, Chain>;
 }
 
+export interface Table extends TableName {
+  /** In the order in which they were made. */
+  readonly chains: ReadonlyMap<string, Chain>;
+}
+
+/** It holds no other chain, so that it stays the same object when they change. */
 export interface Chain {
-  readonly table: Table;
+  /** One object for all the chains of a table. */
+  readonly table: TableName;
   readonly name: string;
   readonly hook?: Hook | undefined;
   /** For the body of a `jump { … }`, the chain in which that is written. */
@@ -149,12 +157,16 @@ export interface Chain {
 }
 
 export interface IpSet {
+  readonly name: string;
   /** The parts of its type: `hash:ip,port` has `ip` and `port`. */
   readonly parts: readonly string[];
   readonly family: 4 | 6;
   /** The `netmask` that it applies to an address before storing it. */
   readonly prefixLength?: number | undefined;
-  readonly entries: { readonly text: string; readonly isException: boolean }[];
+  /** As `ipset add` takes them, such as `10.0.0.1,tcp:80`. An interface's prefix is `wildcard:eth`. */
+  readonly entries: readonly string[];
+  /** Its `nomatch` entries. */
+  readonly exceptions: readonly string[];
 }
 
 export interface Ruleset {

@@ -1,90 +1,178 @@
+// From the rules as the kernel holds them to what they do to a packet.
 import { InputError } from "../errors.ts";
-import { clause } from "./build.ts";
-import type { NetfilterFacts } from "./dumps.ts";
-import { parseIpsets, setsChangedIn } from "./iptables/ipset.ts";
-import { parseIptables } from "./iptables/tables.ts";
-import type { FilterRule, Ruleset, Table } from "./model.ts";
-import { NftRule, parseNftables } from "./nft/tables.ts";
-import { NATIVE_RULE } from "./stand-ins.ts";
+import { entryOf } from "../memoize.ts";
+import { type NetfilterFacts, NO_RULES, type TableFacts } from "./facts.ts";
+import { extensionSteps } from "./iptables/extensions.ts";
+import { commentOf, printInIptablesTable } from "./iptables/print.ts";
+import type { Chain, Clause, FilterRule, Hook, HookName, IpSet, Ruleset, Step, Table, TableName } from "./model.ts";
+import { asList, asObject, type Json, type JsonObject } from "./nft/json.ts";
+import { printRule } from "./nft/print.ts";
+import type { NftChain, NftRuleData, NftSet } from "./nft/schema.ts";
+import type { NamedSet, TableScope } from "./nft/scope.ts";
+import { clausesOf } from "./nft/statements.ts";
+import { type Uses, usesOf } from "./uses.ts";
 
-function reading<T>(what: string, parse: () => T): T {
-  try {
-    return parse();
-  } catch (error) {
-    throw error instanceof InputError ? new InputError(`The output of ${what} is damaged: ${error.message}.`) : error;
+const HOOKS: readonly HookName[] = ["ingress", "prerouting", "input", "forward", "output", "postrouting", "egress"];
+
+/** A class, so that the text of thousands of rules is written only for those that someone reads. */
+class Rule implements FilterRule {
+  readonly clauses: readonly Clause[];
+  readonly comment: string | undefined;
+  readonly #facts: NftRuleData;
+  readonly #chain: Chain;
+
+  constructor(facts: NftRuleData, chain: Chain, scope: TableScope) {
+    this.clauses = clausesOf(facts.expr, scope);
+    this.comment = commentOf(facts);
+    this.#facts = facts;
+    this.#chain = chain;
+  }
+
+  get text(): string {
+    const [facts, { table, name }] = [this.#facts, this.#chain];
+    if (facts.text !== undefined) return facts.text;
+    return table.dialect === "nftables" ? printRule(facts.expr, facts.comment) : printInIptablesTable(name, facts);
   }
 }
 
-export function saveCommand(backend: "nft" | "legacy", family: 4 | 6): string {
-  return `${family === 4 ? "iptables" : "ip6tables"}-${backend}-save`;
+function hookOf({ name: chain, hook, prio, type, policy, dev }: NftChain): Hook | undefined {
+  if (hook === undefined) return undefined;
+  const name = HOOKS.find((candidate) => candidate === hook);
+  if (name === undefined || prio === undefined)
+    throw new InputError(`The rules are damaged: chain ${chain} lacks a known hook or a priority.`);
+  const translates = type === "nat";
+  return { name, priority: prio, translates, policy: policy === "drop" ? "drop" : "accept", devices: dev };
 }
 
-/** iptables 1.8.7 silently leaves out the matches that later versions write natively, such as `--dport` and `--mark`. */
-function withNativeMatches(saved: FilterRule, native: NftRule): FilterRule {
-  const [first, ...rest] = saved.clauses;
-  if (first === undefined || native.nativeConditions === undefined) return saved;
-  const clauses = [clause([...first.conditions, ...native.nativeConditions], first.action), ...rest];
-  return {
-    clauses,
-    comment: saved.comment,
-    get text(): string {
-      const isLeftOut = (word: string): boolean =>
-        native.text.includes(` ${word} `) && !saved.text.includes(`--${word}`);
-      return ["sport", "dport", "mark"].some(isLeftOut) ? `${saved.text}  # nft shows: ${native.text}` : saved.text;
+function namedSetOf({ elem, stmt = [], size }: NftSet): NamedSet {
+  return { elements: elem, statements: stmt, isFull: size !== undefined && elem.length >= size, ranges: new Map() };
+}
+
+/** All that a rule can refer to by name. */
+interface Names {
+  readonly sets: ReadonlyMap<string, NamedSet>;
+  readonly objects: ReadonlyMap<string, JsonObject>;
+  readonly ipsets: ReadonlyMap<string, IpSet>;
+  readonly changedSets: ReadonlyMap<string, true>;
+  readonly changedIpsets: ReadonlyMap<string, true>;
+}
+
+interface ParsedChain {
+  /** The chain, and the body of each `jump { … }` in it. */
+  readonly chains: Chain[];
+  /** It stays right while each name that it looked up has the same value. */
+  readonly lookups: [kind: keyof Names, name: string, value: unknown][];
+}
+
+function chainParser(table: TableName, names: Names): (facts: NftChain) => ParsedChain {
+  let parsed: ParsedChain;
+  function lookUp<Kind extends keyof Names>(kind: Kind, name: string): ReturnType<Names[Kind]["get"]> {
+    const value = names[kind].get(name);
+    parsed.lookups.push([kind, name, value]);
+    return value as ReturnType<Names[Kind]["get"]>;
+  }
+  const context = {
+    family: table.family === "ip6" ? 6 : 4,
+    ipsets: { get: (name: string) => lookUp("ipsets", name) },
+    changedSets: { has: (name: string) => lookUp("changedIpsets", name) === true },
+  } as const;
+  // Thousands of rules share the same few extensions.
+  const known = new Map<Json, readonly Step[]>();
+
+  function addChain(chain: Chain, rules: readonly NftRuleData[]): void {
+    parsed.chains.push(chain);
+    for (const rule of rules) chain.rules.push(new Rule(rule, chain, scope));
+  }
+
+  const scope: TableScope = {
+    family: table.family,
+    name: table.name,
+    sets: { get: (name) => lookUp("sets", name) },
+    objects: { get: (name) => lookUp("objects", name) },
+    changedSets: { has: (name) => lookUp("changedSets", name) === true },
+    extension(statement, isLast): readonly Step[] {
+      const lookupsBefore = parsed.lookups.length;
+      const steps = known.get(statement) ?? extensionSteps(statement, isLast, context);
+      if (parsed.lookups.length === lookupsBefore && steps.length > 0) known.set(statement, steps);
+      return steps;
     },
+    addInlineChain(rules): string {
+      const writtenIn = parsed.chains[0]?.name;
+      // No chain that the kernel lists has a NUL in its name.
+      const name = `inline\0${writtenIn}\0${parsed.chains.length}`;
+      const ruleOf = ({ expr, comment }: JsonObject): NftRuleData => ({
+        expr: asList(expr),
+        comment: typeof comment === "string" ? comment : undefined,
+      });
+      addChain({ table, name, writtenIn, rules: [] }, rules.map(asObject).map(ruleOf));
+      return name;
+    },
+  };
+  return (facts) => {
+    parsed = { chains: [], lookups: [] };
+    addChain({ table, name: facts.name, hook: hookOf(facts), rules: [] }, facts.rules);
+    return parsed;
   };
 }
 
-function chooseRule(native: FilterRule, saved: FilterRule | undefined): FilterRule {
-  if (saved === undefined || saved.text.endsWith(NATIVE_RULE) || !(native instanceof NftRule)) return native;
-  if (native.isOpaque) return withNativeMatches(saved, native);
-  return native.looksLikeIptables ? { clauses: native.clauses, comment: saved.comment, text: saved.text } : native;
-}
+const marked = (names: readonly string[]): Map<string, true> => new Map(names.map((name) => [name, true]));
 
-/**
- * Both tools list a table that iptables-nft made, and each gets some of it wrong. nft hides the options of iptables
- * extensions. iptables-nft-save leaves native chains out, and drops what it does not know from a native rule.
- */
-function combine(native: Table, saved: Table): Table {
-  const table: Table = { ...saved, chains: new Map() };
-  // Of a large table, nft lists only some chains.
-  for (const chain of saved.chains.values()) table.chains.set(chain.name, { ...chain, table });
-  for (const { name, hook, writtenIn, rules } of native.chains.values()) {
-    const savedRules = saved.chains.get(name)?.rules;
-    const twins = savedRules?.length === rules.length ? savedRules : [];
-    table.chains.set(name, {
-      table,
-      name,
-      hook,
-      writtenIn,
-      rules: rules.map((rule, index) => chooseRule(rule, twins[index])),
-    });
+type RulesetParser = (facts: NetfilterFacts | undefined) => Ruleset;
+
+/** A chain is parsed once, and stays the same object until it changes, or a set that it names does. */
+export function createRulesetParser(): RulesetParser {
+  const uses = new WeakMap<NftChain, Uses>();
+  const namedSets = new WeakMap<NftSet, NamedSet>();
+  const parsedChains = new WeakMap<NftChain, ParsedChain>();
+  const rulesets = new WeakMap<NetfilterFacts, Ruleset>();
+  /** Each table's name is one object, by which its chains tell that they belong together. */
+  let tableNames = new Map<string, TableName>();
+
+  const usesIn = ({ chains }: TableFacts): Uses[] => chains.map((chain) => entryOf(uses, chain, () => usesOf(chain)));
+
+  function parseTable(facts: TableFacts, table: TableName, shared: Pick<Names, "ipsets" | "changedIpsets">): Table {
+    const { sets, objects } = facts;
+    const used = sets.length === 0 ? [] : usesIn(facts);
+    const mayChangeAll = used.some(({ hasUnread }) => hasUnread);
+    const names: Names = {
+      ...shared,
+      sets: new Map(sets.map((set) => [set.name, entryOf(namedSets, set, () => namedSetOf(set))])),
+      objects: new Map(objects.map((object) => [`${object.kind} ${object.name}`, object.body])),
+      changedSets: marked(mayChangeAll ? sets.map(({ name }) => name) : used.flatMap((one) => one.changedSets)),
+    };
+    const holds = ({ chains, lookups }: ParsedChain): boolean =>
+      chains[0]?.table === table && lookups.every(([kind, name, value]) => names[kind].get(name) === value);
+    const parseChain = chainParser(table, names);
+    const chains = new Map<string, Chain>();
+    for (const chainFacts of facts.chains) {
+      let parsed = parsedChains.get(chainFacts);
+      if (parsed === undefined || !holds(parsed)) parsed = parseChain(chainFacts);
+      parsedChains.set(chainFacts, parsed);
+      for (const chain of parsed.chains) chains.set(chain.name, chain);
+    }
+    return { ...table, chains };
   }
-  return table;
-}
 
-function parse(facts: NetfilterFacts): Ruleset {
-  const ipsets = reading("ipset", () => parseIpsets(facts.ipsets));
-  const changedSets = setsChangedIn(facts.iptables);
-  const saved = facts.iptables.flatMap((dump) =>
-    reading(saveCommand(dump.backend, dump.family), () => parseIptables(dump, ipsets, changedSets)),
-  );
-  const tables = new Set(saved);
-  for (const native of reading("nft", () => parseNftables(facts.nftables))) {
-    const twin = saved.find(
-      ({ dialect, family, name }) => dialect === "iptables-nft" && family === native.family && name === native.name,
-    );
-    if (twin !== undefined) tables.delete(twin);
-    tables.add(twin === undefined ? native : combine(native, twin));
+  function parse({ tables, ipsets: sets }: NetfilterFacts): Ruleset {
+    const ipsets = new Map(sets.map((set) => [set.name, set]));
+    const changedIpsets = marked(sets.length === 0 ? [] : tables.flatMap(usesIn).flatMap((one) => one.changedIpsets));
+    const namesBefore = tableNames;
+    tableNames = new Map();
+    const tableOf = (facts: TableFacts): Table => {
+      const { dialect, family, name } = facts;
+      const key = `${dialect} ${family} ${name}`;
+      const table = (tableNames.has(key) ? undefined : namesBefore.get(key)) ?? { dialect, family, name };
+      tableNames.set(key, table);
+      return parseTable(facts, table, { ipsets, changedIpsets });
+    };
+    try {
+      return { tables: tables.map(tableOf), ipsets };
+    } catch (error) {
+      throw error instanceof RangeError ? new InputError("The rules are damaged: one is nested too deeply.") : error;
+    }
   }
-  return { tables: [...tables], ipsets };
+
+  return (facts = NO_RULES) => entryOf(rulesets, facts, () => parse(facts));
 }
 
-const parsed = new WeakMap<NetfilterFacts, Ruleset>();
-
-/** The same facts give the same object, and are parsed once. */
-export function rulesetOf(facts: NetfilterFacts): Ruleset {
-  const ruleset = parsed.get(facts) ?? parse(facts);
-  parsed.set(facts, ruleset);
-  return ruleset;
-}
+export const parseRuleset: RulesetParser = (facts) => createRulesetParser()(facts);

@@ -1,20 +1,20 @@
 // Nodes captured under a real cilium-agent, with what real probes found. test/lab/bpf/record.ts records their snapshots.
 import { readdirSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
-import { loadFactsSchema } from "../../collectors/facts.ts";
+import { loadSnapshotSchema } from "../../agent/audit/snapshot.ts";
 import { nodeOf, serviceOf } from "../../collectors/kubernetes/objects.ts";
 import { podOf } from "../../collectors/kubernetes/pods.ts";
 import { withStatus } from "./cluster-facts.ts";
 import { PROJECT } from "./processes.ts";
 
 const FOLDER = `${PROJECT}test/fixtures/cilium`;
-const factsSchema = await loadFactsSchema();
+const snapshotSchema = await loadSnapshotSchema();
 
 export const CILIUM_SCENES = readdirSync(FOLDER).sort();
 export const ciliumFolder = (name) => `${FOLDER}/${name}`;
 
 export function ciliumFacts(name, file = "snapshot.json.gz") {
-  return factsSchema.parse(JSON.parse(gunzipSync(readFileSync(`${FOLDER}/${name}/${file}`)).toString()));
+  return snapshotSchema.parse(JSON.parse(gunzipSync(readFileSync(`${FOLDER}/${name}/${file}`)).toString()));
 }
 
 /** The same with the API's objects, which all the scenes share, and with `changes` laid over those. */

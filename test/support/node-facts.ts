@@ -1,4 +1,5 @@
 // The testbed's node with rules and sockets of a test's own choosing.
+import { netfilterOfListings } from "../../agent/audit/format-1/netfilter.ts";
 import { expose } from "../../agent/exposure/expose.ts";
 import { sceneFacts } from "./scenes.ts";
 
@@ -35,14 +36,14 @@ export function nodeFacts({ listeners = [], iptables = {}, legacy = {}, nftables
     ...BARE,
     sockets: { ...BARE.sockets, listeners: sockets.map(({ holder, ...listener }) => listener) },
     owners: { holders: Object.fromEntries(sockets.map(({ inode, holder }) => [inode, holder])), dockerContainers: [] },
-    netfilter: {
+    netfilter: netfilterOfListings({
       iptables: [
         { backend: "nft", family: 4, text: saveFile(iptables) },
         { backend: "legacy", family: 4, text: saveFile(legacy) },
       ],
       nftables,
       ipsets,
-    },
+    }),
     ...parts,
   };
 }

@@ -1,11 +1,11 @@
 // Nodes whose rules were written by real kube-proxy, Docker, ufw, firewalld and CNI portmap, with what real probes found.
 import { readdirSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
-import { loadFactsSchema } from "../../collectors/facts.ts";
+import { loadSnapshotSchema } from "../../agent/audit/snapshot.ts";
 import { PROJECT } from "./processes.ts";
 
 const FOLDER = `${PROJECT}test/fixtures/scenes`;
-const factsSchema = await loadFactsSchema();
+const snapshotSchema = await loadSnapshotSchema();
 
 export const SCENES = readdirSync(FOLDER).sort();
 
@@ -24,5 +24,5 @@ export function sceneSnapshot(name) {
 }
 
 export function sceneFacts(name) {
-  return factsSchema.parse(JSON.parse(sceneSnapshot(name)));
+  return snapshotSchema.parse(JSON.parse(sceneSnapshot(name)));
 }

@@ -1,12 +1,12 @@
 // Made-up snapshots of each distribution's stock ports.
 import { readdirSync, readFileSync } from "node:fs";
-import { loadFactsSchema } from "../../collectors/facts.ts";
+import { loadSnapshotSchema } from "../../agent/audit/snapshot.ts";
 import { PROJECT } from "./processes.ts";
 
 const FOLDER = `${PROJECT}test/fixtures/stock`;
 
-const factsSchema = await loadFactsSchema();
+const snapshotSchema = await loadSnapshotSchema();
 
 export const STOCK = readdirSync(FOLDER).flatMap((file) => (file.endsWith(".json") ? file.slice(0, -5) : []));
 
-export const stockFacts = (name) => factsSchema.parse(JSON.parse(readFileSync(`${FOLDER}/${name}.json`, "utf8")));
+export const stockFacts = (name) => snapshotSchema.parse(JSON.parse(readFileSync(`${FOLDER}/${name}.json`, "utf8")));

@@ -1,11 +1,10 @@
 // Writes drops as commands for the node's own firewall tool, with the commands that take them away again.
 
-import type { Facts } from "../../../collectors/facts.ts";
 import { type Family, formatAddress } from "../../../lib/ip/address.ts";
 import { addressSet } from "../../../lib/ip/cidr.ts";
 import { PROTOCOL_NUMBERS, type Protocol } from "../../../lib/ip/protocol.ts";
 import { equal, only, type Range } from "../../../lib/ip/ranges.ts";
-import { rulesetIn } from "../../exposure/reachability.ts";
+import type { Ruleset } from "../../../lib/ruleset/model.ts";
 import type { Firewall } from "../../exposure/types.ts";
 import { limitOf } from "../../walk/chain-index.ts";
 import { tableCommands, type WrittenTable } from "../../what-if/nft.ts";
@@ -40,9 +39,10 @@ export function scriptFor(drops: readonly Drop[], input: RuleInput): Script {
   };
 }
 
-function iptablesOrUfw(drops: readonly Drop[], { firewall, facts, reachability }: RuleInput): Script | undefined {
+function iptablesOrUfw(drops: readonly Drop[], { firewall, reachability }: RuleInput): Script | undefined {
   const isUfwsOwn = drops.every(({ point, to }) => point === "input" && to?.protocol !== "sctp");
-  if (firewall === "ufw" && isUfwsOwn && meetsUfwRules(drops, reachability)) return ufwScript(drops, facts);
+  if (firewall === "ufw" && isUfwsOwn && meetsUfwRules(drops, reachability))
+    return ufwScript(drops, reachability.ruleset);
   const usesIptables = firewall === "ufw" || firewall === "iptables" || firewall === "iptables-legacy";
   return usesIptables ? iptablesScript(drops, firewall) : undefined;
 }
@@ -52,11 +52,9 @@ function spanOf([low, high]: Range): string {
 }
 
 /** ufw skips a new rule if one of its own differs only in the action. Naming the port twice makes it differ more. */
-function ufwScript(drops: readonly Drop[], facts: Facts): Script {
-  const forEveryone = rulesetIn(facts)
-    .tables.flatMap(({ chains }) =>
-      ["ufw-user-input", "ufw6-user-input"].flatMap((name) => chains.get(name)?.rules ?? []),
-    )
+function ufwScript(drops: readonly Drop[], { tables }: Ruleset): Script {
+  const forEveryone = tables
+    .flatMap(({ chains }) => ["ufw-user-input", "ufw6-user-input"].flatMap((name) => chains.get(name)?.rules ?? []))
     .filter((rule) => !limitOf(rule, "source") && !limitOf(rule, "destination") && !limitOf(rule, "inputInterface"));
   const targetOf = (protocol: Protocol, range: Range): string => {
     const hasRule = forEveryone.some(

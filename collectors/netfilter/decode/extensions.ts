@@ -1,12 +1,14 @@
 // The iptables extensions that kube-proxy writes with other options for each Service, from their structs in
 // linux/netfilter/. Any other extension is put into words by iptables itself.
 import type { Family } from "../../../lib/ip/address.ts";
+import type { Extension } from "../../../lib/ruleset/iptables/extensions.ts";
+import { type Option, textOption } from "../../../lib/ruleset/iptables/options.ts";
 import { ADDRESS_TYPE } from "../../../lib/ruleset/values.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
 import { addressText, flagNames } from "./values.ts";
 
-/** Gives the options, each after a space. Undefined if one of them is left to iptables. */
-type Decoder = (info: InPlace, family: Family) => string | undefined;
+/** Each option that is not set is 0 or false. Undefined if one of them is left to iptables. */
+type Decoder = (info: InPlace, family: Family) => (Option | 0 | false)[] | undefined;
 
 const TCP_FLAGS = ["FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECN", "CWR"];
 const ADDRESS_TYPES = Object.keys(ADDRESS_TYPE).map((name) => name.toUpperCase());
@@ -17,69 +19,64 @@ const u8 = (info: InPlace, offset: number): number => info.slice(offset, 1).numb
 const u16 = (info: InPlace, offset: number): number => info.slice(offset, 2).hostNumber();
 const u32 = (info: InPlace, offset: number): number => info.slice(offset, 4).hostNumber();
 
-export function not(isNegated: boolean | number): string {
-  return isNegated ? "! " : "";
+function option(name: string, isNegated: number, ...values: (string | number)[]): Option {
+  return { name, negated: isNegated !== 0, values: values.map(String) };
 }
 
-/** As iptables-save quotes free text. */
-export function quoted(text: string): string {
-  return /^[\w-]+$/.test(text) ? text : `"${text.replace(/["'\\]/g, "\\$&")}"`;
-}
-
-export function portOption(name: string, low: number, high: number, isNegated: boolean | number): string {
-  if (low === 0 && high === 0xffff && !isNegated) return "";
-  return ` ${not(isNegated)}${name} ${low === high ? low : `${low}:${high}`}`;
-}
-
-export function tcpFlagsOption(mask: number, value: number, isNegated: boolean | number): string {
-  const list = (flags: number): string => flagNames(flags, TCP_FLAGS).join(",") || "NONE";
-  return mask === 0 && value === 0 && !isNegated ? "" : ` ${not(isNegated)}--tcp-flags ${list(mask)} ${list(value)}`;
-}
-
-function ports(info: InPlace, inverted: number): string {
-  const source = portOption("--sport", u16(info, 0), u16(info, 2), inverted & 1);
-  return source + portOption("--dport", u16(info, 4), u16(info, 6), inverted & 2);
+function ports(name: string, info: InPlace, offset: number, isNegated: number): Option | false {
+  const [low, high] = [u16(info, offset), u16(info, offset + 2)];
+  return (
+    (low > 0 || high < 0xffff || isNegated !== 0) && option(name, isNegated, low === high ? low : `${low}:${high}`)
+  );
 }
 
 const tcp: Decoder = (info) => {
-  const [option, inverted] = [u8(info, 8), u8(info, 11)];
-  const tcpOption = option || inverted & 8 ? ` ${not(inverted & 8)}--tcp-option ${option}` : "";
-  return ports(info, inverted) + tcpOption + tcpFlagsOption(u8(info, 9), u8(info, 10), inverted & 4);
+  const [tcpOption, mask, flags, inverted] = [u8(info, 8), u8(info, 9), u8(info, 10), u8(info, 11)];
+  const list = (bits: number): string => flagNames(bits, TCP_FLAGS).join(",") || "NONE";
+  return [
+    ports("--sport", info, 0, inverted & 1),
+    ports("--dport", info, 4, inverted & 2),
+    (tcpOption || inverted & 8) !== 0 && option("--tcp-option", inverted & 8, tcpOption),
+    (mask || flags || inverted & 4) !== 0 && option("--tcp-flags", inverted & 4, list(mask), list(flags)),
+  ];
 };
+
+const udp: Decoder = (info) => [ports("--sport", info, 0, u8(info, 8) & 1), ports("--dport", info, 4, u8(info, 8) & 2)];
 
 const sctp: Decoder = (info) => {
   const [tested, inverted] = [u32(info, 284), u32(info, 288)];
   if (tested & ~3) return undefined;
-  const source = tested & 1 ? portOption("--sport", u16(info, 4), u16(info, 6), inverted & 1) : "";
-  return source + (tested & 2 ? portOption("--dport", u16(info, 0), u16(info, 2), inverted & 2) : "");
+  return [tested & 1 && ports("--sport", info, 4, inverted & 1), tested & 2 && ports("--dport", info, 0, inverted & 2)];
 };
 
 const statistic: Decoder = (info) => {
   if (u16(info, 0) !== 0) return undefined;
-  return ` --mode random ${not(u16(info, 2) & 1)}--probability ${(u32(info, 4) / 2 ** 31).toFixed(11)}`;
+  return [
+    option("--mode", 0, "random"),
+    option("--probability", u16(info, 2) & 1, (u32(info, 4) / 2 ** 31).toFixed(11)),
+  ];
 };
 
 const addrtype: Decoder = (info) => {
   const flags = u32(info, 4);
-  const types = (name: string, mask: number, isNegated: number): string =>
-    mask === 0 ? "" : ` ${not(isNegated)}${name} ${flagNames(mask, ADDRESS_TYPES).join(",")}`;
-  const limits = flagNames(flags >> 2, [" --limit-iface-in", " --limit-iface-out"]).join("");
-  return types("--src-type", u16(info, 0), flags & 1) + types("--dst-type", u16(info, 2), flags & 2) + limits;
+  const types = (name: string, mask: number, isNegated: number): Option | 0 =>
+    mask && option(name, isNegated, flagNames(mask, ADDRESS_TYPES).join(","));
+  const limits = flagNames(flags >> 2, ["--limit-iface-in", "--limit-iface-out"]).map((name) => option(name, 0));
+  return [types("--src-type", u16(info, 0), flags & 1), types("--dst-type", u16(info, 2), flags & 2), ...limits];
 };
 
 const recent: Decoder = (info, family) => {
   const [seconds, hits, flags] = [u32(info, 0), u32(info, 4), u8(info, 8)];
-  const name = info.slice(10, 200).text();
-  if (quoted(name) !== name) return undefined;
   return [
-    ` ${not(u8(info, 9))}${flagNames(flags, RECENT_COMMANDS).join(" ")}`,
-    seconds ? ` --seconds ${seconds}` : "",
-    flags & 0x20 ? " --reap" : "",
-    hits ? ` --hitcount ${hits}` : "",
-    flags & 0x10 ? " --rttl" : "",
-    ` --name ${name} --mask ${addressText(info.slice(212, family === 4 ? 4 : 16))}`,
-    u8(info, 210) ? " --rdest" : " --rsource",
-  ].join("");
+    ...flagNames(flags, RECENT_COMMANDS).map((command) => option(command, u8(info, 9))),
+    seconds && option("--seconds", 0, seconds),
+    flags & 0x20 && option("--reap", 0),
+    hits && option("--hitcount", 0, hits),
+    flags & 0x10 && option("--rttl", 0),
+    option("--name", 0, info.slice(10, 200).text()),
+    option("--mask", 0, addressText(info.slice(212, family === 4 ? 4 : 16))),
+    option(u8(info, 210) ? "--rdest" : "--rsource", 0),
+  ];
 };
 
 /** One address and one port. */
@@ -88,24 +85,30 @@ const dnat: Decoder = (info, family) => {
   const [port, lastPort] = [36, 38].map((offset) => info.slice(offset, 2).number());
   if (u32(info, 0) !== (NAT_FLAGS.ADDRESS | NAT_FLAGS.PORT) || address !== lastAddress || port !== lastPort)
     return undefined;
-  return ` --to-destination ${family === 4 ? address : `[${address}]`}:${port}`;
+  return [option("--to-destination", 0, `${family === 4 ? address : `[${address}]`}:${port}`)];
 };
 
-/** By name and revision. */
+/** By type, name and revision. */
 const DECODERS: ReadonlyMap<string, Decoder> = new Map([
-  ["-m comment 0", (info) => ` --comment ${quoted(info.text())}`],
-  ["-m tcp 0", tcp],
-  ["-m udp 0", (info) => ports(info, u8(info, 8))],
-  ["-m sctp 0", sctp],
-  ["-m statistic 0", statistic],
-  ["-m addrtype 1", addrtype],
-  ["-m recent 1", recent],
-  ["-j DNAT 1", dnat],
-  ["-j DNAT 2", dnat],
+  ["match comment 0", (info) => [textOption("--comment", info.text())]],
+  ["match tcp 0", tcp],
+  ["match udp 0", udp],
+  ["match sctp 0", sctp],
+  ["match statistic 0", statistic],
+  ["match addrtype 1", addrtype],
+  ["match recent 1", recent],
+  ["target DNAT 1", dnat],
+  ["target DNAT 2", dnat],
 ]);
 
-/** `start` is `-m NAME` or `-j NAME`. */
-export function decodeExtension(start: string, revision: number, info: InPlace, family: Family): string | undefined {
-  const options = DECODERS.get(`${start} ${revision}`)?.(info, family);
-  return options === undefined ? undefined : start + options;
+export function decodeOptions(
+  { type, name }: Extension,
+  revision: number,
+  info: InPlace,
+  family: Family,
+): Option[] | undefined {
+  // The copy holds no spare capacity, which counts over thousands of rules.
+  return DECODERS.get(`${type} ${name} ${revision}`)?.(info, family)
+    ?.filter((one) => typeof one === "object")
+    .slice();
 }

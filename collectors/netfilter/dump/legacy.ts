@@ -1,9 +1,11 @@
 import { codeOf } from "../../../lib/errors.ts";
 import { FAMILIES, type Family } from "../../../lib/ip/address.ts";
-import type { IptablesDump } from "../../../lib/ruleset/dumps.ts";
-import { saveCommand } from "../../../lib/ruleset/parse.ts";
+import type { TableFacts } from "../../../lib/ruleset/facts.ts";
+import { parseSaveFile } from "../../../lib/ruleset/iptables/save-file.ts";
+import { tableOfSaved } from "../../../lib/ruleset/iptables/tables.ts";
 import type { FileTree } from "../../node/files.ts";
-import { saveTables } from "./iptables.ts";
+import { withUnchangedParts } from "../unchanged.ts";
+import { saveCommand, saveTables } from "./iptables.ts";
 import { cutShort, NEEDS_PRIVILEGE, type RunTool, ToolError } from "./tool.ts";
 
 function loadedTables(proc: FileTree, family: Family): string[] {
@@ -13,16 +15,29 @@ function loadedTables(proc: FileTree, family: Family): string[] {
   throw new ToolError("refused", `${proc.path(name)} cannot be read (${codeOf(error)}). ${NEEDS_PRIVILEGE}`);
 }
 
-/** Nothing tells when legacy rules change, so they are listed on every scan. */
-export async function dumpLegacy(run: RunTool, proc: FileTree): Promise<IptablesDump[]> {
-  const dumps: IptablesDump[] = [];
-  for (const family of FAMILIES) {
-    const loaded = loadedTables(proc, family);
-    if (loaded.length === 0) continue;
-    const { tables } = await saveTables(run, "legacy", family);
-    const missing = loaded.find((name) => !tables.has(name));
-    if (missing !== undefined) throw cutShort(saveCommand("legacy", family), `table ${missing} is missing`);
-    dumps.push({ backend: "legacy", family, text: [...tables.values()].join("") });
-  }
-  return dumps;
+/** Nothing tells when legacy rules change, so they are listed on every scan, and parsed when their text is new. */
+export function createLegacyReader(run: RunTool, proc: FileTree): () => Promise<TableFacts[]> {
+  let known = new Map<string, { readonly text: string; readonly table: TableFacts }>();
+  return async () => {
+    const listed: typeof known = new Map();
+    for (const family of FAMILIES) {
+      const loaded = loadedTables(proc, family);
+      if (loaded.length === 0) continue;
+      const { tables } = await saveTables(run, "legacy", family);
+      const missing = loaded.find((name) => !tables.has(name));
+      if (missing !== undefined) throw cutShort(saveCommand("legacy", family), `table ${missing} is missing`);
+      for (const [name, text] of tables) {
+        const key = `${family} ${name}`;
+        const before = known.get(key);
+        if (before?.text === text) listed.set(key, before);
+        else
+          for (const saved of parseSaveFile(text)) {
+            const table = withUnchangedParts(tableOfSaved(saved, "iptables-legacy", family), before?.table);
+            listed.set(key, { text, table });
+          }
+      }
+    }
+    known = listed;
+    return Array.from(listed.values(), ({ table }) => table);
+  };
 }

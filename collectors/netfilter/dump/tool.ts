@@ -3,11 +3,6 @@ import { codeOf } from "../../../lib/errors.ts";
 const TIME_LIMIT_SECONDS = 20;
 const OUTPUT_LIMIT_MIB = 256;
 
-const PACKAGES: ReadonlyMap<string, string> = new Map([
-  ["nft", "nftables"],
-  ["ipset", "ipset"],
-]);
-
 export class ToolError extends Error {
   /** `overtaken`: the rules changed while they were being listed. */
   readonly reason: "missing" | "refused" | "broken" | "crashed" | "timed out" | "overtaken";
@@ -34,7 +29,7 @@ function failureToStart(command: string, error: Error): ToolError {
   if (codeOf(error) !== "ENOENT") return broken(command, `could not be started (${codeOf(error)})`);
   return new ToolError(
     "missing",
-    `${command} is not on the PATH. Install the ${PACKAGES.get(command) ?? "iptables"} package, and have /usr/sbin on the PATH.`,
+    `${command} is not on the PATH. Install the iptables package, and have /usr/sbin on the PATH.`,
   );
 }
 
@@ -106,11 +101,4 @@ export function cutShort(command: string, what: string): ToolError {
 
 export function isMissing(error: unknown): boolean {
   return error instanceof ToolError && error.reason === "missing";
-}
-
-export function unsteady(): ToolError {
-  return new ToolError(
-    "overtaken",
-    "The rules changed each time that they were being listed, so no listing shows them as they ever stood. Look for what rewrites them so often, with `nft monitor`.",
-  );
 }

@@ -1,6 +1,8 @@
-// ipsets over netlink, in the words of `ipset save`. The tool refuses a set that a newer one made; the kernel does not.
+// ipsets over netlink. The tool refuses a set that a newer one made; the kernel does not.
 import { isDeepStrictEqual } from "node:util";
 import { codeOf } from "../../../lib/errors.ts";
+import { partsOfType } from "../../../lib/ruleset/iptables/ipset.ts";
+import type { IpSet } from "../../../lib/ruleset/model.ts";
 import { packAttribute } from "../../netlink/attributes.ts";
 import { familyFromNumber } from "../../netlink/families.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
@@ -12,7 +14,7 @@ import { attributesOf, HEADER_SIZE } from "./nf-tables.ts";
 const LIST = (6 << 8) | 7;
 const OLDEST_PROTOCOL = 6;
 const COMMAND = { PROTOCOL: 1, NAME: 2, TYPE: 3, FAMILY: 5, HEADER: 7, ENTRIES: 8 } as const;
-const HEADER = { MARKMASK: 11, BITMASK: 12, NETMASK: 20 } as const;
+const HEADER = { BITMASK: 12, NETMASK: 20 } as const;
 const ENTRY = { PORT: 4, PROTOCOL: 7, FLAGS: 8, MARK: 10, MAC: 17, NAME: 18, INTERFACE: 23 } as const;
 /** The attributes of an entry's first address and its prefix length, and those of its second. */
 const NETWORKS = [
@@ -48,8 +50,11 @@ const OTHER_WRITERS: Readonly<Record<string, PartWriter>> = {
   mark: (entry) => `0x${entry.get(ENTRY.MARK)?.number().toString(16).padStart(8, "0")}`,
   mac: (entry) => (entry.get(ENTRY.MAC)?.bytes().toString("hex") ?? "").toUpperCase().replace(/..(?!$)/g, "$&:"),
   set: (entry) => entry.get(ENTRY.NAME)?.text() ?? "",
-  iface: (entry) =>
-    `${(entry.get(ENTRY.FLAGS)?.number() ?? 0) & FLAG.PHYSDEV ? "physdev:" : ""}${entry.get(ENTRY.INTERFACE)?.text()}`,
+  iface(entry) {
+    const flags = entry.get(ENTRY.FLAGS)?.number() ?? 0;
+    const kind = flags & FLAG.PHYSDEV ? "physdev:" : flags & FLAG.WILDCARD ? "wildcard:" : "";
+    return `${kind}${entry.get(ENTRY.INTERFACE)?.text()}`;
+  },
 };
 
 /** One for each part of a type such as `hash:ip,port,net`. */
@@ -59,19 +64,6 @@ function writersOf(type: string): PartWriter[] {
     const attributes = part === "ip" || part === "net" ? networks.shift() : undefined;
     return attributes ? networkWriter(attributes) : (OTHER_WRITERS[part] ?? (() => "?"));
   });
-}
-
-/** Less its sizes and time-outs, which no match depends on. */
-function createLine(name: string, type: string, first: InPlace): string {
-  const header = first.get(COMMAND.HEADER);
-  const [markmask, bitmask, netmask] = Object.values(HEADER).map((attribute) => header?.get(attribute));
-  const options = [
-    `family ${familyFromNumber(first.get(COMMAND.FAMILY)?.number()) === 6 ? "inet6" : "inet"}`,
-    markmask && `markmask 0x${markmask.number().toString(16).padStart(8, "0")}`,
-    bitmask && `bitmask ${nestedAddress(bitmask)}`,
-    netmask && `netmask ${netmask.number()}`,
-  ];
-  return `create ${name} ${type} ${options.filter(Boolean).join(" ")}\n`;
 }
 
 /** The kernel refuses to swap or destroy a set while it is being listed, so the messages are decoded afterwards. */
@@ -87,55 +79,65 @@ function listSet(socket: NetlinkSocket, name: string): InPlace[] {
 }
 
 /** One message's entries. */
-interface Piece {
+interface Piece extends Pick<IpSet, "entries" | "exceptions"> {
   /** With what ticks set to zero. */
   readonly bytes: Buffer;
-  readonly lines: string;
 }
 
-function linesOf(entries: InPlace, name: string, type: string): string {
+function pieceOf(list: InPlace, type: string): Piece {
   const [first = () => "?", ...others] = writersOf(type);
-  const start = `add ${name} `;
-  const lineOf = (entry: InPlace): string => {
+  const [entries, exceptions]: [string[], string[]] = [[], []];
+  for (const entry of list.items()) {
     let text = first(entry);
     for (let part = 0; part < others.length; part++) text += `,${(others[part] as PartWriter)(entry)}`;
-    const flags = entry.get(ENTRY.FLAGS)?.number() ?? 0;
-    return `${start}${text}${flags & FLAG.NOMATCH ? " nomatch" : ""}${flags & FLAG.WILDCARD ? " wildcard" : ""}\n`;
+    ((entry.get(ENTRY.FLAGS)?.number() ?? 0) & FLAG.NOMATCH ? exceptions : entries).push(text);
+  }
+  return { bytes: list.bytes(), entries, exceptions };
+}
+
+interface Known {
+  readonly outline: Omit<IpSet, "entries" | "exceptions">;
+  readonly pieces: readonly Piece[];
+  readonly set: IpSet;
+}
+
+function decodeSet(name: string, first: InPlace, messages: readonly InPlace[], known: Known | undefined): Known {
+  const [type, header] = [first.get(COMMAND.TYPE)?.text() ?? "", first.get(COMMAND.HEADER)];
+  const outline = {
+    name,
+    parts: partsOfType(type, header?.get(HEADER.BITMASK) !== undefined),
+    family: familyFromNumber(first.get(COMMAND.FAMILY)?.number()) ?? 4,
+    prefixLength: header?.get(HEADER.NETMASK)?.number(),
   };
-  return entries.items().map(lineOf).join("");
+  const before = known !== undefined && isDeepStrictEqual(known.outline, outline) ? known.pieces : [];
+  const pieces = messages.map((message, index): Piece => {
+    const list = message.get(COMMAND.ENTRIES) ?? message.slice(0, 0);
+    list.zeroInItems(TICKING);
+    return before[index]?.bytes.equals(list.bytes()) ? before[index] : pieceOf(list, type);
+  });
+  if (known?.pieces.length === pieces.length && pieces.every((piece, index) => piece === before[index])) return known;
+  const joined = (part: "entries" | "exceptions"): string[] =>
+    ([] as string[]).concat(...pieces.map((one) => one[part]));
+  return { outline, pieces, set: { ...outline, entries: joined("entries"), exceptions: joined("exceptions") } };
 }
 
 /**
  * Gives a function that lists the named sets, and the members of those that are lists. One that has just been destroyed
  * is left out. Nothing announces a change, so each call lists them, and decodes only the messages that differ.
  */
-export function createIpsetReader(socket: NetlinkSocket): (names: Iterable<string>) => string {
-  /** By the set's `create` line. */
-  let known = new Map<string, readonly Piece[]>();
-  let last = { parts: [] as readonly string[], text: "" };
-
+export function createIpsetReader(socket: NetlinkSocket): (names: Iterable<string>) => IpSet[] {
+  let known = new Map<string, Known>();
   return (names) => {
     const wanted = new Set(names);
-    const sets = new Map<string, readonly Piece[]>();
+    const sets = new Map<string, Known>();
     for (const name of wanted) {
       const messages = listSet(socket, name);
       if (messages[0] === undefined) continue;
-      const type = messages[0].get(COMMAND.TYPE)?.text() ?? "";
-      const create = createLine(name, type, messages[0]);
-      const pieces = messages.map((message, index): Piece => {
-        const entries = message.get(COMMAND.ENTRIES) ?? message.slice(0, 0);
-        entries.zeroInItems(TICKING);
-        const before = known.get(create)?.[index];
-        const bytes = entries.bytes();
-        return before?.bytes.equals(bytes) ? before : { bytes, lines: linesOf(entries, name, type) };
-      });
-      sets.set(create, pieces);
-      if (type === "list:set")
-        for (const { lines } of pieces) for (const line of lines.match(/\S+$/gm) ?? []) wanted.add(line);
+      const decoded = decodeSet(name, messages[0], messages, known.get(name));
+      sets.set(name, decoded);
+      if (decoded.set.parts[0] === "set") for (const member of decoded.set.entries) wanted.add(member);
     }
     known = sets;
-    const parts = [...sets].flatMap(([create, pieces]) => [create, ...pieces.map(({ lines }) => lines)]);
-    if (!isDeepStrictEqual(parts, last.parts)) last = { parts, text: parts.join("") };
-    return last.text;
+    return Array.from(sets.values(), ({ set }) => set);
   };
 }

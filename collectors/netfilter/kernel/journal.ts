@@ -63,14 +63,13 @@ function distance(from: number, to: number): number {
   return (to - from) | 0;
 }
 
-/** Without a subscription, every change counts as lost. */
-export function createJournal(kernel: NfTables, subscription: NetlinkSubscription | undefined): Journal {
+export function createJournal(kernel: NfTables, subscription: NetlinkSubscription): Journal {
   let seen: number | undefined;
   let isMidTransaction = false;
 
   function read(visit: (change: Change) => void): boolean {
     let hasGap = false;
-    const isWhole = subscription?.read((buffer, start, end, type) => {
+    const isWhole = subscription.read((buffer, start, end, type) => {
       const attributes = new InPlace(buffer, start + HEADER_SIZE, end);
       const meaning = MEANINGS.get(type);
       isMidTransaction = type !== (SUBSYSTEM | NEW_GENERATION);
@@ -90,7 +89,7 @@ export function createJournal(kernel: NfTables, subscription: NetlinkSubscriptio
       if (isMidTransaction || step > 1) hasGap = true;
       else if (step === 1) seen = generation;
     });
-    return isWhole !== false && !hasGap;
+    return isWhole && !hasGap;
   }
 
   return {
@@ -98,7 +97,7 @@ export function createJournal(kernel: NfTables, subscription: NetlinkSubscriptio
       const target = kernel.generation();
       for (let waits = 0; read(visit) && seen !== undefined && target !== undefined; waits++) {
         if (distance(seen, target) <= 0 && !isMidTransaction) return true;
-        if (subscription === undefined || waits === ANNOUNCEMENT_WAIT.times) break;
+        if (waits === ANNOUNCEMENT_WAIT.times) break;
         await sleep(ANNOUNCEMENT_WAIT.milliseconds);
       }
       seen = kernel.generation();
@@ -106,6 +105,6 @@ export function createJournal(kernel: NfTables, subscription: NetlinkSubscriptio
       return false;
     },
     generation: () => seen,
-    setReading: (isReading) => subscription?.setRoom(isReading ? ROOM_WHILE_READING : ROOM_BETWEEN_SCANS),
+    setReading: (isReading) => subscription.setRoom(isReading ? ROOM_WHILE_READING : ROOM_BETWEEN_SCANS),
   };
 }

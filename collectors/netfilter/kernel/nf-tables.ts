@@ -8,7 +8,7 @@ export const SUBSYSTEM = 10 << 8;
 /** struct nfgenmsg, whose first byte is the family. */
 export const HEADER_SIZE = 4;
 
-const GET = { table: 1, chain: 4, rule: 7, set: 10, element: 13, generation: 16 } as const;
+const GET = { table: 1, chain: 4, rule: 7, set: 10, element: 13, generation: 16, object: 19 } as const;
 const TABLE = { NAME: 1, FLAGS: 2, HANDLE: 4 } as const;
 const TABLE_DORMANT = 0x1;
 const FAMILY_NAMES: Readonly<Record<number, string>> = {
@@ -20,14 +20,10 @@ const FAMILY_NAMES: Readonly<Record<number, string>> = {
   10: "ip6",
 };
 
-export interface TableOutline {
+export interface KernelTable {
   readonly family: string;
   readonly name: string;
   readonly isDormant: boolean;
-  readonly hasFlags: boolean;
-}
-
-export interface KernelTable extends TableOutline {
   readonly familyNumber: number;
   /** No other table ever has it, not even a later one of the same name. */
   readonly handle: number;
@@ -46,7 +42,7 @@ export interface NfTables {
   /** Those of every table in the family: the kernel offers no less. */
   chains(table: KernelTable, visit: Visitor): boolean;
   rules(table: KernelTable, chain: string, visit: Visitor): boolean;
-  sets(table: KernelTable, visit: Visitor): boolean;
+  objects(table: KernelTable, visit: Visitor): boolean;
   set(table: KernelTable, name: string): InPlace | undefined;
   elements(table: KernelTable, set: string, visit: Visitor): boolean;
 }
@@ -95,13 +91,12 @@ export function connectNfTables(socket: NetlinkSocket): NfTables {
           name: attributes.get(TABLE.NAME)?.text() ?? "",
           handle: attributes.get(TABLE.HANDLE)?.number() ?? 0,
           isDormant: (flags & TABLE_DORMANT) !== 0,
-          hasFlags: flags !== 0,
         };
       }),
     requests: () => requests,
     chains: ({ familyNumber }, visit) => dump(GET.chain, query(familyNumber), visit),
     rules: ({ familyNumber, name }, chain, visit) => dump(GET.rule, query(familyNumber, name, chain), visit),
-    sets: ({ familyNumber, name }, visit) => dump(GET.set, query(familyNumber, name), visit),
+    objects: ({ familyNumber, name }, visit) => dump(GET.object, query(familyNumber, name), visit),
     set({ familyNumber, name }, set): InPlace | undefined {
       requests++;
       return askFor(GET.set, query(familyNumber, name, set));

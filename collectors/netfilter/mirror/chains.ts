@@ -1,29 +1,24 @@
-// Which chains a table has, and which of them a packet for one of the node's ports can reach.
-import { ENDPOINT_CHAIN } from "../../../lib/ruleset/stand-ins.ts";
-import type { InPlace } from "../../netlink/in-place.ts";
+// Which chains a table has.
+import type { NftChain } from "../../../lib/ruleset/nft/schema.ts";
+import { InPlace } from "../../netlink/in-place.ts";
 import type { Change } from "../kernel/journal.ts";
 import type { KernelTable, NfTables } from "../kernel/nf-tables.ts";
+import { choosesEndpoint } from "./relevance.ts";
 
 const CHAIN = { TABLE: 1, HANDLE: 2, NAME: 3, HOOK: 4, POLICY: 5, TYPE: 7, FLAGS: 10 } as const;
 const HOOK = { NUMBER: 1, PRIORITY: 2, DEVICE: 3, DEVICES: 4 } as const;
+const DEVICE_PREFIX = 2;
+const ATTRIBUTE_HEADER = 4;
 const CHAIN_BINDING = 0x4;
 const IP_HOOKS = ["prerouting", "input", "forward", "output", "postrouting", "ingress"];
 const NETDEV_HOOKS = ["ingress", "egress"];
 
-/** Past this many chains in a family, its tools take too long to list it between two changes. */
+/** Past this many chains in a family, iptables-save takes too long to list it between two changes. */
 const CROWDED = 500;
-
-export interface BaseChain {
-  readonly hook: string | undefined;
-  readonly prio: number;
-  readonly type: string | undefined;
-  readonly policy: "accept" | "drop";
-  readonly dev: readonly string[] | undefined;
-}
 
 export interface ChainOutline {
   readonly name: string;
-  readonly base?: BaseChain | undefined;
+  readonly base?: Omit<NftChain, "name" | "rules"> | undefined;
   /** The body of a `jump { … }`. */
   readonly isInline?: boolean;
 }
@@ -31,9 +26,7 @@ export interface ChainOutline {
 export interface ChainList {
   /** All but those that choose an endpoint, in the order in which they were made. */
   roots(): ChainOutline[];
-  /** Whether the table has too many chains for its tools. */
-  isCrowded(): boolean;
-  /** The same for its family, all of which iptables-save lists at once. */
+  /** Whether its family has too many chains for iptables-save, which lists them all at once. */
   isFamilyCrowded(): boolean;
   /** Tells what is out of date because of it: nothing, the roots, or every rule that names a chain. */
   note(change: Change): "nothing" | "roots" | "rules";
@@ -43,18 +36,30 @@ export interface ChainList {
   settle(): void;
 }
 
+/** A prefix ends in `*`, as nft writes it. */
+function devicesOf(hook: InPlace): string[] {
+  const list = hook.get(HOOK.DEVICES);
+  if (list === undefined) return [hook.get(HOOK.DEVICE)?.text() ?? []].flat();
+  const isPrefix = ({ buffer, start, end }: InPlace): boolean =>
+    new InPlace(buffer, start - ATTRIBUTE_HEADER, end).get(DEVICE_PREFIX) !== undefined;
+  return list.items().map((device) => `${device.text()}${isPrefix(device) ? "*" : ""}`);
+}
+
 function outlineOf(attributes: InPlace, { family }: KernelTable): ChainOutline {
   const name = attributes.get(CHAIN.NAME)?.text() ?? "";
   const hook = attributes.get(CHAIN.HOOK);
   if (hook === undefined)
     return { name, isInline: ((attributes.get(CHAIN.FLAGS)?.number() ?? 0) & CHAIN_BINDING) !== 0 };
-  const device = hook.get(HOOK.DEVICE);
-  const base: BaseChain = {
-    hook: (family === "netdev" ? NETDEV_HOOKS : IP_HOOKS)[hook.get(HOOK.NUMBER)?.number() ?? -1],
+  const number = hook.get(HOOK.NUMBER)?.number() ?? -1;
+  const hookName = (family === "netdev" ? NETDEV_HOOKS : IP_HOOKS)[number];
+  if (hookName === undefined)
+    throw new Error(`Chain ${name} is on hook ${number}, which is new to us. Upgrade portscope.`);
+  const base = {
+    hook: hookName,
     prio: (hook.get(HOOK.PRIORITY)?.number() ?? 0) | 0,
     type: attributes.get(CHAIN.TYPE)?.text(),
     policy: attributes.get(CHAIN.POLICY)?.number() === 0 ? "drop" : "accept",
-    dev: (hook.get(HOOK.DEVICES)?.items() ?? (device && [device]))?.map((one) => one.text()),
+    dev: hookName.endsWith("gress") ? devicesOf(hook) : undefined,
   };
   return { name, base };
 }
@@ -75,7 +80,7 @@ interface Listed {
 
 function add({ roots, endpoints }: Listed, attributes: InPlace, table: KernelTable): boolean {
   const [handle, name] = [attributes.get(CHAIN.HANDLE)?.number() ?? 0, attributes.get(CHAIN.NAME)?.text() ?? ""];
-  const isRoot = !ENDPOINT_CHAIN.test(name) || attributes.get(CHAIN.HOOK) !== undefined;
+  const isRoot = !choosesEndpoint(name) || attributes.get(CHAIN.HOOK) !== undefined;
   if (isRoot) roots.set(handle, outlineOf(attributes, table));
   else endpoints.set(handle, name);
   return isRoot;
@@ -107,12 +112,9 @@ export function createChainList(table: KernelTable, listFamily: () => FamilyChai
     return known;
   }
 
-  const size = (): number => current().roots.size + current().endpoints.size;
-
   return {
     roots: () => [...current().roots].sort(([a], [b]) => a - b).map(([, chain]) => chain),
-    isCrowded: () => size() > CROWDED,
-    isFamilyCrowded: () => size() + current().others > CROWDED,
+    isFamilyCrowded: () => current().roots.size + current().endpoints.size + current().others > CROWDED,
     note({ attributes, isRemoval }) {
       const handle = attributes.get(CHAIN.HANDLE)?.number() ?? 0;
       const before = known?.roots.get(handle)?.name ?? known?.endpoints.get(handle);
@@ -135,11 +137,4 @@ export function createChainList(table: KernelTable, listFamily: () => FamilyChai
       mayHaveSkipped = false;
     },
   };
-}
-
-/** The roots, and the chains that they lead to. `follow` reads a chain, and gives those of its jumps that count. */
-export function chainsReached(roots: readonly ChainOutline[], follow: (chain: string) => Iterable<string>): string[] {
-  const reached = new Set(roots.map(({ name }) => name));
-  for (const chain of reached) for (const target of follow(chain)) reached.add(target);
-  return [...reached];
 }

@@ -1,21 +1,21 @@
 // Keeps a listing of nf_tables, and reads again only what the kernel says has changed. A listing is handed out only
 // when it needed no reading after the last announcement, so all its tables are as they stood in one generation.
 import { codeOf } from "../../../lib/errors.ts";
-import { FAMILIES } from "../../../lib/ip/address.ts";
-import { type NfTablesDump, NO_TABLES } from "../dump/nf-tables.ts";
-import { type RunTool, ToolError, unsteady } from "../dump/tool.ts";
+import type { TableFacts } from "../../../lib/ruleset/facts.ts";
+import { createIptables } from "../dump/iptables.ts";
+import { type RunTool, ToolError } from "../dump/tool.ts";
 import type { Change, Journal } from "../kernel/journal.ts";
 import type { KernelTable, NfTables } from "../kernel/nf-tables.ts";
 import { createChainList, type FamilyChains, listFamilyChains } from "./chains.ts";
 import { createPhrasebook } from "./phrasebook.ts";
 import { createPrefetcher } from "./prefetch.ts";
 import type { Surroundings } from "./surroundings.ts";
-import { mirrorTable, type TableMemory, type TableMirror } from "./table-mirror.ts";
+import { mirrorTable, type TableMemory, type TableMirror } from "./table.ts";
 
 const MOST_READINGS = 12;
 /** No further reading is begun after this long. */
 const TIME_LIMIT_MS = 20_000;
-/** A tool may fail because what it was to list has gone, so it is tried again if the rules have changed. */
+/** iptables may fail because what it was to list has gone, so it is tried again if the rules have changed. */
 const MOST_FAILURES = 3;
 /** A transaction that is given up is never announced, and yet a dump that it overlaps can skip a rule. */
 const MAX_AGE_MS = 600_000;
@@ -26,18 +26,17 @@ interface Entry {
   mirror: TableMirror | undefined;
 }
 
-const keyOf = ({ familyNumber, name, handle, hasFlags }: KernelTable): string =>
-  `${familyNumber} ${name} ${handle} ${hasFlags}`;
+const keyOf = ({ familyNumber, name, handle }: KernelTable): string => `${familyNumber} ${name} ${handle}`;
 
 function newEntry(table: KernelTable): Entry {
-  return { table, memory: { phrasebook: createPhrasebook(), crashesNft: false }, mirror: undefined };
+  return { table, memory: { phrasebook: createPhrasebook(), last: undefined }, mirror: undefined };
 }
 
 export function createMirror(
   kernel: NfTables,
   journal: Journal,
   runTool: RunTool,
-): (surroundings: Surroundings) => Promise<NfTablesDump> {
+): (surroundings: Surroundings) => Promise<TableFacts[]> {
   let entries: readonly Entry[] = [];
   let toolRuns = 0;
   const prefetcher = createPrefetcher(kernel);
@@ -45,10 +44,10 @@ export function createMirror(
   /** One dump serves all the tables of a family, until the next announcements are read. */
   const familyChains = new Map<number, FamilyChains>();
 
-  const run: RunTool = (...words) => {
+  const iptables = createIptables((...words) => {
     toolRuns++;
     return runTool(...words);
-  };
+  });
 
   function note(change: Change): void {
     prefetcher.note(change);
@@ -84,37 +83,29 @@ export function createMirror(
       familyChains.set(table.familyNumber, listed);
       return listed;
     });
-    const mirror = mirrorTable({ table, chains, kernel: prefetcher.kernel, run }, memory);
+    const mirror = mirrorTable({ table, chains, kernel: prefetcher.kernel, iptables }, memory);
     mirror.beginScan(surroundings);
     return mirror;
   }
 
   /** A table that fails does not keep the others from being read, so that the next attempt has less to do. */
-  async function readTables(surroundings: Surroundings): Promise<NfTablesDump> {
-    const texts: Record<string, string> = {};
-    const nftables: string[] = [];
+  async function readTables(surroundings: Surroundings): Promise<TableFacts[]> {
+    const tables: TableFacts[] = [];
     const errors: unknown[] = [];
     for (const entry of entries) {
       entry.mirror ??= open(entry, surroundings);
       try {
-        const listing = await entry.mirror.read();
-        texts[entry.table.family] = (texts[entry.table.family] ?? "") + listing.iptables;
-        nftables.push(...listing.nftables);
+        tables.push(await entry.mirror.read());
       } catch (error) {
         errors.push(error);
         if (error instanceof ToolError && error.reason === "timed out") break;
       }
     }
     if (errors.length > 0) throw errors[0];
-    const dumps = FAMILIES.map((family) => ({
-      backend: "nft" as const,
-      family,
-      text: texts[family === 4 ? "ip" : "ip6"] ?? "",
-    }));
-    return { iptables: dumps.filter(({ text }) => text !== ""), nftables };
+    return tables;
   }
 
-  async function readSteadily(surroundings: Surroundings): Promise<NfTablesDump> {
+  async function readSteadily(surroundings: Surroundings): Promise<TableFacts[]> {
     const deadline = performance.now() + TIME_LIMIT_MS;
     const work = (): number => kernel.requests() + toolRuns;
     let failures = 0;
@@ -127,21 +118,23 @@ export function createMirror(
       isLate = performance.now() > deadline;
       const workBefore = work();
       try {
-        const dump = await readTables(surroundings);
-        if (work() === workBefore && hasRightTables) return dump;
+        const tables = await readTables(surroundings);
+        if (work() === workBefore && hasRightTables) return tables;
       } catch (error) {
         if (kernel.generation() === generation) throw error;
         const reason = error instanceof ToolError ? error.reason : undefined;
-        // The tools start again whenever the generation moves.
+        // iptables starts again whenever the generation moves.
         if (reason === "timed out") break;
         if (reason !== "overtaken" && codeOf(error) !== "ENOENT" && ++failures === MOST_FAILURES) throw error;
       }
     }
-    throw unsteady();
+    throw new Error(
+      "The rules changed each time that they were being listed, so no listing shows them as they ever stood. Look for what rewrites them so often, with `nft monitor`.",
+    );
   }
 
   return async (surroundings) => {
-    if (kernel.generation() === undefined) return NO_TABLES;
+    if (kernel.generation() === undefined) return [];
     if (performance.now() - renewedAt > MAX_AGE_MS) {
       for (const entry of entries) entry.mirror = undefined;
       renewedAt = performance.now();

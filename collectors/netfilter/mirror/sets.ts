@@ -1,42 +1,44 @@
 // A table's named sets and maps, kept up to date element by element.
+import { entryOf } from "../../../lib/memoize.ts";
+import type { NftSet } from "../../../lib/ruleset/nft/schema.ts";
+import type { InterfaceNames } from "../decode/nft-constants.ts";
 import { describeSet, Elements, elementsIn, type SetDescription, timeLeftOf } from "../decode/nft-elements.ts";
-import { attemptDecoding, required } from "../decode/values.ts";
 import { type Change, holderOf } from "../kernel/journal.ts";
-import type { TableSource } from "./table.ts";
+import type { KernelTable, NfTables } from "../kernel/nf-tables.ts";
+import { isAffinitySet } from "./relevance.ts";
 
 /** The kernel's walk through a set can miss an element while expired ones are being collected. */
 const MAX_AGE_MS = 600_000;
 
-export interface MirroredSet {
+interface Kept {
   readonly description: SetDescription;
   readonly elements: Elements;
-}
-
-interface Kept extends MirroredSet {
+  /** Until the next change. */
+  facts: NftSet | undefined;
   /** Nothing announces that an element has expired, so the set is read again when the first one may have. */
   staleAt: number;
   mayHaveSkipped: boolean;
 }
 
 export interface SetMirror {
-  /** Throws `Undecodable` for one whose types we do not know. */
-  get(description: SetDescription): MirroredSet;
-  describe(name: string): SetDescription;
+  elements(name: string): Elements;
+  facts(name: string): NftSet;
+  /** Takes equal objects in place of those that `facts` gave. */
+  adopt(sets: readonly NftSet[]): void;
+  /** An anonymous set looks up the interfaces that it holds with `nameOf`. */
+  describe(name: string, nameOf: InterfaceNames): SetDescription;
   /** Tells whether it changed, or outdated, a set that is held. */
   note(change: Change): boolean;
-  /** Forgets those in which an element may have expired, and those that packets change. Tells whether it forgot any. */
-  expire(changedByPackets: ReadonlySet<string>): boolean;
+  /** Forgets those that may have changed unannounced: by expiry, by packets or by an interface's name. Tells if any. */
+  expire(changedByPackets: ReadonlySet<string>, interfaceNames: ReadonlyMap<number, string>): boolean;
   keepOnly(names: ReadonlySet<string>): void;
   settle(): void;
 }
 
-/** Session affinity changes with every client, and only chooses among a Service's endpoints. */
-export function isAffinitySet(table: string, set: string): boolean {
-  return table === "kube-proxy" && set.startsWith("affinity-");
-}
-
-export function createSetMirror({ table, kernel }: TableSource): SetMirror {
+export function createSetMirror(table: KernelTable, kernel: NfTables): SetMirror {
   const kept = new Map<string, Kept>();
+  const namesInterfaces = new Set<string>();
+  let names: ReadonlyMap<number, string> = new Map();
   /** An announcement that is read now was made after this. */
   let caughtUpAt = performance.now();
 
@@ -53,11 +55,12 @@ export function createSetMirror({ table, kernel }: TableSource): SetMirror {
         }
       });
     const staleAt = description.hasTimeouts ? startedAt + shortestLife : Number.POSITIVE_INFINITY;
-    return { description, elements, staleAt, mayHaveSkipped };
+    return { description, elements, facts: undefined, staleAt, mayHaveSkipped };
   }
 
   /** Tells whether the set is right afterwards. A removal during a dump makes that skip an element. */
   function apply(set: Kept, { attributes, isRemoval }: Change): boolean {
+    set.facts = undefined;
     for (const element of elementsIn(attributes)) {
       if (isRemoval) set.elements.remove(element);
       else set.elements.add(element);
@@ -66,22 +69,48 @@ export function createSetMirror({ table, kernel }: TableSource): SetMirror {
     return !(isRemoval && set.mayHaveSkipped);
   }
 
+  function describe(name: string, nameOf: InterfaceNames): SetDescription {
+    const description = kept.get(name)?.description;
+    if (description !== undefined) return description;
+    const attributes = kernel.set(table, name);
+    if (attributes === undefined) throw new Error(`The kernel does not describe set ${name}.`);
+    return describeSet(attributes, nameOf);
+  }
+
+  function get(name: string): Kept {
+    const nameOf: InterfaceNames = (index) => {
+      namesInterfaces.add(name);
+      return names.get(index);
+    };
+    return entryOf(kept, name, () => read(describe(name, nameOf)));
+  }
+
   return {
-    get(description): MirroredSet {
-      const set = kept.get(description.name) ?? read(description);
-      kept.set(description.name, set);
-      return set;
+    elements: (name) => get(name).elements,
+    facts(name): NftSet {
+      const set = get(name);
+      const { size, statements } = set.description;
+      set.facts ??= { name, size, stmt: statements, elem: set.elements.list() };
+      return set.facts;
     },
-    describe: (name) => kept.get(name)?.description ?? describeSet(required(kernel.set(table, name))),
+    adopt(sets): void {
+      for (const facts of sets) get(facts.name).facts = facts;
+    },
+    describe,
     note(change): boolean {
       const name = change.subject === "set" || change.subject === "elements" ? holderOf(change) : "";
       const set = kept.get(name);
       if (set === undefined) return false;
-      if (change.subject === "set" || !attemptDecoding(() => apply(set, change))) kept.delete(name);
+      if (change.subject === "set" || !apply(set, change)) kept.delete(name);
       return true;
     },
-    expire(changedByPackets): boolean {
+    expire(changedByPackets, interfaceNames): boolean {
       const [count, now] = [kept.size, performance.now()];
+      if (interfaceNames !== names) {
+        for (const name of namesInterfaces) kept.delete(name);
+        namesInterfaces.clear();
+      }
+      names = interfaceNames;
       for (const [name, { staleAt }] of kept)
         if (now >= staleAt || (changedByPackets.has(name) && !isAffinitySet(table.name, name))) kept.delete(name);
       return kept.size < count;
@@ -94,15 +123,4 @@ export function createSetMirror({ table, kernel }: TableSource): SetMirror {
       for (const set of kept.values()) set.mayHaveSkipped = false;
     },
   };
-}
-
-/** As an object of `nft -j`. A later one takes the place of an earlier one with its name. */
-export function setText({ family, name: table }: TableSource["table"], { description, elements }: MirroredSet): string {
-  const { name, isMap, size, statements } = description;
-  const head = JSON.stringify({ family, table, name, size, stmt: statements });
-  return `{"${isMap ? "map" : "set"}":${head.slice(0, -1)},"elem":${elements.text()}}}`;
-}
-
-export function documentOf(objects: readonly string[]): string {
-  return `{"nftables":[${objects.join(",")}]}`;
 }

@@ -1,6 +1,6 @@
-import { isDeepStrictEqual } from "node:util";
 import { type AddressSet, addressSet } from "../../../lib/ip/cidr.ts";
 import type { NetworkFacts } from "../../network/facts.ts";
+import { unlessSame } from "../unchanged.ts";
 
 /** What of the network a listing depends on. Each member is the very same object while it has not changed. */
 export interface Surroundings {
@@ -14,7 +14,6 @@ export const NOWHERE: Surroundings = { localAddresses: { 4: [], 6: [] }, interfa
 
 export function createSurroundings(): (network: NetworkFacts | undefined) => Surroundings {
   let [source, last]: [NetworkFacts | undefined, Surroundings] = [undefined, NOWHERE];
-  const unlessSame = <T>(fresh: T, before: T): T => (isDeepStrictEqual(fresh, before) ? before : fresh);
   return (network) => {
     if (network === undefined || network === source) return last;
     const local = network.routes.filter(({ type }) => type === "local").map(({ destination }) => destination);

@@ -1,51 +1,16 @@
-import { InputError } from "../../errors.ts";
 import { groupBy } from "../../group.ts";
 import { networkOf } from "../../ip/cidr.ts";
 import { NOTHING, only, type Range, type Ranges, rangesOf, size, subtract, union } from "../../ip/ranges.ts";
 import { anyOf, field, fromSet, NEVER, within } from "../build.ts";
-import type { IptablesDump } from "../dumps.ts";
 import { isOnList, type ListEntry } from "../lists.ts";
 import type { Condition, Element, Expression, IpSet } from "../model.ts";
 import { interfaceRange, protocolNumber, Unsupported } from "../values.ts";
 import { addressRange, type ParseContext, portRange } from "./options.ts";
-import { wordsOf } from "./save-file.ts";
 
-const PLAIN_ENTRY = /^add ([\w.-]+) ([\w.:,/-]+)(?: timeout \d+)?$/;
-
-/** Reads the output of `ipset save`. */
-export function parseIpsets(text: string): Map<string, IpSet> {
-  const sets = new Map<string, IpSet>();
-  for (const line of text.split("\n")) {
-    if (line === "") continue;
-    // Nearly every line of a large set is another plain entry.
-    const plain = PLAIN_ENTRY.exec(line);
-    const entries = plain && sets.get(plain[1] as string)?.entries;
-    if (entries) {
-      entries.push({ text: plain[2] as string, isException: false });
-      continue;
-    }
-    const [command, name = "", subject, ...options] = wordsOf(line);
-    const after = (option: string): string | undefined =>
-      options.includes(option) ? options[options.indexOf(option) + 1] : undefined;
-    const set = sets.get(name);
-    if (command === "create" && subject !== undefined) {
-      const parts = subject === "bitmap:port" ? ["bare-port"] : subject.replace(/^\w+:/, "").split(",");
-      // A mask that is no prefix length makes the set one that we cannot match against.
-      const netmask = after("bitmask") ?? after("netmask");
-      const hasPrefix = netmask !== undefined && /^\d{1,3}$/.test(netmask);
-      sets.set(name, {
-        parts: netmask === undefined || hasPrefix ? parts : ["bitmask"],
-        family: after("family") === "inet6" ? 6 : 4,
-        prefixLength: hasPrefix ? Number(netmask) : undefined,
-        entries: [],
-      });
-    } else if (command === "add" && set !== undefined && subject !== undefined) {
-      set.entries.push({ text: subject, isException: options.includes("nomatch") });
-    } else {
-      throw new InputError(`a line is neither a set nor an entry: ${line.slice(0, 80)}`);
-    }
-  }
-  return sets;
+/** The parts of a type such as `hash:ip,port`. A mask that is no prefix makes a set one that we cannot match against. */
+export function partsOfType(type: string, hasBitmask: boolean): string[] {
+  if (hasBitmask) return ["bitmask"];
+  return type === "bitmap:port" ? ["bare-port"] : type.replace(/^\w+:/, "").split(",");
 }
 
 function keysOf(part: string, direction: string): Expression[] {
@@ -63,7 +28,7 @@ function valuesOf(set: IpSet, part: string, text: string): Ranges[] {
   if (part === "bare-port" || part === "mark") return [[portRange(text, "-")]];
   if (part === "iface") {
     if (text.startsWith("physdev:")) throw new Unsupported(text);
-    return [[interfaceRange(text, false)]];
+    return [[interfaceRange(text.replace(/^wildcard:/, ""), text.startsWith("wildcard:"))]];
   }
   if (part === "port") {
     const [protocol = "", port = ""] = text.split(":");
@@ -82,14 +47,13 @@ const parsedElements = new WeakMap<IpSet, readonly Element<boolean>[]>();
 export function elementsOf(set: IpSet): readonly Element<boolean>[] {
   let elements = parsedElements.get(set);
   if (elements === undefined) {
-    const unsorted = set.entries.map(({ text, isException }): Element<boolean> => {
+    const unsorted = [...set.entries, ...set.exceptions].map((text, place): Element<boolean> => {
       const items = text.split(",");
       const keys = set.parts.flatMap((part, index) => valuesOf(set, part, items[index] ?? ""));
-      return { keys, value: !isException, text: () => text };
+      return { keys, value: place < set.entries.length, text: () => text };
     });
     const volume = ({ keys }: Element<boolean>): bigint => keys.reduce((product, key) => product * size(key), 1n);
-    const hasExceptions = unsorted.some((element) => !element.value);
-    elements = hasExceptions ? unsorted.sort((a, b) => Number(volume(a) - volume(b))) : unsorted;
+    elements = set.exceptions.length > 0 ? unsorted.sort((a, b) => Number(volume(a) - volume(b))) : unsorted;
     parsedElements.set(set, elements);
   }
   return elements;
@@ -114,20 +78,12 @@ const parsedMembers = new WeakMap<IpSet, Ranges>();
 function membersOf(set: IpSet): Ranges {
   let members = parsedMembers.get(set);
   if (members === undefined) {
-    const rangeOf = ({ text }: IpSet["entries"][number]): Range =>
-      valuesOf(set, set.parts[0] as string, text)[0]?.[0] as Range;
-    const listed = set.entries.filter(({ isException }) => !isException).map(rangeOf);
-    const exceptions = set.entries.filter(({ isException }) => isException).map(rangeOf);
+    const rangeOf = (text: string): Range => valuesOf(set, set.parts[0] as string, text)[0]?.[0] as Range;
+    const [listed, exceptions] = [set.entries.map(rangeOf), set.exceptions.map(rangeOf)];
     members = exceptions.length === 0 ? rangesOf(listed) : narrowestDeciding(listed, exceptions);
     parsedMembers.set(set, members);
   }
   return members;
-}
-
-export function setsChangedIn(dumps: readonly IptablesDump[]): Set<string> {
-  return new Set(
-    dumps.flatMap(({ text }) => Array.from(text.matchAll(/ --(?:add|del)-set (\S+)/g), ([, name]) => name as string)),
-  );
 }
 
 export function listEntry(name: string, directions: readonly string[], { ipsets }: ParseContext): ListEntry {
@@ -150,7 +106,7 @@ function isListed(name: string, directions: readonly string[], negated: boolean,
   const set = context.ipsets.get(name);
   if (set === undefined) throw new Unsupported(name);
   if (set.parts[0] === "set") {
-    const members = set.entries.map(({ text }) => text);
+    const members = set.entries;
     if (members.some((member) => context.ipsets.get(member)?.parts[0] === "set")) throw new Unsupported(name);
     return anyOf(
       members.map((member) => [ipsetMatch(member, directions, false, context)]),
@@ -162,6 +118,6 @@ function isListed(name: string, directions: readonly string[], negated: boolean,
   const keys = set.parts.flatMap((part, index) => keysOf(part, directions[index] as string));
   const [key] = keys;
   if (key !== undefined && keys.length === 1)
-    return fromSet(within(key, membersOf(set), negated), name, set.entries.length);
+    return fromSet(within(key, membersOf(set), negated), name, set.entries.length + set.exceptions.length);
   return { kind: "member", lookup: { name, keys, elements: elementsOf(set) }, negated };
 }

@@ -360,7 +360,7 @@ const MATCHES: Readonly<Record<string, Match>> = {
   dccp: never,
 };
 
-export function extensionMatch(name: string, options: readonly Option[], context: ParseContext): Condition[] {
+function extensionMatch(name: string, options: readonly Option[], context: ParseContext): Condition[] {
   const match = Object.hasOwn(MATCHES, name) ? MATCHES[name] : undefined;
   if (match === undefined) throw new Unsupported(name);
   return match(options, context);

@@ -6,23 +6,30 @@ import { maskedWithin, within } from "../build.ts";
 import type { Condition, Expression, IpSet } from "../model.ts";
 import { interfaceRange, type Names, namedValue, numberOf, Unsupported } from "../values.ts";
 
-export interface Option {
+export type Option = {
   readonly name: string;
   readonly negated: boolean;
-  readonly values: string[];
-}
+  readonly values: readonly string[];
+  /** iptables-save prints its values in quotes. */
+  readonly isQuoted?: boolean;
+};
 
 export interface ParseContext {
   readonly family: Family;
-  readonly ipsets: ReadonlyMap<string, IpSet>;
+  readonly ipsets: Pick<ReadonlyMap<string, IpSet>, "get">;
   /** Those that some rule changes as packets pass. */
-  readonly changedSets: ReadonlySet<string>;
+  readonly changedSets: Pick<ReadonlySet<string>, "has">;
+}
+
+/** An option whose value is free text. */
+export function textOption(name: string, text: string): Option {
+  return { name, negated: false, values: [text], isQuoted: !/^[\w-]+$/.test(text) };
 }
 
 export function argument(option: Option, index = 0): string {
   const value = option.values[index];
   if (value === undefined) throw new Unsupported(option.name);
-  return value[0] === '"' ? value.slice(1) : value;
+  return value;
 }
 
 export function findOption(options: readonly Option[], name: string): Option | undefined {

@@ -1,4 +1,5 @@
 // A rule's line is a row of sections: a basic option such as `! -s 10.0.0.0/8`, or `-m`, `-j` or `-g` with its options.
+import type { Extension } from "./extensions.ts";
 import type { Option } from "./options.ts";
 import { wordsOf } from "./save-file.ts";
 
@@ -31,25 +32,19 @@ export function sectionsOf(line: string): readonly string[] {
   return start < 0 ? [] : (line.slice(start).match(SECTION) ?? []);
 }
 
-export const COMMENT = "-m comment --comment ";
-
-export function commentOf(section: string): string {
-  const text = section.slice(COMMENT.length);
-  return text[0] === '"' ? (wordsOf(text)[0] ?? "").slice(1) : text;
-}
-
-/** A basic option has no `name`. */
-export function parseSection(section: string): { name: string | undefined; options: Option[] } {
+export function parseSection(section: string): Extension {
   const words = wordsOf(section);
-  const name = words[0] === "-m" || words[0] === "-j" ? (words.splice(0, 2)[1] ?? "") : undefined;
-  const options: Option[] = [];
+  const type = words[0] === "-m" ? "match" : words[0] === "-j" ? "target" : "basic";
+  const name = type === "basic" ? "" : (words.splice(0, 2)[1] ?? "");
+  const options: (Option & { values: string[]; isQuoted?: boolean })[] = [];
   let negated = false;
   for (const word of words) {
     const option = options.at(-1);
     const isText = option?.values.length === 0 && TAKES_TEXT.includes(option.name);
-    if (isText || (word !== "!" && word[0] !== "-")) option?.values.push(word);
+    if (option !== undefined && word[0] === '"') option.isQuoted = true;
+    if (isText || (word !== "!" && word[0] !== "-")) option?.values.push(word.replace(/^"/, ""));
     else if (word !== "!") options.push({ name: word, negated, values: [] });
     negated = word === "!" && !isText;
   }
-  return { name, options };
+  return { type, name, options };
 }

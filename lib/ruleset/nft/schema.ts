@@ -1,11 +1,16 @@
 // An nftables table as plain data. Statements and elements have the shape that libnftables-json(5) gives them.
 import * as z from "zod";
-import type { Json } from "./json.ts";
+import type { Json, JsonObject } from "./json.ts";
 
 /** What reads a statement or an element checks its shape, so that a strange one is unknown and its table still opens. */
 const treesSchema = z.array(z.unknown()) as z.ZodType<readonly Json[]>;
 
-const ruleSchema = z.object({ expr: treesSchema, comment: z.string().optional() });
+const ruleSchema = z.object({
+  expr: treesSchema,
+  comment: z.string().optional(),
+  /** Only from a snapshot of format 1, where two tools each listed a part of the rule: how to print it. */
+  text: z.string().optional(),
+});
 
 const chainSchema = z.object({
   name: z.string(),
@@ -25,10 +30,13 @@ const setSchema = z.object({
   elem: treesSchema,
 });
 
-/** A named object. With `inv`, a limit or a quota matches what is over it. */
-const objectSchema = z.object({ kind: z.string(), name: z.string(), inv: z.boolean().optional() });
+/** A named limit, quota or `ct count`, with the body that the statement of that kind has. */
+const objectSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  body: z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>,
+});
 
-/** @public */
 export const nftTableSchema = z.object({
   family: z.string(),
   name: z.string(),

@@ -1,5 +1,5 @@
 import type { Ranges } from "../../ip/ranges.ts";
-import type { Condition } from "../model.ts";
+import type { Condition, Step } from "../model.ts";
 import type { Json, JsonObject } from "./json.ts";
 
 export interface NamedSet {
@@ -17,11 +17,13 @@ export interface TableScope {
   readonly family: string;
   readonly name: string;
   /** Sets and maps. */
-  readonly sets: ReadonlyMap<string, NamedSet>;
+  readonly sets: Pick<ReadonlyMap<string, NamedSet>, "get">;
   /** Those that some rule changes as packets pass. */
-  readonly changedSets: ReadonlySet<string>;
+  readonly changedSets: Pick<ReadonlySet<string>, "has">;
   /** Named limits and quotas, by `kind name`. */
-  readonly objects: ReadonlyMap<string, JsonObject>;
+  readonly objects: Pick<ReadonlyMap<string, JsonObject>, "get">;
+  /** What an `xt` statement, one of iptables' extensions, asks and does. */
+  extension(statement: Json, isLast: boolean): readonly Step[];
   /** Adds a chain for the body of a `jump { … }`, and returns its name. */
   addInlineChain(rules: readonly Json[]): string;
 }

@@ -16,9 +16,6 @@ import {
   unknownCondition,
 } from "../build.ts";
 import { IS_FAMILY, IS_PROTOCOL, isQuotaLeft, SEGMENT_SIZE } from "../first-packet.ts";
-import { extensionMatch } from "../iptables/matches.ts";
-import type { ParseContext } from "../iptables/options.ts";
-import { extensionTarget, unknownTarget } from "../iptables/targets.ts";
 import { changeList, LISTED } from "../lists.ts";
 import type { Action, Clause, Condition, Decision } from "../model.ts";
 import { STATUS, Unsupported } from "../values.ts";
@@ -41,15 +38,10 @@ import type { Scope, TableScope } from "./scope.ts";
 
 /** They count, log or label, and go on. One that takes its object from a map needs an entry there. */
 const HARMLESS = new Set(["counter", "log", "last", "secmark", "ct timeout", "ct helper"]);
-const DIVERTING = new Set(["dnat", "redirect", "tproxy", "fwd", "mangle", "xt", "vmap"]);
+const DIVERTING = new Set(["dnat", "redirect", "tproxy", "fwd", "mangle", "vmap"]);
 const MAY_DIVERT = /\b(tproxy|fwd|jump|goto|vmap|inline chain|(addr|dport) set)\b|,\d+ set\b/;
 /** We cannot tell what becomes of the packet, but they store nothing for later rules. */
 const ONLY_HANDS_ON = new Set(["queue", "tproxy", "fwd"]);
-/** The extensions whose meaning is clear from their name, which is all that `nft -j` prints of them. */
-const NAMED_EXTENSIONS = new Set(
-  "comment limit nfacct rt frag icmp icmp6 REJECT MASQUERADE NOTRACK LOG NFLOG TCPMSS CHECKSUM".split(" "),
-);
-const NO_SETS: ParseContext = { family: 4, ipsets: new Map(), changedSets: new Set() };
 /** nft adds a test for these to the rule, and then leaves it out of the listing. */
 const REJECT_GUARDS: ReadonlyMap<Json | undefined, Condition> = new Map([
   ["icmp", IS_FAMILY.ip],
@@ -68,12 +60,6 @@ function decisionOf(verdict: Json | undefined, table: TableScope): Decision {
   if (kind !== "jump" && kind !== "goto") throw new Unsupported();
   const { target, rules } = asObject(body);
   return { kind, chain: rules === undefined ? asText(target) : table.addInlineChain(asList(rules)) };
-}
-
-function extensionName(body: Json | undefined): string {
-  const name = isObject(body) && typeof body.name === "string" ? body.name : "";
-  if (!NAMED_EXTENSIONS.has(name)) throw new Unsupported();
-  return name;
 }
 
 function limitOf(kind: string, body: Json | undefined, scope: Scope): Condition {
@@ -160,35 +146,36 @@ function actionOf(statement: Json, scope: RuleScope): Action | undefined {
       return { kind: "snat" };
     case "snat":
       return snatOf(asObject(body), scope);
-    case "xt":
-      return extensionTarget(extensionName(body), [], NO_SETS)[0];
     default:
       return decisionOf(statement, table);
   }
 }
 
 function unknownAction(kind: string, body: Json | undefined, statement: Json): Action {
-  if (kind === "xt" && isObject(body) && typeof body.name === "string") return unknownTarget(body.name);
   const text = printNft(statement);
-  // A verdict map that we cannot follow may lead to a translation, as may an extension with no name.
-  const diverts = DIVERTING.has(kind) || (kind === "unread" && MAY_DIVERT.test(text));
+  // A verdict map that we cannot follow may lead to a translation, as may an expression that is new to us.
+  const diverts = DIVERTING.has(kind) || (kind === "unread" && (isObject(body) || MAY_DIVERT.test(text)));
   const isUnread = !ONLY_HANDS_ON.has(kind);
   return { kind: "unknown", what: `the statement ${text}`, diverts, isUnread };
 }
 
+function runExtension(statement: Json, isLast: boolean, { table, guards, act }: RuleScope): void {
+  for (const step of table.extension(statement, isLast)) {
+    if (step.kind === "in" || step.kind === "member" || step.kind === "any") guards.push(step);
+    else act(step);
+  }
+}
+
 function run(statement: Json, isLast: boolean, scope: RuleScope): void {
   const [kind = "", body] = isObject(statement) ? (Object.entries(statement)[0] ?? []) : [];
-  // An old nft does not say whether an extension is a match, but only the last can be a target.
-  const isExtensionMatch = kind === "xt" && (isObject(body) ? body.type === "match" : !isLast);
   try {
     if (kind === "match") scope.guards.push(matchOf(asObject(body), scope));
-    else if (isExtensionMatch) scope.guards.push(...extensionMatch(extensionName(body), [], NO_SETS));
+    else if (kind === "xt") runExtension(statement, isLast, scope);
     else if (LIMITS.has(kind)) scope.guards.push(limitOf(kind, body, scope));
     else scope.act(actionOf(statement, scope));
   } catch (error) {
     if (!(error instanceof Unsupported)) throw error;
-    if (kind === "match" || isExtensionMatch || LIMITS.has(kind))
-      scope.guards.push(unknownCondition(`the match ${printNft(statement)}`));
+    if (kind === "match" || LIMITS.has(kind)) scope.guards.push(unknownCondition(`the match ${printNft(statement)}`));
     else scope.act(unknownAction(kind, body, statement));
   }
 }

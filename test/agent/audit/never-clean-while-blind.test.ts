@@ -1,4 +1,5 @@
 // The promise itself: whatever goes unseen, no port that was open is called blocked, and the exit code is not 0.
+
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { audit } from "../../../agent/audit/audit.ts";
@@ -6,9 +7,9 @@ import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { readSnapshot } from "../../../agent/audit/snapshot.ts";
 import { exitCodeOf } from "../../../agent/cli/exit-code.ts";
 import { COLLECTOR_NAMES } from "../../../collectors/registry.ts";
+import { withLegacyRules } from "../../support/added-tables.ts";
 import { CILIUM_SCENES, ciliumFacts, ciliumFactsWithApi } from "../../support/cilium-scenes.ts";
 import { markingByChance } from "../../support/intricate.ts";
-import { saveFile } from "../../support/node-facts.ts";
 import { OVN_SCENE_NAMES, ovnFacts } from "../../support/ovn-scenes.ts";
 import { PROJECT } from "../../support/processes.ts";
 import { SCENES, sceneFacts } from "../../support/scenes.ts";
@@ -48,8 +49,7 @@ function thinned(part, random) {
 
 function exhausted(facts) {
   if (facts.netfilter === undefined) return facts;
-  const dump = { backend: "legacy", family: 4, text: saveFile({ raw: markingByChance("PREROUTING") }) };
-  return { ...facts, netfilter: { ...facts.netfilter, iptables: [...facts.netfilter.iptables, dump] } };
+  return withLegacyRules(facts, { raw: markingByChance("PREROUTING") });
 }
 
 /** All that a collector gives when it has seen only a part. */

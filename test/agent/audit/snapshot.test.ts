@@ -6,6 +6,9 @@ import { audit } from "../../../agent/audit/audit.ts";
 import { readSnapshot, renderSnapshot } from "../../../agent/audit/snapshot.ts";
 import { BUILT_IN_POLICY } from "../../../agent/policy/policy.ts";
 import { InputError } from "../../../lib/errors.ts";
+import { parseRuleset } from "../../../lib/ruleset/parse.ts";
+import { reshuffled } from "../../support/damage.ts";
+import { fromOutside } from "../../support/node-facts.ts";
 import { PROJECT } from "../../support/processes.ts";
 import { SCENES, sceneFacts } from "../../support/scenes.ts";
 import { scratch } from "../../support/scratch.ts";
@@ -34,6 +37,34 @@ describe("a snapshot", () => {
     assert.equal(complete, true);
   });
 
+  it("of format 2 opens, with the rules of each dialect", async () => {
+    const stored = await readSnapshot(`${PROJECT}test/fixtures/snapshot-v2.json`);
+    const { ports, findings, complete } = audit(stored, BUILT_IN_POLICY);
+    assert.deepEqual(Object.fromEntries(ports.map((port) => [port.port, fromOutside(port)])), {
+      22: { verdict: "restricted", sources: ["203.0.113.0/25"] },
+      5432: { verdict: "blocked" },
+      8080: { verdict: "restricted", sources: ["0.0.0.0/0"], except: ["11.0.0.0/8"] },
+      8443: { verdict: "open" },
+    });
+    assert.ok(findings.some(({ rule, port, certain }) => rule === "unexpected-port" && port === 8443 && certain));
+    assert.equal(complete, true);
+  });
+
+  it("of format 2 whose rules are damaged anywhere is audited or refused", async () => {
+    const stored = JSON.parse(readFileSync(`${PROJECT}test/fixtures/snapshot-v2.json`, "utf8"));
+    const property = fc.asyncProperty(reshuffled(stored.netfilter), async (netfilter) => {
+      try {
+        const facts = await read(JSON.stringify({ ...stored, netfilter }));
+        for (const { chains } of parseRuleset(facts.netfilter).tables)
+          for (const chain of chains.values()) assert.ok(chain.rules.every(({ text }) => typeof text === "string"));
+        assert.ok(audit(facts, BUILT_IN_POLICY).ports);
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+      }
+    });
+    await fc.assert(property, { seed: 7, numRuns: 400 });
+  });
+
   it("keeps all the facts of every scene", async () => {
     for (const name of SCENES) {
       const facts = sceneFacts(name);
@@ -53,11 +84,11 @@ describe("a snapshot", () => {
   const DAMAGE = [
     ["is empty", "", /it is empty/],
     ["is cut short", TEXT.slice(0, 500), /node\.json:\d+: cannot read the snapshot/],
-    ["is newer", '{ "snapshotVersion": 2 }', /format 2, and this portscope reads format 1\. Upgrade portscope$/],
+    ["is newer", '{ "snapshotVersion": 3 }', /format 3, and this portscope reads up to format 2\. Upgrade portscope$/],
     [
       "is a report",
       '{ "schemaVersion": 1 }',
-      /snapshotVersion: must be 1\. Is this what `portscope snapshot` wrote\?$/,
+      /snapshotVersion: must be 1 or 2\. Is this what `portscope snapshot` wrote\?$/,
     ],
     ["has lost a part", changed({ sockets: undefined }), /sockets: is missing, although its collector is ok/],
     ["has lost its statuses", changed({ collectors: [] }), /collectors: must list sockets once/],

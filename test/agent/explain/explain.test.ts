@@ -8,7 +8,7 @@ import { scratch } from "../../support/scratch.ts";
 
 function explain(snapshot, port, policy) {
   const text =
-    typeof snapshot === "string" ? sceneSnapshot(snapshot) : JSON.stringify({ snapshotVersion: 1, ...snapshot });
+    typeof snapshot === "string" ? sceneSnapshot(snapshot) : JSON.stringify({ snapshotVersion: 2, ...snapshot });
   const folder = scratch({ "node.json": text, "policy.yaml": policy ?? "" });
   return run([
     PORTSCOPE,

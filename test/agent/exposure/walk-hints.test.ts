@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { walkHintsOf } from "../../../agent/exposure/reachability.ts";
+import { parseRuleset } from "../../../lib/ruleset/parse.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
 
 describe("the sockets that a walk depends on", () => {
@@ -13,7 +14,7 @@ describe("the sockets that a walk depends on", () => {
     it(`are [${ports}] under ${match}`, () => {
       const facts = nodeFacts({ listeners, iptables: { mangle: [`-A PREROUTING -p tcp ${match} -j ACCEPT`] } });
       assert.deepEqual(
-        walkHintsOf(facts).sockets.map(({ port }) => port),
+        walkHintsOf(facts, parseRuleset(facts.netfilter)).sockets.map(({ port }) => port),
         ports,
       );
     });

@@ -10,7 +10,7 @@ import { scratch } from "../../support/scratch.ts";
 const FROM_OUTSIDE = { protocol: "tcp", address: "198.51.100.10", from: "outside" };
 
 async function explain(name, port) {
-  const folder = scratch({ "node.json": JSON.stringify({ snapshotVersion: 1, ...ciliumFacts(name) }) });
+  const folder = scratch({ "node.json": JSON.stringify({ snapshotVersion: 2, ...ciliumFacts(name) }) });
   return (await run([PORTSCOPE, "explain", port, "--snapshot", join(folder, "node.json")])).stdout;
 }
 

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { netfilterOfListings } from "../../../agent/audit/format-1/netfilter.ts";
 import { expose } from "../../../agent/exposure/expose.ts";
 import { parseIpVs } from "../../../collectors/ipvs/ip-vs.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
@@ -35,7 +36,7 @@ function capture(name) {
   const parts = {
     network: { interfaces, routes },
     ipvs: { services: parseIpVs(read("net.ip_vs")) },
-    netfilter: { iptables, nftables: [], ipsets: read("ipset-save.txt") },
+    netfilter: netfilterOfListings({ iptables, nftables: [], ipsets: read("ipset-save.txt") }),
   };
   return { read, parts };
 }
@@ -118,7 +119,7 @@ describe("kube-proxy in IPVS mode", () => {
       metric: 0,
       interfaces: ["kube-ipvs0"],
     });
-    parts.netfilter.ipsets += "add KUBE-LOAD-BALANCER 192.0.2.50,tcp:443\n";
+    parts.netfilter.ipsets.find(({ name }) => name === "KUBE-LOAD-BALANCER").entries.push("192.0.2.50,tcp:443");
     parts.ipvs.services.push({
       selector: { protocol: "tcp", address: "192.0.2.50", port: 443 },
       servers: [{ address: "10.244.0.3", port: 8080, method: "Masq", weight: 1 }],

@@ -5,7 +5,7 @@ import { kernelOf } from "../../../agent/walk/kernel.ts";
 import { formatAddress, parseAddress } from "../../../lib/ip/address.ts";
 import { addressSet } from "../../../lib/ip/cidr.ts";
 import { contains, only } from "../../../lib/ip/ranges.ts";
-import { rulesetOf } from "../../../lib/ruleset/parse.ts";
+import { parseRuleset } from "../../../lib/ruleset/parse.ts";
 import { nodeFacts } from "../../support/node-facts.ts";
 
 const NODE = "198.51.100.10";
@@ -15,7 +15,7 @@ export const address = (text) => parseAddress(text).value;
 
 export function kernelWith({ planes = [], ...description }) {
   const { network, netfilter } = nodeFacts(description);
-  return kernelOf(network, rulesetOf(netfilter).tables, planes);
+  return kernelOf(network, parseRuleset(netfilter).tables, planes);
 }
 
 /** TCP to every port: from 203.0.113.0/24 through eth0, or with `device: undefined` from the node itself. */

@@ -71,7 +71,7 @@ describe("a single pass over a live node", () => {
 
   it("exits 3 from a snapshot that could not see everything", async () => {
     const { code, stdout, stderr } = await node.run([...unprivileged.command, "snapshot"]);
-    assert.deepEqual([code, JSON.parse(stdout).snapshotVersion], [3, 1]);
+    assert.deepEqual([code, JSON.parse(stdout).snapshotVersion], [3, 2]);
     assert.match(stderr, /The netfilter collector is failed/);
   });
 

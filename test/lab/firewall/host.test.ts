@@ -209,7 +209,7 @@ while True: c.send(b"?"); print(c.recv(99).decode())`;
         scopeAnnotation: index % 2 === 0 ? undefined : "any, interface:none\\",
       }));
       const snapshot = {
-        snapshotVersion: 1,
+        snapshotVersion: 2,
         ...facts,
         node: { ...facts.node, name: `node${text}` },
         kubernetes: { ...facts.kubernetes, services },

@@ -7,26 +7,15 @@ import { output, PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { createTestbed } from "../support/testbed.ts";
 
-const TOOLS = [
-  "nft",
-  "ipset",
-  "iptables-nft-save",
-  "ip6tables-nft-save",
-  "iptables-legacy-save",
-  "ip6tables-legacy-save",
-];
-// Only nft can print a match on the packet's length.
-const NATIVE_DROP =
-  "nft 'add table inet t; add chain inet t c { type filter hook input priority 0; }; add rule inet t c tcp dport 22 meta length != 1 drop'";
+const TOOLS = ["iptables-nft-save", "ip6tables-nft-save", "iptables-legacy-save", "ip6tables-legacy-save"];
 const RULES_FOR = {
-  nft: NATIVE_DROP,
   "iptables-nft-save": "iptables-nft -A INPUT -p tcp -m multiport --dports 22 -j DROP",
   "iptables-legacy-save": "iptables-legacy -A INPUT -p tcp --dport 22 -j DROP",
-  ipset:
-    "ipset create banned hash:net; ipset add banned 203.0.113.0/24; iptables-nft -A INPUT -m set --match-set banned src -j DROP",
 };
+const IPSET_DROP =
+  "ipset create banned hash:net; ipset add banned 203.0.113.0/24; iptables-nft -A INPUT -m set --match-set banned src -j DROP";
 
-/** An environment in which `tool` is this script, where $REAL is the real one, or is missing. */
+/** An environment in which `tool` is this script, where $REAL is the real one, or is missing. It has neither nft nor ipset. */
 async function withTool(tool, script) {
   const real = async (name) => (await output(["sh", "-c", `command -v ${name}`])).trim();
   const folder = scratch(
@@ -52,9 +41,9 @@ describe("the netfilter collector", () => {
   const stateOf = (report) => report.collectors.find(({ name }) => name === "netfilter");
   const ssh = (report) => fromOutside(report.ports.find(({ port }) => port === 22));
 
-  async function auditWith(tool, script, ...flags) {
+  async function auditWith(tool, script) {
     const { code, stdout, stderr } = await node.run(
-      [PORTSCOPE, "--audit", "--output=json", ...flags],
+      [PORTSCOPE, "--audit", "--output=json"],
       await withTool(tool, script),
     );
     assert.equal(stderr, "");
@@ -80,8 +69,7 @@ describe("the netfilter collector", () => {
         ['all=$($REAL "$@"); printf %s "$all" | head -c $(($(printf %s "$all" | wc -c) / 2))', "is incomplete"],
         ["true", "is incomplete"],
       ]) {
-        // With netlink, sets are read without their tool.
-        const { code, report } = await auditWith(tool, script, tool === "ipset" ? "--no-netlink" : "--netlink");
+        const { code, report } = await auditWith(tool, script);
         assert.match(stateOf(report).detail, new RegExp(`${tool} ${cause}`));
         assert.deepEqual(
           [code, report.complete, stateOf(report).status, ssh(report).verdict],
@@ -92,16 +80,28 @@ describe("the netfilter collector", () => {
   }
 
   it("gives up on a tool that hangs, and leaves no process behind", async () => {
-    await node.sh(NATIVE_DROP);
-    const { code, report } = await auditWith("nft", "sleep 100; true");
-    assert.deepEqual([code, stateOf(report).detail.split(".")[0]], [3, "nft timed out after 20 s"]);
+    await node.sh(RULES_FOR["iptables-nft-save"]);
+    const { code, report } = await auditWith("iptables-nft-save", "sleep 100; true");
+    assert.deepEqual([code, stateOf(report).detail.split(".")[0]], [3, "iptables-nft-save timed out after 20 s"]);
     await eventually(async () => assert.doesNotMatch(await node.sh("ps -eo comm"), /sleep|nft/), 10);
   });
 
-  it("needs no tool where there are no rules, and only one where that prints them whole", async () => {
-    assert.equal(ssh((await auditWith("nft")).report).verdict, "open");
-    await node.sh(RULES_FOR["iptables-nft-save"]);
-    assert.equal(ssh((await auditWith("nft")).report).verdict, "blocked");
+  it("needs no tool for native rules, nor for the extensions that it decodes", async () => {
+    assert.equal(ssh((await auditWith("iptables-nft-save")).report).verdict, "open");
+    for (const rules of [
+      "iptables-nft -A INPUT -p tcp --dport 22 -m comment --comment ssh -m addrtype --dst-type LOCAL -j DROP",
+      "nft 'table inet t { chain c { type filter hook input priority 0; tcp dport 22 meta length != 1 drop; }; }'",
+    ]) {
+      await node.sh(`nft flush ruleset; ${rules}`);
+      assert.equal(ssh((await auditWith("iptables-nft-save")).report).verdict, "blocked", rules);
+    }
+  });
+
+  it("takes an ipset's interface as a prefix where its entry says so", async () => {
+    await node.sh(`ipset create links hash:net,iface; ipset add links 0.0.0.0/0,eth wildcard
+      iptables-nft -A INPUT -m set --match-set links src,src -j DROP`);
+    assert.equal(await testbed.outside.reaches("198.51.100.10", 22), false);
+    assert.equal(ssh((await node.audit()).report).verdict, "blocked");
   });
 
   it("reads a native rule rightly in a table of iptables', however large", async () => {
@@ -121,23 +121,19 @@ describe("the netfilter collector", () => {
     assert.ok(await testbed.outside.reaches("198.51.100.10", 22));
     for (const change of ["true", "iptables-nft -A drop -s 203.0.113.0/24 -j DROP"]) {
       await node.sh(change);
-      for (const flag of ["--netlink", "--no-netlink"]) {
-        const { stdout } = await node.run([PORTSCOPE, "--audit", "--output=json", flag]);
-        const { verdict, sources } = ssh(JSON.parse(stdout));
-        assert.deepEqual(
-          [verdict, sources],
-          ["restricted", ["198.51.100.0/30", "198.51.100.4/31"]],
-          `${change} ${flag}`,
-        );
-      }
+      const { verdict, sources } = ssh((await node.audit()).report);
+      assert.deepEqual([verdict, sources], ["restricted", ["198.51.100.0/30", "198.51.100.4/31"]], change);
     }
   });
 
   it("backs off from a tool that crashes on every scan, leaves no zombie, and recovers", async () => {
-    await node.sh(NATIVE_DROP);
+    await node.sh(RULES_FOR["iptables-nft-save"]);
     const notes = scratch({ broken: "", calls: "" });
     const agent = startAgent(
-      await withTool("nft", `[ -e ${notes}/broken ] || exec $REAL "$@"; echo >>${notes}/calls; kill -SEGV $$`),
+      await withTool(
+        "iptables-nft-save",
+        `[ -e ${notes}/broken ] || exec $REAL "$@"; echo >>${notes}/calls; kill -SEGV $$`,
+      ),
     );
     await eventually(() => assert.ok(agent.report().agent.scans >= 40));
     const calls = readFileSync(join(notes, "calls"), "utf8").length;
@@ -149,11 +145,11 @@ describe("the netfilter collector", () => {
 
   it("lists unchanged rules once, and yet shows any change within two scans", async () => {
     await node.sh(
-      `${RULES_FOR.ipset}; iptables-legacy -A INPUT -j ACCEPT; nft -f -`,
+      `${IPSET_DROP}; iptables-legacy -A INPUT -j ACCEPT; nft -f -`,
       "table inet t { set late { type ipv4_addr; flags timeout; }; chain c { type filter hook input priority 0; ip saddr @late drop; }; }",
     );
     const notes = scratch({ calls: "" });
-    const agent = startAgent(await withTool("nft", `echo >>${notes}/calls; exec $REAL "$@"`));
+    const agent = startAgent(await withTool("iptables-nft-save", `echo >>${notes}/calls; exec $REAL "$@"`));
     const twoScansOn = async () => {
       // The scan under way may have begun before the change.
       const enough = (await eventually(agent.report)).agent.scans + 2;

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { claimFor, wrongClaims } from "../../support/claims.ts";
 import { PROJECT } from "../../support/processes.ts";
+import { auditWithoutNft } from "../support/rule-tools.ts";
 import { loadScene } from "../support/scene.ts";
 import { createTestbed, LINKS, send } from "../support/testbed.ts";
 
@@ -18,7 +19,7 @@ describe("rules that are easy to misread", () => {
   afterEach(() => testbed.close());
 
   async function holdAgainstPackets(targets) {
-    const [{ report }, probes] = await Promise.all([testbed.node.audit(), send(testbed, targets)]);
+    const [{ report }, probes] = await Promise.all([auditWithoutNft(testbed.node), send(testbed, targets)]);
     assert.deepEqual([wrongClaims(report.ports, probes), report.complete], [[], true]);
     return probes.map(({ reachable }) => reachable);
   }
@@ -45,7 +46,7 @@ describe("rules that are easy to misread", () => {
     "a match":
       'iptables-nft -t nat -A PREROUTING -p tcp -m u32 --u32 "0>>22&0x3C@0&0xFFFF=9000" -j DNAT --to 10.244.0.2:8080',
     "a map's key": nat("meta l4proto tcp dnat to @nh,176,16 map { 9000 : 10.244.0.2 } : 8080"),
-    "a statement in an inline chain": nat("jump { tcp dport 9000 tcp option 6 missing dnat to 10.244.0.2:8080; }"),
+    "a statement in an inline chain": nat("jump { meta l4proto tcp dnat to @nh,176,16 map { 9000 : 10.244.0.2 } : 8080; }"),
   };
   for (const [what, rules] of Object.entries(HIDDEN_FORWARDS)) {
     it(`a NAT rule with ${what} that is not understood makes the audit incomplete, with no socket in sight`, async () => {

@@ -5,18 +5,28 @@ import { connectNfTables } from "../../../collectors/netfilter/kernel/nf-tables.
 import { createMirror } from "../../../collectors/netfilter/mirror/mirror.ts";
 import { NOWHERE } from "../../../collectors/netfilter/mirror/surroundings.ts";
 import { NETLINK_NETFILTER, openNetlink, subscribe } from "../../../collectors/netlink/socket.ts";
+import { createRulesetParser } from "../../../lib/ruleset/parse.ts";
 import { output } from "../../support/processes.ts";
 import { chainName, endpointRules, natFile } from "../support/busy-node.ts";
 
 const restore = (chains, rules) => output(["iptables-nft-restore", "--noflush"], { input: natFile(chains, rules) });
 const noTool = (command) => assert.fail(`${command} was run`);
 
-async function openMirror(beforeEachLook = async () => {}) {
-  const kernel = connectNfTables(await openNetlink(NETLINK_NETFILTER));
-  const journal = createJournal(kernel, await subscribe(NETLINK_NETFILTER, [CHANGE_GROUP]));
+function openMirror(beforeEachLook = async () => {}) {
+  const kernel = connectNfTables(openNetlink(NETLINK_NETFILTER));
+  const journal = createJournal(kernel, subscribe(NETLINK_NETFILTER, [CHANGE_GROUP]));
   const catchUp = (visit) => beforeEachLook().then(() => journal.catchUp(visit));
   const mirror = createMirror(kernel, { ...journal, catchUp }, noTool);
-  return async () => ({ text: (await mirror(NOWHERE)).iptables[0].text, requests: kernel.requests() });
+  const parse = createRulesetParser();
+  let before = new Set();
+  return async () => {
+    const { tables } = parse({ tables: await mirror(NOWHERE), ipsets: [] });
+    const chains = [...tables[0].chains.values()];
+    const fresh = chains.filter((chain) => !before.has(chain)).map(({ name }) => name);
+    before = new Set(chains);
+    const text = chains.flatMap(({ rules }) => rules.map((rule) => rule.text)).join("\n");
+    return { text, fresh, requests: kernel.requests() };
+  };
 }
 
 export async function readUnderRewrites() {
@@ -30,7 +40,7 @@ export async function readUnderRewrites() {
     );
   }
   await rewrite();
-  const { text } = await (await openMirror(rewrite))();
+  const { text } = await openMirror(rewrite)();
   return { text, lastPort };
 }
 
@@ -45,6 +55,11 @@ export async function readAroundMoves() {
       `-A KUBE-SERVICES -d 10.96.0.1 -p tcp -m comment --comment "a/b cluster IP" -j ${chainName("SEP", 1, 0)}`,
     ],
   );
-  const read = await openMirror();
-  return [await read(), await move(1, "10.244.0.8").then(read), await move(0, "10.244.0.9").then(read)];
+  const read = openMirror();
+  return [
+    await read(),
+    await move(1, "10.244.0.8").then(read),
+    await move(0, "10.244.0.9").then(read),
+    await move(0, "10.244.0.9").then(read),
+  ];
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { onHost } from "../host/support.ts";
+import { chainName } from "../support/busy-node.ts";
 
 const STEPS = new URL("mirror-steps.ts", import.meta.url);
 
@@ -18,14 +19,16 @@ describe("the mirror of nf_tables", () => {
   );
 
   it(
-    "asks for nothing when a ClusterIP's endpoint moves, and for one chain when a NodePort's does",
+    "asks for nothing when a ClusterIP's endpoint moves, and reads and parses one chain when a NodePort's does",
     onHost(async (host) => {
-      const [first, afterClusterIp, afterNodePort] = await runOn(host, "readAroundMoves");
-      assert.deepEqual(afterClusterIp, first);
+      const [first, afterClusterIp, afterNodePort, afterRewrite] = await runOn(host, "readAroundMoves");
+      assert.deepEqual(afterClusterIp, { ...first, fresh: [] });
       assert.deepEqual(afterNodePort, {
         text: first.text.replaceAll("10.244.0.1", "10.244.0.9"),
+        fresh: [chainName("SEP", 0, 0)],
         requests: first.requests + 1,
       });
+      assert.deepEqual(afterRewrite, { text: afterNodePort.text, fresh: [], requests: first.requests + 2 });
       assert.match(afterNodePort.text, /--to-destination 10\.244\.0\.9:/);
     }),
   );

@@ -4,6 +4,7 @@ import { indirectProbes, wrongClaims } from "../../support/claims.ts";
 import { PORTSCOPE, run } from "../../support/processes.ts";
 import { SCENES } from "../../support/scenes.ts";
 import { scratch } from "../../support/scratch.ts";
+import { auditWithoutNft } from "../support/rule-tools.ts";
 import { loadScene } from "../support/scene.ts";
 import { createTestbed, send } from "../support/testbed.ts";
 
@@ -18,13 +19,13 @@ describe("a rebuilt node", () => {
   afterEach(() => testbed.close());
 
   for (const scene of SCENES.filter((name) => LIVE.test(name))) {
-    it(`${scene}: agrees with real packets, with and without netlink, and with its own snapshot`, async () => {
+    it(`${scene}: agrees with real packets while nft only fails, with sockets from netlink or /proc, and with its own snapshot`, async () => {
       const { node } = testbed;
       const { truth } = await loadScene(testbed, scene);
       const listRules = () => node.sh("nft --stateless list ruleset 2>/dev/null; cat /proc/net/ip{,6}_tables_names");
       const rulesBefore = await listRules();
-      const { report } = await node.audit();
-      const { report: withoutNetlink } = await node.audit("--no-netlink");
+      const { report } = await auditWithoutNft(node);
+      const { report: withoutNetlink } = await auditWithoutNft(node, "--no-netlink");
       assert.equal(await listRules(), rulesBefore);
       assert.equal(report.complete, true);
 

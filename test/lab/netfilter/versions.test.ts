@@ -1,13 +1,15 @@
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { indirectProbes, wrongClaims } from "../../support/claims.ts";
+import { ipsetsInListing } from "../../../agent/audit/format-1/ipsets.ts";
+import { parseRuleset } from "../../../lib/ruleset/parse.ts";
+import { wrongClaims } from "../../support/claims.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { SCENES, scenePath } from "../../support/scenes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { createHost } from "../support/host.ts";
 import { preferring, ruleTools } from "../support/rule-tools.ts";
-import { loadScene, withoutCounters } from "../support/scene.ts";
+import { withoutCounters } from "../support/scene.ts";
 import { createTestbed, LINKS, send } from "../support/testbed.ts";
 
 const PORTS = [22, 80, 443, 6379, 30099];
@@ -23,8 +25,8 @@ describe("rules that another version of their tool wrote", () => {
 
   const writeWith = (age, script) => node.sh(`PATH=${ruleTools(age)}:$PATH\n${script}`);
 
-  async function auditWith(folder, ...flags) {
-    const { stdout } = await node.run([PORTSCOPE, "--audit", "--output=json", ...flags], preferring(folder));
+  async function auditWith(folder) {
+    const { stdout } = await node.run([PORTSCOPE, "--audit", "--output=json"], preferring(folder));
     const report = JSON.parse(stdout);
     assert.ok(report.complete, JSON.stringify(report.collectors));
     return report;
@@ -42,7 +44,7 @@ describe("rules that another version of their tool wrote", () => {
 
   const answering = (probes) => probes.filter(({ reachable }) => reachable).map(({ port }) => port);
 
-  it("reads the ports and marks that iptables 1.8.7 leaves out, with and without nft and netlink", async () => {
+  it("reads the ports and marks that iptables 1.8.7 leaves out", async () => {
     await writeWith(
       "new",
       `iptables-nft -A INPUT -p tcp --dport 30099 -j REJECT
@@ -54,13 +56,7 @@ describe("rules that another version of their tool wrote", () => {
     assert.match(await node.output([join(old, "iptables-nft-save")]), /^-A INPUT -p tcp -j REJECT/m);
     const probes = await probe();
     assert.deepEqual(answering(probes), [22, 6379]);
-    const withoutNft = ruleTools("old", ["iptables-nft-save"]);
-    await node.sh(`ln -s /bin/false ${withoutNft}/nft`);
-    for (const [tools, flag] of [
-      [withoutNft, "--netlink"],
-      [old, "--no-netlink"],
-    ])
-      assert.deepEqual(wrongClaims((await auditWith(tools, flag)).ports, probes), [], flag);
+    assert.deepEqual(wrongClaims((await auditWith(old)).ports, probes), []);
   });
 
   it("reads sets that ipset 7.10 refuses to list", async () => {
@@ -95,47 +91,8 @@ describe("rules that another version of their tool wrote", () => {
     assert.notEqual((await node.run([join(old, "nft"), "list", "ruleset"])).code, 0);
     const probes = await probe();
     assert.deepEqual(answering(probes), [22, 80, 6379]);
-    for (const tools of [old, scratch(), ruleTools("new")])
-      assert.deepEqual(wrongClaims((await auditWith(tools)).ports, probes), []);
+    assert.deepEqual(wrongClaims((await auditWith(old)).ports, probes), []);
   });
-
-  it("says that nft crashed where a rule has something that only nft can print", async () => {
-    await writeWith(
-      "new",
-      `nft 'table inet t { set near { type ipv4_addr; flags interval; elements = { 10.0.0.0/8 }; }
-        chain c { type filter hook input priority 0; ip saddr @near meta length 1 drop; }; }'`,
-    );
-    const { code, stdout } = await node.run([PORTSCOPE, "--audit", "--output=json"], preferring(ruleTools("old")));
-    assert.equal(code, 3);
-    assert.match(
-      JSON.parse(stdout).collectors.find(({ name }) => name === "netfilter").detail,
-      /^nft crashed.*upgrade/,
-    );
-  });
-
-  it("reads nft 1.1.7's `fib … missing` as nft 1.1.3 prints it", async () => {
-    await node.sh(`nft 'table inet t { chain c { type filter hook prerouting priority 0
-      fib saddr . iif oif missing drop; tcp dport 22 drop; }; }'`);
-    const misprint = `s/"right": false/"right": {"prefix": {"addr": false, "len": 8}}/`;
-    const tools = scratch({ nft: `#!/bin/sh\n${ruleTools("new")}/nft "$@" | sed '${misprint}'\n` });
-    chmodSync(join(tools, "nft"), 0o755);
-    assert.match(await node.output([join(tools, "nft"), "-j", "list", "ruleset"]), /"addr": false/);
-    const probes = await probe();
-    assert.deepEqual(answering(probes), [80, 443, 6379, 30099]);
-    assert.deepEqual(wrongClaims((await auditWith(tools)).ports, probes), []);
-  });
-
-  for (const scene of ["k134-nftables-all", "host-firewalld"]) {
-    it(`${scene}: gives the same ports from netlink alone as from nft, and real packets agree`, async () => {
-      const { truth } = await loadScene(testbed, scene);
-      const fromNft = await auditWith(scratch());
-      const crashing = scratch({ nft: "#!/bin/sh\nkill -SEGV $$\n" });
-      chmodSync(join(crashing, "nft"), 0o755);
-      const { ports } = await auditWith(crashing);
-      assert.deepEqual(ports, fromNft.ports);
-      assert.deepEqual(wrongClaims(ports, await send(testbed, [...truth, ...indirectProbes(truth)])), []);
-    });
-  }
 });
 
 describe("iptables rules that are read over netlink", () => {
@@ -157,8 +114,8 @@ COMMIT
     .flatMap((scene) => ["iptables-nft", "ip6tables-nft"].map((tool) => [tool, scenePath(scene, `${tool}.save`)]))
     .filter(([, path]) => existsSync(path))
     .map(([tool, path]) => [tool, withoutCounters(readFileSync(path, "utf8"))]);
-  /** Some versions print a default burst, and some do not. */
-  const rulesIn = (text) => text.replaceAll(" --limit-burst 5 ", " ").match(/^-A .*\S/gm) ?? [];
+  /** Some versions print a default burst, or two spaces for one. */
+  const rulesIn = (text) => text.replace(/ --limit-burst 5 | {2}/g, " ").match(/^-A .*\S/gm) ?? [];
 
   for (const age of ["old", "installed", "new"]) {
     it(`are word for word what the ${age} iptables prints of its own rules`, async () => {
@@ -169,11 +126,11 @@ COMMIT
           await node.sh("nft flush ruleset");
           await node.output([`${tool}-restore`], { ...tools, input: rules });
           const { netfilter } = JSON.parse(await node.output([PORTSCOPE, "snapshot"], tools));
-          const { text } = netfilter.iptables[0];
-          const isRead = (line) => !/^-A KUBE-S/.test(line) || text.includes(`\n:${line.split(" ")[1]} `);
+          const chains = parseRuleset(netfilter).tables.flatMap((table) => [...table.chains.values()]);
+          const text = chains.flatMap((chain) => chain.rules.map((rule) => rule.text)).join("\n");
+          const isRead = (line) => !/^-A KUBE-S/.test(line) || chains.some(({ name }) => name === line.split(" ")[1]);
           const printed = rulesIn(await node.output([`${tool}-save`], tools)).filter(isRead);
-          assert.deepEqual(rulesIn(text).sort(), printed.sort());
-          assert.deepEqual(netfilter.nftables, []);
+          assert.deepEqual(text.split("\n").filter(Boolean).sort(), printed.sort());
         }
       } finally {
         await node.close();
@@ -198,13 +155,11 @@ describe("ipsets that are read over netlink", () => {
       for (const [index, [type, entry]] of Object.entries(ENTRIES).entries())
         await node.sh(`ipset create s${index} ${type}; ipset add s${index} ${entry}
           ${type.includes("inet6") ? "ip6" : "ip"}tables-nft -A INPUT -m set --match-set s${index} src,dst,src`);
-      const entriesWith = async (flag) =>
-        JSON.parse(await node.output([PORTSCOPE, "snapshot", flag]))
-          .netfilter.ipsets.match(/^add .*/gm)
-          .sort();
-      const printed = await entriesWith("--no-netlink");
-      assert.equal(printed.length, Object.keys(ENTRIES).length);
-      assert.deepEqual(await entriesWith("--netlink"), printed);
+      const { netfilter } = JSON.parse(await node.output([PORTSCOPE, "snapshot"]));
+      const entriesIn = (sets) =>
+        Object.fromEntries(sets.map(({ name, parts, entries, exceptions }) => [name, [parts, entries, exceptions]]));
+      assert.equal(netfilter.ipsets.length, Object.keys(ENTRIES).length);
+      assert.deepEqual(entriesIn(netfilter.ipsets), entriesIn(ipsetsInListing(await node.sh("ipset save"))));
     } finally {
       await node.close();
     }

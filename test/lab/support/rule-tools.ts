@@ -1,5 +1,7 @@
-import { chmodSync, existsSync } from "node:fs";
+import assert from "node:assert/strict";
+import { chmodSync, existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { TOOLS } from "./tools.ts";
 
@@ -33,3 +35,13 @@ exit 127
 
 /** An environment in which that folder's programs come first. */
 export const preferring = (folder) => ({ env: { ...process.env, PATH: `${folder}:${process.env.PATH}` } });
+
+/** An audit in which nft and ipset only fail. It must not so much as try them. */
+export async function auditWithoutNft(node, ...flags) {
+  const script = '#!/bin/sh\ntouch "$0.ran"; exit 1\n';
+  const folder = scratch({ nft: script, ipset: script });
+  for (const name of readdirSync(folder)) chmodSync(join(folder, name), 0o755);
+  const { stdout } = await node.run([PORTSCOPE, "--audit", "--output=json", ...flags], preferring(folder));
+  assert.deepEqual(readdirSync(folder).sort(), ["ipset", "nft"]);
+  return { report: JSON.parse(stdout) };
+}

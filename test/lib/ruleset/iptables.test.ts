@@ -1,15 +1,17 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import fc from "fast-check";
+import { netfilterOfListings } from "../../../agent/audit/format-1/netfilter.ts";
 import { InputError } from "../../../lib/errors.ts";
-import { rulesetOf } from "../../../lib/ruleset/parse.ts";
+import { parseRuleset } from "../../../lib/ruleset/parse.ts";
 import { IPSETS } from "../../lab/differential/vocabulary.ts";
 import { claimFor } from "../../support/claims.ts";
 import { damaged } from "../../support/damage.ts";
 import { fromOutside, portsOf, saveFile } from "../../support/node-facts.ts";
-import { sceneFacts } from "../../support/scenes.ts";
+import { scenePath } from "../../support/scenes.ts";
 
 const facts = (text, ipsets = "") => ({ iptables: [{ backend: "nft", family: 4, text }], nftables: [], ipsets });
-const inputRules = (text) => rulesetOf(facts(text)).tables[0].chains.get("INPUT").rules;
+const inputRules = (text) => parseRuleset(netfilterOfListings(facts(text))).tables[0].chains.get("INPUT").rules;
 const isDropped = (match, ipsets) =>
   fromOutside(portsOf({ listeners: [22], ipsets, iptables: { filter: [`-A INPUT ${match} -j DROP`] } })[0]).verdict ===
   "blocked";
@@ -107,7 +109,7 @@ describe("iptables-save output", () => {
 
   it("is refused when it is cut short", () => {
     assert.throws(
-      () => rulesetOf(facts("*filter\n:INPUT DROP [0:0]\n")),
+      () => netfilterOfListings(facts("*filter\n:INPUT DROP [0:0]\n")),
       /iptables-nft-save is damaged: it ends in the middle of table filter/,
     );
   });
@@ -116,17 +118,17 @@ describe("iptables-save output", () => {
     const sets = ["ports dst", "nets4 src", "triples4 dst,dst,src"].map(
       (set) => `-A INPUT -m set --match-set ${set} -j DROP`,
     );
-    const texts = [
-      sceneFacts("host-cni-portmap").netfilter.iptables[0].text,
-      sceneFacts("host-docker-ufw").netfilter.iptables[0].text,
-    ];
+    const texts = ["host-cni-portmap", "host-docker-ufw"].map((scene) =>
+      readFileSync(scenePath(scene, "iptables-nft.save"), "utf8"),
+    );
     const input = fc.oneof(
       ...texts.map((text) => damaged(text).map((one) => facts(one))),
       damaged(IPSETS).map((one) => facts(saveFile({ filter: sets }), one)),
     );
     fc.assert(
-      fc.property(input, (netfilter) => {
+      fc.property(input, (listings) => {
         try {
+          const netfilter = netfilterOfListings(listings);
           assert.ok(portsOf({ listeners: [22], netfilter }).some(({ port }) => port === 22));
         } catch (error) {
           if (!(error instanceof InputError)) throw error;

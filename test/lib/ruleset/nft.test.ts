@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
-import { parseDevices, parseOutline } from "../../../collectors/netfilter/dump/nft-text.ts";
 import { InputError } from "../../../lib/errors.ts";
-import { parseNftables } from "../../../lib/ruleset/nft/tables.ts";
+import { parseRuleset } from "../../../lib/ruleset/parse.ts";
 import { damaged, reshuffled } from "../../support/damage.ts";
-import { fromOutside, portsOf } from "../../support/node-facts.ts";
+import { fromOutside, nodeFacts, portsOf } from "../../support/node-facts.ts";
 import { PROJECT } from "../../support/processes.ts";
 
 /** `nft -j` on a rule set that uses one of everything. */
@@ -24,6 +23,7 @@ function inputChain(statements, table = {}) {
   });
 }
 
+const parseNftables = (nftables) => parseRuleset(nodeFacts({ nftables }).netfilter).tables;
 const verdictUnder = (document) => fromOutside(portsOf({ listeners: [22], nftables: [document] })[0]);
 
 describe("nft's JSON", () => {
@@ -117,30 +117,5 @@ describe("nft's JSON", () => {
         },
       ),
       { seed: 1, numRuns: 400 },
-    ));
-});
-
-describe("nft's text", () => {
-  const LISTING = `table netdev edge {\n\tflags dormant\n\n\tchain one {\n\t\ttype filter hook ingress device "eth0" priority filter; policy accept;\n\t}
-\tchain two {\n\t\ttype filter hook ingress devices = { lo, eth1 } priority filter; policy accept;\n\t}\n}\ntable ip filter {\n\tchain INPUT {\n\t\ttcp dport { 1, 2 } drop\n\t}\n}\n`;
-
-  it("gives flags and devices", () => {
-    assert.deepEqual(parseOutline(LISTING), [
-      { family: "netdev", name: "edge", isDormant: true, hasFlags: true },
-      { family: "ip", name: "filter", isDormant: false, hasFlags: false },
-    ]);
-    assert.deepEqual(
-      [...parseDevices(LISTING)],
-      [
-        ["netdev edge one", ["eth0"]],
-        ["netdev edge two", ["lo", "eth1"]],
-      ],
-    );
-  });
-
-  it("gives no more than it holds, however it is damaged", () =>
-    fc.assert(
-      fc.property(damaged(LISTING), (text) => parseOutline(text).length <= 4 && parseDevices(text).size <= 4),
-      { seed: 1, numRuns: 1000 },
     ));
 });

@@ -1,11 +1,12 @@
 // test/vm/ovn.test.ts runs such a fix against a real Open vSwitch.
+
 import assert from "node:assert/strict";
 import { audit } from "../../../../agent/audit/audit.ts";
 import { ruleInput } from "../../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../../agent/audit/load-policy.ts";
 import { expose } from "../../../../agent/exposure/expose.ts";
 import { RULES } from "../../../../agent/rules/index.ts";
-import { withDrops } from "../../../support/added-tables.ts";
+import { withDrops, withLegacyRules } from "../../../support/added-tables.ts";
 import { markingByChance } from "../../../support/intricate.ts";
 import { policyFile } from "../../../support/judging.ts";
 import { ovnFacts } from "../../../support/ovn-scenes.ts";
@@ -96,9 +97,7 @@ describe("a fix on an OVN-Kubernetes node", () => {
   });
 
   it("gives no rule where the node's rules are too intricate to try it, and says so", async () => {
-    const facts = ovnFacts("ovn11-shared-default");
-    const text = ["*mangle", ":PREROUTING ACCEPT [0:0]", ...markingByChance("PREROUTING"), "COMMIT", ""].join("\n");
-    facts.netfilter.iptables.push({ backend: "legacy", family: 4, text });
+    const facts = withLegacyRules(ovnFacts("ovn11-shared-default"), { mangle: markingByChance("PREROUTING") });
     const { fix } = audit(facts, await policyOf()).findings.find(({ port }) => port === 22);
     assert.match(fix, /No firewall rule is suggested: the rules have too many cases/);
   });

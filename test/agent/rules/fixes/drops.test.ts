@@ -7,7 +7,7 @@ import { scriptFor } from "../../../../agent/rules/fixes/dialects.ts";
 import { tablesOf } from "../../../../agent/rules/fixes/drops.ts";
 import { RULES } from "../../../../agent/rules/index.ts";
 import { tableData } from "../../../../agent/what-if/nft.ts";
-import { tableOf } from "../../../../lib/ruleset/nft/tables.ts";
+import { parseRuleset } from "../../../../lib/ruleset/parse.ts";
 import { withDrops } from "../../../support/added-tables.ts";
 import { exposedPort, judged, PUBLIC6 } from "../../../support/judging.ts";
 import { sceneFacts } from "../../../support/scenes.ts";
@@ -48,7 +48,8 @@ describe("a suggested nft rule", () => {
   ]) {
     it(`is walked with every match that is printed: ${JSON.stringify(drop)}`, () => {
       const words = (text) => text.replace(/\b(meta|==) |[ "]|==/g, "");
-      const [chain] = tableOf(tableData(tablesOf([drop])[0])).chains.values();
+      const table = { ...tableData(tablesOf([drop])[0]), dialect: "nftables" };
+      const [chain] = parseRuleset({ tables: [table], ipsets: [] }).tables[0].chains.values();
       const printed = scriptFor([drop], { firewall: "nftables" }).lines.at(-1);
       assert.equal(words(printed.match(/(?:priority -\d+;|uplink0) (.* drop)/)[1]), words(chain.rules[0].text));
       if (drop.to) assert.match(chain.rules[0].text, drop.uplink ? /tcp flags/ : /ct state/);

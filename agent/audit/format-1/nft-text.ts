@@ -1,9 +1,9 @@
 // nft has no JSON for an inline chain, nor in older versions for a map's update, and prints them as text inside its JSON.
 // This turns that text into the JSON that nft would have printed. What it cannot read is kept as `{ unread: text }`.
-import { parseAddress } from "../../ip/address.ts";
-import { Unsupported } from "../values.ts";
-import type { Json, JsonObject } from "./json.ts";
-import { constantOf, expression, flags, operand, Reader, startsExpression, value } from "./text-expressions.ts";
+import { parseAddress } from "../../../lib/ip/address.ts";
+import type { Json, JsonObject } from "../../../lib/ruleset/nft/json.ts";
+import { Unsupported } from "../../../lib/ruleset/values.ts";
+import { constantOf, expression, flags, operand, Reader, startsExpression, value } from "./nft-text-expressions.ts";
 
 /** A comma without a space after it joins flags, and stays in its word. */
 const TOKEN = /"[^"]*"|[{}()\n]|,(?=\s)|(?:[^\s{}(),"]|,(?!\s))+|"/g;

@@ -1,7 +1,7 @@
 // The values and expressions of nft's text, as the JSON that nft would have printed for them.
-import { parseAddress } from "../../ip/address.ts";
-import { Unsupported } from "../values.ts";
-import type { Json } from "./json.ts";
+import { parseAddress } from "../../../lib/ip/address.ts";
+import type { Json } from "../../../lib/ruleset/nft/json.ts";
+import { Unsupported } from "../../../lib/ruleset/values.ts";
 
 const HEADERS = new Set("ip ip6 tcp udp sctp th icmp icmpv6 igmp udplite dccp ah esp comp arp ether vlan".split(" "));
 const EXTENSION_HEADERS = new Set("exthdr hbh frag dst mh srh rt rt0 rt2".split(" "));

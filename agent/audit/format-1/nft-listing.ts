@@ -1,9 +1,9 @@
 // The documents that `nft -j` prints, as tables.
-import { InputError, messageOf } from "../../errors.ts";
-import { Unsupported } from "../values.ts";
-import { asList, asObject, asText, isList, isObject, type Json, known, tagged } from "./json.ts";
-import type { NftChain, NftObject, NftRuleData, NftSet, NftTable } from "./schema.ts";
-import { withTextRead } from "./text.ts";
+import { InputError, messageOf } from "../../../lib/errors.ts";
+import { asList, asObject, asText, isList, isObject, type Json, known, tagged } from "../../../lib/ruleset/nft/json.ts";
+import type { NftChain, NftObject, NftRuleData, NftSet, NftTable } from "../../../lib/ruleset/nft/schema.ts";
+import { Unsupported } from "../../../lib/ruleset/values.ts";
+import { withTextRead } from "./nft-text.ts";
 
 interface Draft extends NftTable {
   readonly chains: NftChain[];
@@ -56,7 +56,7 @@ function draftsOf(documents: readonly string[]): Draft[] {
     } else if (kind === "set" || kind === "map") {
       const { name, size, stmt, elem } = body;
       draft.sets.push({ name: asText(name), size: numberIn(size), stmt: asList(stmt), elem: asList(elem) });
-    } else if (typeof body.name === "string") draft.objects.push({ kind, name: body.name, inv: body.inv === true });
+    } else if (typeof body.name === "string") draft.objects.push({ kind, name: body.name, body });
   }
   return [...drafts.values()];
 }

@@ -1,0 +1,27 @@
+// Later stages take the very same object for one that has not changed, even if it was written or read again.
+import { isDeepStrictEqual } from "node:util";
+import type { TableFacts } from "../../lib/ruleset/facts.ts";
+
+export function unlessSame<T>(fresh: T, before: T | undefined): T {
+  return before !== undefined && (fresh === before || isDeepStrictEqual(fresh, before)) ? before : fresh;
+}
+
+export function isSameList<T>(a: readonly T[], b: readonly T[]): boolean {
+  return a.length === b.length && a.every((item, index) => item === b[index]);
+}
+
+function reusing<T extends { readonly name: string }>(fresh: readonly T[], before: readonly T[]): readonly T[] {
+  const byName = new Map(before.map((item) => [item.name, item]));
+  const items = fresh.map((item) => unlessSame(item, byName.get(item.name)));
+  return isSameList(items, before) ? before : items;
+}
+
+/** Each chain, set and object that equals the one of its name in `before` is replaced by that one. */
+export function withUnchangedParts(fresh: TableFacts, before: TableFacts | undefined): TableFacts {
+  if (before === undefined) return fresh;
+  const chains = reusing(fresh.chains, before.chains);
+  const sets = reusing(fresh.sets, before.sets);
+  const objects = reusing(fresh.objects, before.objects);
+  const isSame = chains === before.chains && sets === before.sets && objects === before.objects;
+  return isSame && fresh.dialect === before.dialect ? before : { ...fresh, chains, sets, objects };
+}
