@@ -4,18 +4,9 @@ import { commentIn, required } from "./values.ts";
 
 const RULE = { HANDLE: 3, EXPRESSIONS: 4, USERDATA: 7 } as const;
 
-export const IMMEDIATE = { DREG: 1, DATA: 2 } as const;
-export const META = { DREG: 1, KEY: 2, SREG: 3 } as const;
-export const CT = { DREG: 1, KEY: 2, DIRECTION: 3, SREG: 4 } as const;
-export const EXTHDR = { SREG: 7 } as const;
-export const PAYLOAD = { DREG: 1, BASE: 2, OFFSET: 3, LENGTH: 4, SREG: 5 } as const;
-export const BITWISE = { SREG: 1, DREG: 2, MASK: 4, XOR: 5 } as const;
-export const CMP = { SREG: 1, OP: 2, DATA: 3 } as const;
-export const RANGE = { SREG: 1, OP: 2, FROM: 3, TO: 4 } as const;
+const IMMEDIATE = { DREG: 1, DATA: 2 } as const;
 export const LIMIT = { RATE: 1, UNIT: 2, BURST: 3, TYPE: 4, FLAGS: 5 } as const;
-export const LOG = { GROUP: 1, PREFIX: 2 } as const;
 export const EXTENSION = { NAME: 1, REVISION: 2, INFO: 3 } as const;
-export const HEADERS = { NETWORK: 1, TRANSPORT: 2 } as const;
 
 export interface KernelExpression {
   readonly name: string;
@@ -33,9 +24,13 @@ export function expressionIn(item: InPlace): KernelExpression {
 }
 
 export function ruleIn(attributes: InPlace): KernelRule {
+  const list = attributes.get(RULE.EXPRESSIONS);
+  const items = list?.items() ?? [];
+  // What is missing of a damaged list becomes an expression with no name, so that the rule is not taken for a whole one.
+  if (list === undefined || list.end - (items.at(-1)?.end ?? list.start) > 3) items.push(attributes.slice(0, 0));
   return {
     handle: attributes.get(RULE.HANDLE)?.number() ?? 0,
-    expressions: attributes.get(RULE.EXPRESSIONS)?.items().map(expressionIn) ?? [],
+    expressions: items.map(expressionIn),
     comment: commentIn(attributes.get(RULE.USERDATA)),
   };
 }

@@ -1,18 +1,45 @@
-// The elements of an nf_tables set or map, as `nft -j` lists them.
+// The sets and maps of nf_tables, and their elements.
 import type { Json, JsonObject } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
-import { expressionIn, type KernelExpression, LIMIT, numberIn, type RuleVerdict, verdictIn } from "./expressions.ts";
-import { type DataType, inPlace, rangeOf, tupleOf, typesNumbered } from "./nft-constants.ts";
-import { attemptDecoding, commentIn, required, Undecodable } from "./values.ts";
+import { type RuleVerdict, verdictIn } from "./expressions.ts";
+import {
+  bytesOf,
+  constantOf,
+  converted,
+  type DataType,
+  type InterfaceNames,
+  indexType,
+  numberType,
+  rangeOf,
+  TYPES,
+  tupleOf,
+  unread,
+  wordsIn,
+} from "./nft-constants.ts";
+import { OBJECT_KINDS, statementsIn } from "./nft-objects.ts";
+import { attemptDecoding, commentIn, noteIn, required } from "./values.ts";
 
-const SET = { NAME: 2, FLAGS: 3, KEY_TYPE: 4, KEY_LENGTH: 5, DATA_TYPE: 6, DESCRIPTION: 9 } as const;
+const SET = { NAME: 2, FLAGS: 3, KEY_TYPE: 4, KEY_LENGTH: 5, DATA_TYPE: 6, DATA_LENGTH: 7, DESCRIPTION: 9 } as const;
+const SET_MORE = { USERDATA: 13, OBJECT_TYPE: 15, STATEMENT: 17, STATEMENTS: 18 } as const;
 const SET_FLAG = { ANONYMOUS: 0x1, INTERVAL: 0x4, MAP: 0x8, TIMEOUT: 0x10, OBJECT: 0x40, CONCAT: 0x80 } as const;
-const ELEMENT = { KEY: 1, DATA: 2, FLAGS: 3, EXPIRATION: 5, USERDATA: 6, KEY_END: 10 } as const;
+const ELEMENT = { KEY: 1, DATA: 2, FLAGS: 3, EXPIRATION: 5, USERDATA: 6, OBJECT: 9, KEY_END: 10 } as const;
+const ELEMENT_STATEMENTS = [7, 11] as const;
 const ELEMENT_FLAG = { INTERVAL_END: 0x1, CATCH_ALL: 0x2 } as const;
-/** The attributes that hold one statement, and a list of them. */
-export const STATEMENTS_OF = { set: [17, 18], element: [7, 11], update: [7, 10] } as const;
-const VERDICT_TYPE = 0xffffff00;
-const LIMIT_UNITS: Readonly<Record<number, string>> = { 1: "second", 60: "minute", 3600: "hour", 86400: "day" };
+/** nft's notes on a set say in which order an integer's bytes are. */
+const NOTE = { KEY_ORDER: 0, DATA_ORDER: 1, HOST_ORDER: 1 } as const;
+
+const { byte, hostNumber } = TYPES;
+/** By nft's own number for the type, which it leaves with a set. Those of a concatenation take six bits each. */
+// biome-ignore format: a table
+const SET_TYPES: Readonly<Record<number, DataType>> = {
+  2: TYPES.family, 5: TYPES.name, 7: TYPES.ipv4, 8: TYPES.ipv6, 9: TYPES.ether, 10: TYPES.etherType, 12: TYPES.protocol,
+  13: TYPES.port, 14: byte, 15: TYPES.tcpFlags, 17: byte, 18: TYPES.duration, 19: hostNumber, 21: TYPES.linkType,
+  22: hostNumber, 23: TYPES.priority, 24: hostNumber, 25: hostNumber, 26: TYPES.state, 27: TYPES.direction,
+  28: TYPES.status, 29: byte, 30: TYPES.labels, 31: TYPES.packetType, 32: byte, 33: byte, 35: hostNumber, 36: TYPES.dscp,
+  37: TYPES.ecn, 38: TYPES.addressType, 41: TYPES.name, 42: byte, 43: TYPES.date, 44: TYPES.hour, 45: TYPES.day,
+  46: TYPES.hostLong,
+};
+const [INDEX_TYPE, VERDICT_TYPE, TYPE_BITS, MOST_BYTES] = [20, 0xffffff00, 6, 64];
 
 export interface SetDescription {
   readonly name: string;
@@ -21,63 +48,59 @@ export interface SetDescription {
   readonly hasTimeouts: boolean;
   /** Each range is stored as two elements: its start, and the value after its end. */
   readonly hasBoundaries: boolean;
-  readonly keyType: number;
   readonly keyLength: number;
-  readonly dataType: number | undefined;
+  readonly keyTypes: readonly DataType[];
+  readonly dataLength: number;
+  /** Empty unless it maps to values. */
+  readonly dataTypes: readonly DataType[];
+  /** For a map of objects, the statement that uses them. */
+  readonly objectKind: string | undefined;
   readonly size: number | undefined;
-  /** Undefined for a map of objects, or if one of its statements cannot be decoded. */
+  /** Undefined if one of them cannot be decoded. */
   readonly statements: readonly JsonObject[] | undefined;
 }
 
-/** Those that keep state, and so may also belong to a set or an element. */
-export function statefulStatement({ name, data }: KernelExpression): JsonObject {
-  const inverted = (type: number): JsonObject => ((data.get(type)?.number() ?? 0) & 1 ? { inv: true } : {});
-  if (name === "counter" || name === "last") return { [name]: null };
-  if (name === "connlimit") return { "ct count": { val: numberIn(data, 1), ...inverted(2) } };
-  if (name === "quota") return { quota: { val: numberIn(data, 1), val_unit: "bytes", ...inverted(2) } };
-  if (name !== "limit") throw new Undecodable();
-  const unit = data.get(LIMIT.TYPE)?.number() ? { rate_unit: "bytes" } : {};
-  const per = LIMIT_UNITS[numberIn(data, LIMIT.UNIT)] ?? "week";
-  return { limit: { rate: numberIn(data, LIMIT.RATE), per, ...unit, ...inverted(LIMIT.FLAGS) } };
+/** What has no type of its own is an integer, of the length that `lengths` gives for its part. */
+function typesOf(number: number, lengths: number[], order: InPlace | undefined, nameOf: InterfaceNames): DataType[] {
+  const parts: number[] = [];
+  for (let rest = number >>> 0; rest > 0 || parts.length < lengths.length; rest >>>= TYPE_BITS)
+    parts.unshift(rest % 2 ** TYPE_BITS);
+  return parts.map((part, index) => {
+    const integer = numberType(Math.min(lengths[index] ?? 4, MOST_BYTES));
+    const isHostOrder = parts.length === 1 && order?.hostNumber() === NOTE.HOST_ORDER;
+    return part === INDEX_TYPE ? indexType(nameOf) : (SET_TYPES[part] ?? (isHostOrder ? converted(integer) : integer));
+  });
 }
 
-export function statementsIn(attributes: InPlace, [single, list]: readonly [number, number]): JsonObject[] {
-  const sole = attributes.get(single);
-  return (sole ? [sole] : (attributes.get(list)?.items() ?? [])).map(expressionIn).map(statefulStatement);
-}
-
-export function describeSet(attributes: InPlace): SetDescription {
-  const flags = attributes.get(SET.FLAGS)?.number() ?? 0;
+/** `nameOf` is called for each element that holds an interface's index. */
+export function describeSet(attributes: InPlace, nameOf: InterfaceNames): SetDescription {
+  const numberAt = (type: number): number => attributes.get(type)?.number() ?? 0;
+  const [flags, keyLength, dataLength] = [numberAt(SET.FLAGS), numberAt(SET.KEY_LENGTH), numberAt(SET.DATA_LENGTH)];
+  const [description, notes] = [attributes.get(SET.DESCRIPTION), attributes.get(SET_MORE.USERDATA)];
+  const fields = description?.get(2)?.items() ?? [];
+  const lengths = fields.length > 1 ? fields.map((field) => field.get(1)?.number() ?? 0) : [keyLength];
+  const keyTypes = typesOf(numberAt(SET.KEY_TYPE), lengths, noteIn(notes, NOTE.KEY_ORDER), nameOf);
+  const hasValues = flags & SET_FLAG.MAP && numberAt(SET.DATA_TYPE) !== VERDICT_TYPE;
   return {
     name: attributes.get(SET.NAME)?.text() ?? "",
     isAnonymous: (flags & SET_FLAG.ANONYMOUS) !== 0,
-    isMap: (flags & SET_FLAG.MAP) !== 0,
+    isMap: (flags & (SET_FLAG.MAP | SET_FLAG.OBJECT)) !== 0,
     hasTimeouts: (flags & SET_FLAG.TIMEOUT) !== 0,
-    hasBoundaries: (flags & (SET_FLAG.INTERVAL | SET_FLAG.CONCAT)) === SET_FLAG.INTERVAL,
-    keyType: attributes.get(SET.KEY_TYPE)?.number() ?? 0,
-    keyLength: attributes.get(SET.KEY_LENGTH)?.number() ?? 0,
-    dataType: attributes.get(SET.DATA_TYPE)?.number(),
-    size: attributes.get(SET.DESCRIPTION)?.get(1)?.number(),
-    statements:
-      flags & SET_FLAG.OBJECT ? undefined : attemptDecoding(() => statementsIn(attributes, STATEMENTS_OF.set)),
+    hasBoundaries: (flags & (SET_FLAG.INTERVAL | SET_FLAG.CONCAT)) === SET_FLAG.INTERVAL && fields.length < 2,
+    keyLength,
+    // A set of ranges needs keys that sort, so nft stores them in the network's order.
+    keyTypes: keyTypes.map((type) => (flags & SET_FLAG.INTERVAL && type.isReversed ? converted(type) : type)),
+    dataLength,
+    dataTypes: hasValues ? typesOf(numberAt(SET.DATA_TYPE), [dataLength], noteIn(notes, NOTE.DATA_ORDER), nameOf) : [],
+    objectKind: OBJECT_KINDS[numberAt(SET_MORE.OBJECT_TYPE)],
+    size: description?.get(1)?.number(),
+    statements: attemptDecoding(() => statementsIn(attributes, SET_MORE.STATEMENT, SET_MORE.STATEMENTS)),
   };
 }
 
 export function verdictJson({ kind, chain }: RuleVerdict): JsonObject {
   return { [kind]: chain === undefined ? null : { target: chain } };
 }
-
-/** What an element has beside its key. Most have nothing. */
-interface Details {
-  readonly comment?: string | undefined;
-  readonly limits: readonly JsonObject[];
-  readonly data?: Json | undefined;
-  readonly jump?: string | undefined;
-}
-
-const CATCH_ALL = '"*"';
-/** After a boundary's bytes. One range's end sorts before the next one's start. */
-const [ENDS, STARTS] = ["0", "1"];
 
 /** The list of elements in a dump's or an announcement's message. */
 export function elementsIn(message: InPlace): InPlace[] {
@@ -89,96 +112,116 @@ export function timeLeftOf(element: InPlace): number | undefined {
   return element.get(ELEMENT.EXPIRATION)?.number();
 }
 
-/** A set's elements, which can be added and removed one by one. Each method may throw `Undecodable`. */
+/** What an element has beside its key. Most have nothing. */
+interface Details {
+  /** Its comment and its limits. */
+  readonly notes: JsonObject | undefined;
+  readonly data: Json | undefined;
+  readonly jump: string | undefined;
+}
+
+/** After a boundary's bytes. One range's end sorts before the next one's start. */
+const [ENDS, STARTS] = ["0", "1"];
+const CATCH_ALL = "*";
+const UNREAD_ELEMENT = unread("an element that is not decoded");
+
+/** A set's elements, which can be added and removed one by one. What is not decoded becomes an unread element. */
 export class Elements {
   readonly #set: SetDescription;
   readonly #keyTypes: readonly DataType[];
-  readonly #dataTypes: readonly DataType[];
-  /** By the key as JSON, or a boundary's bytes in hex. */
-  readonly #entries = new Map<string, Details | undefined>();
+  /** By the key's bytes in hex. A boundary's value is known only once its neighbour is. */
+  readonly #keys = new Map<string, Json | undefined>();
+  readonly #details = new Map<string, Details>();
 
-  /** An anonymous set does not say the types of its keys, so the rule that uses it gives them. */
-  constructor(set: SetDescription, keyTypes: readonly DataType[] = typesNumbered(set.keyType)) {
-    required(set.statements);
-    if (set.hasBoundaries && (keyTypes.length > 1 || !keyTypes[0]?.isOrdered)) throw new Undecodable();
+  /** An anonymous set need not say the types of its keys, so the rule that uses it gives them. */
+  constructor(set: SetDescription, keyTypes: readonly DataType[] = set.keyTypes) {
     this.#set = set;
     this.#keyTypes = keyTypes;
-    this.#dataTypes = set.dataType === undefined || set.dataType === VERDICT_TYPE ? [] : typesNumbered(set.dataType);
   }
 
   get count(): number {
-    return this.#entries.size;
+    return this.#keys.size;
   }
 
   add(element: InPlace): void {
-    this.#entries.set(this.#idOf(element), this.#detailsOf(element));
+    const id = this.#idOf(element);
+    this.#details.delete(id);
+    const key = attemptDecoding(() => {
+      const details = this.#set.hasBoundaries && id.endsWith(ENDS) ? undefined : this.#detailsOf(element);
+      if (details !== undefined) this.#details.set(id, details);
+      if (id === CATCH_ALL) return id;
+      const [start, end] = [required(element.get(ELEMENT.KEY)?.get(1)), element.get(ELEMENT.KEY_END)?.get(1)];
+      const [sole] = this.#keyTypes;
+      if (this.#set.hasBoundaries) return start.length === sole?.size ? null : UNREAD_ELEMENT;
+      return sole?.size === start.length && !end ? constantOf(sole, start) : tupleOf(this.#keyTypes, start, end);
+    });
+    this.#keys.set(id, key === undefined ? UNREAD_ELEMENT : (key ?? undefined));
   }
 
   remove(element: InPlace): void {
-    this.#entries.delete(this.#idOf(element));
+    const id = this.#idOf(element);
+    this.#keys.delete(id);
+    this.#details.delete(id);
   }
 
-  /** For a verdict map: each key as JSON, with the chain that it leads to. */
-  jumps(): [key: string, chain: string][] {
-    const jumps: [string, string][] = [];
-    if (this.#set.dataType !== VERDICT_TYPE) return jumps;
-    for (const [id, details] of this.#entries) if (details?.jump !== undefined) jumps.push([id, details.jump]);
+  /** For a verdict map: each key, with the chain that it leads to. That of a range is left out. */
+  jumps(): [key: Json | undefined, chain: string][] {
+    const jumps: [Json | undefined, string][] = [];
+    for (const [id, { jump }] of this.#details) if (jump !== undefined) jumps.push([this.#keys.get(id), jump]);
     return jumps;
   }
 
-  /** As a JSON list. Its order does not depend on the order in which they came. */
-  text(): string {
-    const ids = [...this.#entries.keys()].sort();
-    const items: string[] = [];
+  /** In the order of their keys' bytes. */
+  list(): Json[] {
+    if (this.#set.statements === undefined) return [UNREAD_ELEMENT];
+    const ids = [...this.#keys.keys()].sort();
+    const items: Json[] = [];
     for (const [index, id] of ids.entries()) {
-      const isBoundary = this.#set.hasBoundaries && id !== CATCH_ALL;
-      if (isBoundary && id.endsWith(ENDS)) continue;
-      items.push(itemText(isBoundary ? this.#rangeText(id, ids[index + 1]) : id, this.#entries.get(id)));
+      const key = this.#keys.get(id) ?? this.#rangeFrom(id, ids[index + 1]);
+      if (key === undefined) continue;
+      const { notes, data } = this.#details.get(id) ?? {};
+      const element = notes === undefined ? key : { elem: { val: key, ...notes } };
+      items.push(data === undefined ? element : [element, data]);
     }
-    return `[${items.join(",")}]`;
+    return items;
   }
 
   #idOf(element: InPlace): string {
     const flags = element.get(ELEMENT.FLAGS)?.number() ?? 0;
     if (flags & ELEMENT_FLAG.CATCH_ALL) return CATCH_ALL;
-    const key = required(element.get(ELEMENT.KEY)?.get(1));
-    if (this.#set.hasBoundaries)
-      return key.bytes().toString("hex") + (flags & ELEMENT_FLAG.INTERVAL_END ? ENDS : STARTS);
-    const sole = this.#keyTypes.length === 1 && this.#keyTypes[0]?.size === key.length ? this.#keyTypes[0] : undefined;
-    const end = element.get(ELEMENT.KEY_END)?.get(1);
-    return JSON.stringify(sole && !end ? sole.read(key) : tupleOf(this.#keyTypes, key, end));
+    const hexOf = (type: number): string => {
+      const value = element.get(type)?.get(1);
+      return value?.buffer.toString("hex", value.start, value.end) ?? "";
+    };
+    if (this.#set.hasBoundaries) return hexOf(ELEMENT.KEY) + (flags & ELEMENT_FLAG.INTERVAL_END ? ENDS : STARTS);
+    return hexOf(ELEMENT.KEY) + hexOf(ELEMENT.KEY_END);
   }
 
   #detailsOf(element: InPlace): Details | undefined {
-    const data = this.#set.isMap ? element.get(ELEMENT.DATA) : undefined;
     const comment = commentIn(element.get(ELEMENT.USERDATA));
-    const hasStatements = STATEMENTS_OF.element.some((type) => element.get(type));
-    const limits = hasStatements ? statementsIn(element, STATEMENTS_OF.element).filter(isLimit) : [];
-    if (data === undefined) return comment === undefined && limits.length === 0 ? undefined : { comment, limits };
-    const verdict = verdictIn(data);
-    if (verdict !== undefined) return { comment, limits, data: verdictJson(verdict), jump: verdict.chain };
-    return { comment, limits, data: tupleOf(this.#dataTypes, required(data.get(1))) };
+    const limits = statementsIn(element, ...ELEMENT_STATEMENTS).filter((one) => !("counter" in one || "last" in one));
+    const hasNotes = comment !== undefined || limits.length > 0;
+    const notes = hasNotes ? Object.assign(comment === undefined ? {} : { comment }, ...limits) : undefined;
+    if (!this.#set.isMap) return notes && { notes, data: undefined, jump: undefined };
+    const verdict = verdictIn(element.get(ELEMENT.DATA));
+    const data = verdict ? verdictJson(verdict) : (element.get(ELEMENT.OBJECT)?.text() ?? this.#valueOf(element));
+    return { notes, data, jump: verdict?.chain };
   }
 
-  /** The last range has no end if it reaches the highest value. */
-  #rangeText(start: string, next: string | undefined): string {
-    const digits = start.length - 1;
-    const after = next === undefined ? 16n ** BigInt(digits) : BigInt(`0x${next.slice(0, -1)}`);
-    const [low, high] = [start.slice(0, -1), (after - 1n).toString(16).padStart(digits, "0")];
-    const bytesOf = (hex: string): InPlace => inPlace(Buffer.from(hex, "hex"));
-    const type = required(this.#keyTypes[0]);
-    return JSON.stringify(low === high ? type.read(bytesOf(low)) : rangeOf(type, bytesOf(low), bytesOf(high)));
+  /** Data of twice its types' length is a range. */
+  #valueOf(element: InPlace): Json {
+    const [types, value] = [this.#set.dataTypes, required(element.get(ELEMENT.DATA)?.get(1))];
+    const length = types.reduce((sum, { size }) => sum + (types.length > 1 ? 4 * wordsIn(size) : size), 0);
+    if (value.length !== 2 * length) return tupleOf(types, value);
+    return tupleOf(types, value.slice(0, length), value.slice(length, length));
   }
-}
 
-function isLimit(statement: JsonObject): boolean {
-  return !("counter" in statement || "last" in statement);
-}
-
-function itemText(key: string, details: Details | undefined): string {
-  if (details === undefined) return key;
-  const { comment, limits, data } = details;
-  const isBare = comment === undefined && limits.length === 0;
-  const element = isBare ? key : JSON.stringify({ elem: Object.assign({ val: JSON.parse(key), comment }, ...limits) });
-  return data === undefined ? element : `[${element},${JSON.stringify(data)}]`;
+  /** Undefined for the end of a range. The last range has none if it reaches the highest value. */
+  #rangeFrom(start: string, next: string | undefined): Json | undefined {
+    const [type] = this.#keyTypes;
+    if (type === undefined || start.endsWith(ENDS)) return undefined;
+    if (next !== undefined && next.length !== start.length) return UNREAD_ELEMENT;
+    const after = next === undefined ? 1n << BigInt(8 * type.size) : BigInt(`0x0${next.slice(0, -1)}`);
+    return rangeOf(type, bytesOf(BigInt(`0x0${start.slice(0, -1)}`), type.size), bytesOf(after - 1n, type.size));
+  }
 }

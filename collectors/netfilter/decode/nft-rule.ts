@@ -1,34 +1,15 @@
-// A rule from the kernel's expressions to the statements of `nft -j`. It knows what kube-proxy and common firewalls
-// write, and throws `Undecodable` for the rest. It serves where nft is too slow, or crashes on a newer nft's sets.
-import { isObject, type Json, type JsonObject } from "../../../lib/ruleset/nft/json.ts";
+// A rule, from the kernel's expressions to statements in the shape that libnftables-json(5) gives them.
+import { asList, isObject, type Json, type JsonObject } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
-import {
-  BITWISE,
-  CMP,
-  CT,
-  constantIn,
-  EXTENSION,
-  IMMEDIATE,
-  type KernelExpression,
-  type KernelRule,
-  LOG,
-  META,
-  numberIn,
-  RANGE,
-  verdictIn,
-} from "./expressions.ts";
-import { type DataType, inPlace, rangeOf, TYPES, wordsIn } from "./nft-constants.ts";
-import { type SetDescription, STATEMENTS_OF, statefulStatement, statementsIn, verdictJson } from "./nft-elements.ts";
-import {
-  connectionOperand,
-  fibOperand,
-  type KnownHeaders,
-  metaOperand,
-  numberOperand,
-  type Operand,
-  payloadOperand,
-} from "./nft-operands.ts";
-import { prefixLengthOf, required, Undecodable } from "./values.ts";
+import { constantIn, type KernelExpression, type KernelRule, numberIn, verdictIn } from "./expressions.ts";
+import { areAlike, converted, type DataType, indexType, rangeOf, TYPES } from "./nft-constants.ts";
+import { type SetDescription, verdictJson } from "./nft-elements.ts";
+import { isHeader } from "./nft-headers.ts";
+import { compared, type Match, masked, shifted, writtenField } from "./nft-matches.ts";
+import { OBJECT_KINDS, statefulStatement, statementsIn } from "./nft-objects.ts";
+import { drawn, LOADS, type LoadContext, lengthIn, type Operand, unreadOperand } from "./nft-operands.ts";
+import { Registers } from "./nft-registers.ts";
+import { required, Undecodable } from "./values.ts";
 
 /** What a rule needs of its table. */
 export interface RuleSurroundings {
@@ -37,250 +18,325 @@ export interface RuleSurroundings {
   describe(set: string): SetDescription;
   /** `@NAME`, or an anonymous set's elements. The rule may also change the set as packets pass. */
   use(set: SetDescription, keyTypes: readonly DataType[], changesIt: boolean): Json;
+  /** The statement for a match or a target of iptables. */
+  extension(expression: KernelExpression): JsonObject;
 }
 
-const LOOKUP = { SET: 1, SREG: 2, DREG: 3, FLAGS: 5 } as const;
-const DYNSET = { SET: 1, OP: 3, KEY: 4, DATA: 5, FLAGS: 9 } as const;
-const NAT = { TYPE: 1, FAMILY: 2, ADDRESS: 3, LAST_ADDRESS: 4, PORT: 5, LAST_PORT: 6, FLAGS: 7 } as const;
+// The attributes of each expression, from nf_tables.h. That for the end of a range follows that for its start.
+const IMMEDIATE = { INTO: 1, DATA: 2 } as const;
+const COMPARE = { FROM: 1, OPERATOR: 2, VALUE: 3, LAST_VALUE: 4 } as const;
+const BITWISE = { FROM: 1, INTO: 2, MASK: 4, XOR: 5, OPERATOR: 6, SHIFT: 7 } as const;
+const BYTEORDER = { FROM: 1, INTO: 2, LENGTH: 4, SIZE: 5 } as const;
+const HASH = { FROM: 1, INTO: 2, LENGTH: 3, MODULUS: 4, OFFSET: 6, IS_SYMMETRIC: 7 } as const;
+const LOOKUP = { SET: 1, FROM: 2, INTO: 3, FLAGS: 5 } as const;
+const DYNSET = { SET: 1, OPERATION: 3, KEY: 4, DATA: 5, STATEMENT: 7, FLAGS: 9, STATEMENTS: 10 } as const;
+const OBJREF = { TYPE: 1, NAME: 2, FROM: 3, SET: 4 } as const;
+const NAT = { TYPE: 1, FAMILY: 2, ADDRESS: 3, PORT: 5, FLAGS: 7 } as const;
 const NAT_NETMAP = 0x40;
-/** The named objects that decide nothing, by their type. */
-const HARMLESS_OBJECTS: Readonly<Record<number, string>> = { 1: "counter", 3: "ct helper" };
+
 const OPERATORS = ["==", "!=", "<", "<=", ">", ">="];
-const NETWORKS: ReadonlyMap<Json, string> = new Map([
-  ["ipv4", "ip"],
-  ["ipv6", "ip6"],
-  ["ip", "ip"],
-  ["ip6", "ip6"],
-]);
-const TRANSPORTS: ReadonlyMap<Json, string> = new Map([
-  ...["tcp", "udp", "sctp", "icmp"].map((name): [string, string] => [name, name]),
-  ["ipv6-icmp", "icmpv6"],
-]);
+const FAMILIES: Readonly<Record<number, string>> = { 2: "ip", 10: "ip6" };
+const LOG_LEVELS = ["emerg", "alert", "crit", "err", undefined, "notice", "info", "debug", "audit"];
+/** The reasons that `reject` can give, by their codes. */
+// biome-ignore format: a table
+const REJECT_REASONS: Readonly<Record<string, Readonly<Record<number, string>>>> = {
+  icmp: { 0: "net-unreachable", 1: "host-unreachable", 2: "prot-unreachable", 3: "port-unreachable", 4: "frag-needed",
+    9: "net-prohibited", 10: "host-prohibited", 13: "admin-prohibited" },
+  icmpv6: { 0: "no-route", 1: "admin-prohibited", 3: "addr-unreachable", 4: "port-unreachable", 5: "policy-fail", 6: "reject-route" },
+  icmpx: ["no-route", "port-unreachable", "host-unreachable", "admin-prohibited"],
+};
 
-/** A constant takes its type from the expression that reads it, and the data of a map from the map. */
-type Register = (Operand & { readonly mask?: InPlace }) | { readonly constant: InPlace } | { readonly mapped: Json };
+type Layer = keyof LoadContext["headers"];
+/** The keys whose value names the header of a layer. */
+// biome-ignore format: a table
+const NAMES_HEADER: ReadonlyMap<string, Layer> = new Map([
+  ["meta iiftype", "link"], ["meta nfproto", "network"], ["meta protocol", "network"], ["ct l3proto", "network"],
+  ["ether type", "network"], ["meta l4proto", "transport"], ["ct protocol", "transport"],
+  ["ip protocol", "transport"], ["ip6 nexthdr", "transport"],
+]);
+const HEADER_NAMES: Readonly<Record<string, string>> = { ipv4: "ip", ipv6: "ip6", "ipv6-icmp": "icmpv6" };
+/** The network header under a transport header that has only one. */
+const CARRIED_BY: Readonly<Record<string, string>> = { icmp: "ip", igmp: "ip", icmpv6: "ip6" };
 
-/** Registers 1 to 4 are 16 bytes wide, and share their place with the 4-byte registers that start at 8. */
-function wordOf(data: InPlace, type: number): number {
-  const register = numberIn(data, type);
-  return register < 8 ? (register - 1) * 4 : register - 8;
+function keyName(left: Json): string {
+  const { meta, ct, payload } = isObject(left) ? left : ({} as JsonObject);
+  if (isObject(payload)) return `${payload.protocol} ${payload.field}`;
+  return isObject(meta) ? `meta ${meta.key}` : isObject(ct) ? `ct ${ct.key}` : "";
 }
 
-class Statements {
+/** The headers whose fields a key reads. */
+function headersIn(key: Json | undefined): string[] {
+  if (!isObject(key)) return [];
+  if (!isObject(key.payload)) return asList(key.concat ?? key["&"]).flatMap(headersIn);
+  return typeof key.payload.protocol === "string" ? [key.payload.protocol] : [];
+}
+
+const addressType = (family: string | undefined): DataType => (family === "ip6" ? TYPES.ipv6 : TYPES.ipv4);
+
+/** Less what is undefined. A statement without settings is null. */
+function settings(all: JsonObject): Json {
+  const given = Object.entries(all).filter(([, value]) => value !== undefined);
+  return given.length === 0 ? null : Object.fromEntries(given);
+}
+
+class Statements implements LoadContext {
   readonly list: JsonObject[] = [];
+  readonly headers: LoadContext["headers"];
+  readonly interfaceName: LoadContext["interfaceName"];
   readonly #table: RuleSurroundings;
-  readonly #registers = new Map<number, Register>();
-  readonly #headers: KnownHeaders;
-  /** The header that the last statement only tested for. A match on one of its fields says as much. */
-  #implied: { readonly header: string; readonly statement: JsonObject } | undefined;
+  readonly #registers = new Registers();
+  /** By header, the match that only tested for it, as nft adds one before the first use of a header. */
+  readonly #tests: Record<string, JsonObject> = {};
 
   constructor(table: RuleSurroundings) {
+    const { family } = table;
     this.#table = table;
-    this.#headers = { network: NETWORKS.get(table.family), transport: undefined };
+    this.interfaceName = (index) => table.interfaceName(index);
+    this.headers = { link: family === "bridge" ? "ether" : undefined, network: isHeader(family) ? family : undefined };
   }
 
   add(expression: KernelExpression): void {
-    const statement = this.#statementOf(expression);
-    if (statement !== undefined) this.list.push(statement);
+    try {
+      const statement = this.#statementOf(expression);
+      if (statement !== undefined) this.list.push(statement);
+    } catch (error) {
+      if (!(error instanceof Undecodable)) throw error;
+      this.#registers.clear();
+      this.list.push({ unread: { expression: expression.name } });
+    }
   }
 
   #statementOf(expression: KernelExpression): JsonObject | undefined {
-    const { name, data } = expression;
+    const [{ name, data }, registers] = [expression, this.#registers];
+    const load = LOADS.get(name);
+    if (load !== undefined) {
+      const [operand, { into = 1, from }] = [load.operand(data, this), load];
+      if (from === undefined || data.get(into)) return registers.put(data, into, { operand });
+      // An option that is neither loaded nor stored is taken out of the packet.
+      return name === "exthdr" && !data.get(from) ? { reset: operand.json } : this.#store(operand, data, from);
+    }
     switch (name) {
-      case "meta":
-        return this.#loadOrStore(data, META.SREG, metaOperand(data, this.#table.interfaceName));
-      case "ct":
-        return this.#loadOrStore(data, CT.SREG, connectionOperand(data));
-      case "payload":
-        return this.#put(wordOf(data, 1), payloadOperand(data, this.#headers));
-      case "fib":
-        return this.#put(wordOf(data, 1), fibOperand(data));
-      case "numgen":
-        return this.#put(wordOf(data, 1), numberOperand(data));
-      case "bitwise":
-        return this.#put(wordOf(data, BITWISE.DREG), this.#bitwise(data));
+      case "cmp":
+      case "range":
+        return this.#compare(data, name === "range");
       case "immediate": {
         const verdict = verdictIn(data.get(IMMEDIATE.DATA));
         if (verdict !== undefined) return verdictJson(verdict);
-        return this.#put(wordOf(data, IMMEDIATE.DREG), { constant: constantIn(data, IMMEDIATE.DATA) });
+        return registers.putConstant(data, IMMEDIATE.INTO, constantIn(data, IMMEDIATE.DATA));
       }
-      case "cmp":
-        return this.#compare(data);
-      case "range": {
-        const { json, type } = this.#operand(wordOf(data, RANGE.SREG));
-        const range = rangeOf(type, constantIn(data, RANGE.FROM), constantIn(data, RANGE.TO));
-        return this.#match(required(OPERATORS[numberIn(data, RANGE.OP)]), json, range);
+      case "match":
+      case "target":
+        return this.#table.extension(expression);
+      case "bitwise":
+        return registers.put(data, BITWISE.INTO, { operand: this.#bitwise(data) });
+      case "byteorder":
+        return registers.put(data, BYTEORDER.INTO, { operand: this.#converted(data) });
+      case "hash": {
+        const isSymmetric = data.get(HASH.IS_SYMMETRIC)?.number();
+        const body = isSymmetric ? {} : { expr: registers.key(data, HASH.FROM, lengthIn(data, HASH.LENGTH)).key };
+        const operand = drawn(isSymmetric ? "symhash" : "jhash", body, data, HASH.MODULUS, HASH.OFFSET);
+        return registers.put(data, HASH.INTO, { operand });
       }
+      // It loads a field of the packet inside a tunnel, by an expression of its own.
+      case "inner":
+        return registers.put(required(data.get(5)?.get(2)), 1, { operand: unreadOperand("an inner header's field") });
       case "lookup":
         return this.#lookUp(data);
       case "dynset":
         return this.#update(data);
+      case "objref":
+        return this.#useObject(data);
       case "nat":
         return this.#translate(data);
       case "masq":
-        return { masquerade: null };
+        return { masquerade: settings({ port: registers.span(data, 2, TYPES.port) }) };
       case "redir":
-        return { redirect: { port: this.#span(data, 1, 2, TYPES.port) } };
-      // The matches that nft adds for a family or a protocol are kept, so its type need not say it again.
+        return { redirect: settings({ port: registers.span(data, 1, TYPES.port) }) };
+      case "tproxy": {
+        const family = FAMILIES[data.get(1)?.number() ?? 0];
+        const [addr, port] = [this.#optional(data, 2, addressType(family)), this.#optional(data, 3, TYPES.port)];
+        return { tproxy: settings({ family: this.#table.family === "inet" ? family : undefined, addr, port }) };
+      }
+      case "dup":
+      case "fwd": {
+        const [address, device] = name === "dup" ? [1, 2] : [2, 1];
+        const addr = this.#optional(
+          data,
+          address,
+          addressType(FAMILIES[data.get(3)?.number() ?? 0] ?? this.headers.network),
+        );
+        return { [name]: settings({ addr, dev: this.#optional(data, device, indexType(this.interfaceName)) }) };
+      }
+      case "queue":
+        return { queue: settings({ num: data.get(4) ? registers.operand(data, 4).json : data.get(1)?.number() }) };
       case "reject":
+        return this.#reject(numberIn(data, 1), data.get(2)?.number() ?? 0);
+      case "log": {
+        const level = LOG_LEVELS[data.get(5)?.number() ?? -1];
+        return { log: settings({ prefix: data.get(2)?.text(), group: data.get(1)?.number(), level }) };
+      }
+      case "flow_offload":
+        return { flow: { op: "add", flowtable: `@${required(data.get(1)).text()}` } };
       case "notrack":
+      case "synproxy":
         return { [name]: null };
-      case "log":
-        return { log: { prefix: data.get(LOG.PREFIX)?.text() } };
-      case "objref":
-        return { [required(HARMLESS_OBJECTS[numberIn(data, 1)])]: required(data.get(2)).text() };
-      case "match":
-      case "target":
-        return { xt: { type: name, name: required(data.get(EXTENSION.NAME)).text() } };
       default:
         return statefulStatement(expression);
     }
   }
 
-  #put(word: number, value: Register): undefined {
-    this.#registers.set(word, value);
+  #optional(data: InPlace, attribute: number, type: DataType): Json | undefined {
+    return data.get(attribute) && this.#registers.value(data, attribute, type);
+  }
+
+  /** The next statement holds only for packets with these headers, so a test for one just before it says nothing. */
+  #implies(headers: readonly (string | undefined)[]): void {
+    for (let last = this.list.at(-1); last !== undefined; last = this.list.at(-1)) {
+      const isImplied = (header = ""): boolean =>
+        this.#tests[header] === last || this.#tests[CARRIED_BY[header] ?? ""] === last;
+      if (!headers.some(isImplied)) return;
+      this.list.pop();
+    }
+  }
+
+  #match(match: Match): void {
+    const [{ op, left, right }, statement] = [match, { match }];
+    this.#implies(headersIn(left));
+    this.list.push(statement);
+    if (op !== "==" || typeof right !== "string") return;
+    const key = keyName(left);
+    const layer = NAMES_HEADER.get(key);
+    if (layer === undefined) return;
+    // As a protocol, `ipv6` is a tunnel and no transport header.
+    const header = layer === "transport" && right === "ipv6" ? "th" : (HEADER_NAMES[right] ?? right);
+    if (!isHeader(header)) return;
+    this.headers[layer] ??= header;
+    if (key.startsWith("meta") && layer !== "link" && header !== "th") this.#tests[header] = statement;
+  }
+
+  #compare(data: InPlace, isRange: boolean): undefined {
+    const [operand, value] = [this.#registers.operand(data, COMPARE.FROM), constantIn(data, COMPARE.VALUE)];
+    const op = required(OPERATORS[numberIn(data, COMPARE.OPERATOR)]);
+    if (isRange)
+      this.#match({
+        op,
+        left: operand.json,
+        right: rangeOf(operand.type, value, constantIn(data, COMPARE.LAST_VALUE)),
+      });
+    else for (const match of compared(operand, op, value)) this.#match(match);
+    // nft writes a range as two comparisons of one register.
+    const [low, high] = this.list.slice(-2).map(({ match }) => match as Match | undefined);
+    if (op === "<=" && low?.op === ">=" && low.left === high?.left)
+      this.list.splice(-2, 2, { match: { op: "==", left: low.left, right: { range: [low.right, high.right] } } });
     return undefined;
   }
 
-  #operand(word: number, mayBePartial = false): Operand & { readonly mask?: InPlace } {
-    const register = required(this.#registers.get(word));
-    if (!("json" in register)) throw new Undecodable();
-    if (!mayBePartial && (register.length ?? register.type.size) < register.type.size) throw new Undecodable();
-    return register;
-  }
-
-  #value(word: number, type: DataType): Json {
-    const register = required(this.#registers.get(word));
-    if ("constant" in register) return type.read(register.constant.slice(0, type.size));
-    return "mapped" in register ? register.mapped : this.#operand(word).json;
-  }
-
-  #loadOrStore(data: InPlace, source: number, operand: Operand): JsonObject | undefined {
-    if (data.get(source) === undefined) return this.#put(wordOf(data, 1), operand);
-    return { mangle: { key: operand.json, value: this.#value(wordOf(data, source), operand.type) } };
-  }
-
-  /** `(value & mask) ^ xor` */
-  #bitwise(data: InPlace): Register {
-    const { json, type } = this.#operand(wordOf(data, BITWISE.SREG));
-    const [mask, xor] = [BITWISE.MASK, BITWISE.XOR].map((part) => constantIn(data, part).slice(0, type.size)) as [
-      InPlace,
-      InPlace,
+  #bitwise(data: InPlace): Operand {
+    const [operand, operator] = [
+      this.#registers.operand(data, BITWISE.FROM),
+      data.get(BITWISE.OPERATOR)?.number() ?? 0,
     ];
-    if (type === TYPES.interfaceName || type === TYPES.protocol || mask.length < type.size) throw new Undecodable();
-    const masked = mask.bytes().every((byte) => byte === 0xff) ? json : { "&": [json, type.read(mask)] };
-    if (xor.bytes().every((byte) => byte === 0)) return { json: masked, type, ...(masked === json ? {} : { mask }) };
-    const isOr = mask.bytes().every((byte, index) => (byte ^ (xor.bytes()[index] as number)) === 0xff);
-    return { json: isOr ? { "|": [json, type.read(xor)] } : { "^": [masked, type.read(xor)] }, type };
+    if (operator === 0) return masked(operand, constantIn(data, BITWISE.MASK), constantIn(data, BITWISE.XOR));
+    if (operator <= 2)
+      return shifted(operand, operator === 1 ? "<<" : ">>", constantIn(data, BITWISE.SHIFT).hostNumber());
+    const other = this.#registers.operand(data, BITWISE.SHIFT + 1);
+    const json = { [required(["&", "|", "^"][operator - 3])]: [operand.json, other.json] };
+    return operand.type === other.type && other.type.isNumber ? { json, type: operand.type } : unreadOperand(json);
   }
 
-  #compare(data: InPlace): JsonObject {
-    const [word, value] = [wordOf(data, CMP.SREG), constantIn(data, CMP.DATA)];
-    const op = required(OPERATORS[numberIn(data, CMP.OP)]);
-    const { json, type, mask, length = type.size } = this.#operand(word, true);
-    const isEquality = op === "==" || op === "!=";
-    if (!isEquality && (!type.isOrdered || value.length !== type.size)) throw new Undecodable();
-    const unmasked = mask && isObject(json) ? (json["&"] as readonly Json[])[0] : undefined;
-    if (type.isAddress && value.length > length) throw new Undecodable();
-    if (type.isAddress && isEquality) {
-      const addr = type.read(inPlace(Buffer.concat([value.bytes()], type.size)));
-      const bits = mask?.bytes().subarray(0, value.length) ?? Buffer.alloc(value.length, 0xff);
-      const len = value.bytes().some((byte, index) => byte & ~(bits[index] as number))
-        ? undefined
-        : prefixLengthOf(bits);
-      if (len !== undefined)
-        return this.#match(op, unmasked ?? json, len === type.size * 8 ? addr : { prefix: { addr, len } });
-    }
-    const isName = type === TYPES.interfaceName;
-    if (value.length !== type.size && !isName && !(isObject(json) && "fib" in json)) throw new Undecodable();
-    const isFlagTest = (type === TYPES.state || type === TYPES.status) && op === "!=" && value.number() === 0;
-    if (mask && unmasked && isFlagTest) return this.#match("in", unmasked, type.read(mask));
-    const right = type.read(value);
-    // A list after `!=` would ask that none of those flags is set.
-    const statement = this.#match(op, json, Array.isArray(right) ? value.hostNumber() : right);
-    if (op === "==") this.#learnHeader(json, right, statement);
-    return statement;
+  #converted(data: InPlace): Operand {
+    const operand = this.#registers.operand(data, BYTEORDER.FROM);
+    const [length, size] = [numberIn(data, BYTEORDER.LENGTH), numberIn(data, BYTEORDER.SIZE)];
+    // Older versions of nft convert a single byte, which the kernel then leaves alone.
+    if (length < size) return operand;
+    if (length !== size || size !== operand.type.size) return unreadOperand(operand.json);
+    return { json: operand.json, type: converted(operand.type), field: operand.field };
   }
 
-  #learnHeader(left: Json, right: Json, statement: JsonObject): void {
-    const { meta, payload } = isObject(left) ? left : ({} as JsonObject);
-    const key = isObject(meta) ? meta.key : isObject(payload) ? `header ${payload.field}` : undefined;
-    const network = key === "nfproto" || key === "protocol" ? NETWORKS.get(right) : undefined;
-    const isProtocol = key === "l4proto" || key === "header protocol" || key === "header nexthdr";
-    const transport = isProtocol ? TRANSPORTS.get(right) : undefined;
-    this.#headers.network ??= network;
-    this.#headers.transport ??= transport;
-    const header = network ?? transport;
-    if (header !== undefined && meta !== undefined) this.#implied = { header, statement };
+  #store(target: Operand, data: InPlace, from: number): JsonObject {
+    const field = writtenField(target, this.#registers.operand(data, from));
+    const mangle = field ?? { key: target.json, value: this.#registers.value(data, from, target.type) };
+    this.#implies(headersIn(mangle.key));
+    return { mangle };
   }
 
-  #match(op: string, left: Json, right: Json): JsonObject {
-    const header = isObject(left) && isObject(left.payload) ? left.payload.protocol : undefined;
-    if (header !== undefined && header === this.#implied?.header && this.list.at(-1) === this.#implied.statement)
-      this.list.pop();
-    return { match: { op, left, right } };
-  }
-
-  /** A key fills as many registers as it needs. */
-  #key(firstWord: number, { keyLength }: SetDescription): { key: Json; types: DataType[] } {
-    const parts: Operand[] = [];
-    let words = 0;
-    for (; words < wordsIn(keyLength); words += wordsIn(required(parts.at(-1)).type.size))
-      parts.push(this.#operand(firstWord + words));
-    if (words !== wordsIn(keyLength)) throw new Undecodable();
-    const key = parts.length === 1 ? required(parts[0]).json : { concat: parts.map(({ json }) => json) };
-    return { key, types: parts.map(({ type }) => type) };
+  /** A named set's elements are read by its own types, which mean nothing for a key of others. */
+  #search(
+    data: InPlace,
+    name: number,
+    from: number,
+    changesIt = false,
+  ): { set: SetDescription; key: Json; data: Json } {
+    const set = this.#table.describe(required(data.get(name)).text());
+    const { key, types } = this.#registers.key(data, from, set.keyLength);
+    if (set.isAnonymous && changesIt) return { set, key, data: null };
+    const elements = this.#table.use(set, types, changesIt);
+    const fits = set.isAnonymous || changesIt || types.every((type, index) => areAlike(type, set.keyTypes[index]));
+    return { set, key, data: fits ? elements : { unread: elements } };
   }
 
   #lookUp(data: InPlace): JsonObject | undefined {
-    const set = this.#table.describe(required(data.get(LOOKUP.SET)).text());
-    const { key, types } = this.#key(wordOf(data, LOOKUP.SREG), set);
-    const elements = this.#table.use(set, types, false);
-    const destination = data.get(LOOKUP.DREG)?.number();
-    if (destination === undefined) return this.#match(data.get(LOOKUP.FLAGS)?.number() ? "!=" : "==", key, elements);
-    if (destination === 0) return { vmap: { key, data: elements } };
-    const word = wordOf(data, LOOKUP.DREG);
-    // The rest of the map's data, such as a port after an address, is told by the map itself.
-    for (const other of this.#registers.keys()) if (other > word) this.#registers.delete(other);
-    return this.#put(word, { mapped: { map: { key, data: elements } } });
+    const { set, ...map } = this.#search(data, LOOKUP.SET, LOOKUP.FROM);
+    const into = data.get(LOOKUP.INTO)?.number();
+    if (into === undefined)
+      return void this.#match({ op: data.get(LOOKUP.FLAGS)?.number() ? "!=" : "==", left: map.key, right: map.data });
+    if (into !== 0) {
+      const operand = { json: { map }, type: required(set.dataTypes[0]) };
+      return this.#registers.put(data, LOOKUP.INTO, { operand, parts: set.dataTypes.length }, set.dataLength);
+    }
+    this.#implies(headersIn(map.key));
+    return { vmap: map };
   }
 
   #update(data: InPlace): JsonObject {
-    const set = this.#table.describe(required(data.get(DYNSET.SET)).text());
-    const isInverted = ((data.get(DYNSET.FLAGS)?.number() ?? 0) & 1) !== 0;
-    if (set.isAnonymous || isInverted || data.get(DYNSET.DATA)) throw new Undecodable();
-    const { key, types } = this.#key(wordOf(data, DYNSET.KEY), set);
-    const op = required(["add", "update", "delete"][numberIn(data, DYNSET.OP)]);
-    return {
-      set: { op, elem: key, set: this.#table.use(set, types, true), stmt: statementsIn(data, STATEMENTS_OF.update) },
-    };
+    if ((data.get(DYNSET.FLAGS)?.number() ?? 0) & 1) throw new Undecodable();
+    const { set, key: elem, data: reference } = this.#search(data, DYNSET.SET, DYNSET.KEY, true);
+    const op = required(["add", "update", "delete"][numberIn(data, DYNSET.OPERATION)]);
+    const stmt = statementsIn(data, DYNSET.STATEMENT, DYNSET.STATEMENTS);
+    this.#implies(headersIn(elem));
+    if (set.isAnonymous) return { meter: { name: set.name, key: elem, stmt } };
+    if (!data.get(DYNSET.DATA)) return { set: { op, elem, set: reference, stmt } };
+    const value =
+      set.dataTypes.length === 1
+        ? this.#registers.value(data, DYNSET.DATA, required(set.dataTypes[0]))
+        : this.#registers.key(data, DYNSET.DATA, set.dataLength).key;
+    return { map: { op, elem, data: value, map: reference, stmt } };
   }
 
-  /** The value of a pair of registers that hold the ends of a range. */
-  #span(data: InPlace, first: number, last: number, type: DataType): Json | undefined {
-    if (data.get(first) === undefined) return undefined;
-    const [from, to] = [wordOf(data, first), wordOf(data, data.get(last) ? last : first)];
-    if (from === to) return this.#value(from, type);
-    const [low, high] = [this.#registers.get(from), this.#registers.get(to)];
-    if (!low || !high || !("constant" in low) || !("constant" in high)) throw new Undecodable();
-    return rangeOf(type, low.constant.slice(0, type.size), high.constant.slice(0, type.size));
+  #useObject(data: InPlace): JsonObject {
+    if (!data.get(OBJREF.SET))
+      return { [required(OBJECT_KINDS[numberIn(data, OBJREF.TYPE)])]: required(data.get(OBJREF.NAME)).text() };
+    const { set, ...map } = this.#search(data, OBJREF.SET, OBJREF.FROM);
+    this.#implies(headersIn(map.key));
+    return { [required(set.objectKind)]: { map } };
   }
 
   #translate(data: InPlace): JsonObject {
-    if ((data.get(NAT.FLAGS)?.number() ?? 0) & NAT_NETMAP) throw new Undecodable();
-    const family = { 2: "ip", 10: "ip6" }[numberIn(data, NAT.FAMILY)];
-    const type = family === "ip6" ? TYPES.ipv6 : TYPES.ipv4;
-    const addr = this.#span(data, NAT.ADDRESS, NAT.LAST_ADDRESS, type);
-    const portWord = data.get(NAT.PORT) && wordOf(data, NAT.PORT);
-    const isMapped = isObject(addr) && "map" in addr;
-    const isPortMapped =
-      isMapped && portWord === wordOf(data, NAT.ADDRESS) + wordsIn(type.size) && !this.#registers.has(portWord);
-    const port = isPortMapped ? undefined : this.#span(data, NAT.PORT, NAT.LAST_PORT, TYPES.port);
-    const body = { family: this.#table.family === "inet" ? family : undefined, addr, port };
-    return { [numberIn(data, NAT.TYPE) === 0 ? "snat" : "dnat"]: body };
+    const [registers, family] = [this.#registers, FAMILIES[numberIn(data, NAT.FAMILY)]];
+    const isPortMapped = registers.holdSame(data, NAT.ADDRESS, NAT.PORT);
+    const target = registers.span(data, NAT.ADDRESS, addressType(family));
+    const body = settings({
+      family: this.#table.family === "inet" ? family : undefined,
+      addr: registers.partsAt(data, NAT.ADDRESS) === (isPortMapped ? 2 : 1) ? target : { unread: target },
+      port: isPortMapped ? undefined : registers.span(data, NAT.PORT, TYPES.port),
+      flags: (data.get(NAT.FLAGS)?.number() ?? 0) & NAT_NETMAP ? "netmap" : undefined,
+    });
+    this.#implies([family]);
+    return { [numberIn(data, NAT.TYPE) === 0 ? "snat" : "dnat"]: body ?? {} };
+  }
+
+  /** The kernel rejects every packet that gets this far, so the statement names only a protocol that all of them have. */
+  #reject(kind: number, code: number): JsonObject {
+    const { network, transport } = this.headers;
+    const icmp = network && (network === "ip" ? "icmp" : "icmpv6");
+    const type = [icmp, transport === "tcp" ? "tcp reset" : undefined, "icmpx"][kind];
+    if (type === undefined) return { reject: null };
+    this.#implies([[network, "tcp"][kind]]);
+    return { reject: kind === 1 ? { type } : { type, expr: REJECT_REASONS[type]?.[code] ?? code } };
   }
 }
 
+/** An expression that is not decoded becomes an `unread` statement, and a value an `unread` value. */
 export function decodeNftRule({ expressions }: KernelRule, table: RuleSurroundings): JsonObject[] {
   const statements = new Statements(table);
   for (const expression of expressions) statements.add(expression);

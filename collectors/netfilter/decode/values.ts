@@ -2,7 +2,7 @@
 import { addressFromBytes, formatAddress } from "../../../lib/ip/address.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
 
-/** A rule or a set holds something that only its own tool can print. */
+/** A rule or a set holds something that is not decoded. */
 export class Undecodable extends Error {}
 
 export function required<T>(value: T | undefined): T {
@@ -54,15 +54,17 @@ export function flagNames(flags: number, names: readonly string[]): string[] {
   return names.filter((_, bit) => flags & (1 << bit));
 }
 
-/** A comment is the first item of a rule's or an element's user data: a type of 0, a length, and the text. */
-export function commentIn(userData: InPlace | undefined): string | undefined {
+/** nft keeps its own notes with a rule, a set or an element, each as a type, a length and a value. */
+export function noteIn(userData: InPlace | undefined, type: number): InPlace | undefined {
   for (let at = 0; userData !== undefined && at + 2 <= userData.length; ) {
     const length = userData.slice(at + 1, 1).number();
-    if (userData.slice(at, 1).number() === 0) return userData.slice(at + 2, length).text();
+    if (userData.slice(at, 1).number() === type) return userData.slice(at + 2, length);
     at += 2 + length;
   }
   return undefined;
 }
+
+export const commentIn = (userData: InPlace | undefined): string | undefined => noteIn(userData, 0)?.text();
 
 /** Undefined if it is undecodable. */
 export function attemptDecoding<T>(decode: () => T): T | undefined {

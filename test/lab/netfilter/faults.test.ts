@@ -46,7 +46,9 @@ describe("rules that are easy to misread", () => {
     "a match":
       'iptables-nft -t nat -A PREROUTING -p tcp -m u32 --u32 "0>>22&0x3C@0&0xFFFF=9000" -j DNAT --to 10.244.0.2:8080',
     "a map's key": nat("meta l4proto tcp dnat to @nh,176,16 map { 9000 : 10.244.0.2 } : 8080"),
-    "a statement in an inline chain": nat("jump { meta l4proto tcp dnat to @nh,176,16 map { 9000 : 10.244.0.2 } : 8080; }"),
+    "a statement in an inline chain": nat(
+      "jump { meta l4proto tcp dnat to @nh,176,16 map { 9000 : 10.244.0.2 } : 8080; }",
+    ),
   };
   for (const [what, rules] of Object.entries(HIDDEN_FORWARDS)) {
     it(`a NAT rule with ${what} that is not understood makes the audit incomplete, with no socket in sight`, async () => {
