@@ -22,12 +22,15 @@ export interface CollectOptions {
   readonly caFile?: string | undefined;
 }
 
-/** `partial` and `failed` need a `detail` with the cause and the remedy. On the others it is a note. */
-export interface Reading<T> {
-  readonly status: CollectorStatus;
-  readonly detail?: string | undefined;
-  readonly facts?: T | undefined;
-}
+/**
+ * `ok` needs facts, so a collector that did not look cannot give it. `absent` says that it looked, and the node has no
+ * such thing. On those two, `detail` is a note. On the others it gives the cause and the remedy, and `disabled` is for
+ * a collector that cannot work without one that the user has switched off.
+ */
+export type Reading<T> =
+  | { readonly status: "ok"; readonly facts: T; readonly detail?: string | undefined }
+  | { readonly status: "absent"; readonly facts?: T | undefined; readonly detail?: string | undefined }
+  | { readonly status: "partial" | "failed" | "disabled"; readonly facts?: T | undefined; readonly detail: string };
 
 /**
  * Lives as long as the process, and may remember things between scans. The runner times it and turns a throw into

@@ -1,14 +1,12 @@
 import type { Reading } from "../collector.ts";
 import { network } from "../network/registration.ts";
-import type { View } from "../node/view.ts";
+import { describeOtherNetwork, type View } from "../node/view.ts";
 import { defineCollector } from "../registration.ts";
 import { createNetfilterCollector } from "./collector.ts";
 
 /** Netlink and iptables list the namespace that we run in, and ours must not pass as the node's. */
-function refuseOurRules({ doubt, paths }: View): Reading<never> {
-  const cause =
-    doubt ??
-    `Nothing shows that ${paths.procfs} describes the network namespace that portscope runs in. Name the node's live /proc, or give --no-collector.netfilter.`;
+function refuseOurRules(view: View): Reading<never> {
+  const cause = describeOtherNetwork(view, "netfilter");
   return { status: "failed", detail: `The node's rules cannot be listed. ${cause}` };
 }
 

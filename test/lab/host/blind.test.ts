@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { claimFor } from "../../support/claims.ts";
 import { PORTSCOPE } from "../../support/processes.ts";
 import { holdBpf, refusing } from "../support/bpf.ts";
 import { createTestbed, LINKS } from "../support/testbed.ts";
@@ -64,6 +65,12 @@ describe("an audit that cannot see, while Redis answers from outside", () => {
     const { code, state } = await audit([PORTSCOPE], "--no-netlink");
     assert.equal(code, 3);
     assert.match(state.bpf.detail, /sk_lookup program \d+ \(held by steerer\)/);
+  });
+
+  it("with --no-netlink, still sees that the rule is for IPv4 alone", async () => {
+    await guardIpv4();
+    const { code, complete, ports } = await audit([PORTSCOPE], "--no-netlink");
+    assert.deepEqual([code, complete, claimFor(ports, REDIS), claimFor(ports, REDIS_V6)], [1, true, false, true]);
   });
 
   for (const [call, errno] of [
