@@ -15,6 +15,7 @@ export interface DataType {
   readonly isReversed?: boolean;
   readonly isAddress?: boolean;
   readonly isFlags?: boolean;
+  readonly isIndex?: boolean;
 }
 
 export type InterfaceNames = (index: number) => string | undefined;
@@ -115,22 +116,17 @@ export const TYPES = {
 } as const satisfies Record<string, DataType>;
 
 /** An interface's index. That of one which is gone matches no name, and 0 stands for none. */
-export interface IndexType extends DataType {
-  readonly isIndex: true;
-}
-
 export function indexType(nameOf: InterfaceNames): DataType {
   const read = (value: InPlace): Json => {
     const index = value.number();
     return nameIn(inPlace(Buffer.from(`${index === 0 ? "" : (nameOf(index) ?? index)}\0`)));
   };
-  const type: IndexType = { size: 4, read, isIndex: true };
-  return converted(type);
+  return converted({ size: 4, read, isIndex: true });
 }
 
 /** Whether the same bytes mean the same in both. */
 export function areAlike(one: DataType, other: DataType | undefined): boolean {
-  return one === other || ("isIndex" in one && !!other && "isIndex" in other && one.isReversed === other.isReversed);
+  return one === other || (one.isIndex === true && other?.isIndex === true && one.isReversed === other.isReversed);
 }
 
 /** Registers hold four bytes, and each part of a concatenation starts a new one. */
@@ -139,9 +135,16 @@ export const wordsIn = (size: number): number => Math.ceil(size / 4);
 /** In place of a value that is not decoded. Whatever depends on it is unknown. */
 export const unread = (what: string): JsonObject => ({ unread: what });
 
-export function constantOf(type: DataType, value: InPlace): Json {
+/** Several flags are a list here, as nft writes a mask. */
+export function maskOf(type: DataType, value: InPlace): Json {
   const read = value.length === type.size ? attemptDecoding(() => type.read(value)) : undefined;
   return read ?? unread(`0x${value.bytes().toString("hex")}`);
+}
+
+/** A list of flags would be taken for a map's entry in a set, and after `!=` would ask that none of them is set. */
+export function constantOf(type: DataType, value: InPlace): Json {
+  const read = maskOf(type, value);
+  return Array.isArray(read) ? { "|": read } : read;
 }
 
 export function rangeOf(type: DataType, low: InPlace, high: InPlace): Json {

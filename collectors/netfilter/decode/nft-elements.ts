@@ -139,10 +139,6 @@ export class Elements {
     this.#keyTypes = keyTypes;
   }
 
-  get count(): number {
-    return this.#keys.size;
-  }
-
   add(element: InPlace): void {
     const id = this.#idOf(element);
     this.#details.delete(id);

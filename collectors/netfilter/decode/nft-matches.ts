@@ -1,7 +1,7 @@
 // Arithmetic on a register and comparisons with it, turned back into what the rule's author wrote.
 import type { Json } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
-import { bigintOf, bytesOf, constantOf, type DataType, TYPES } from "./nft-constants.ts";
+import { bigintOf, bytesOf, constantOf, type DataType, maskOf, TYPES } from "./nft-constants.ts";
 import { bitsAfter, fieldsAt, fieldWithBits, shareOf } from "./nft-headers.ts";
 import { type Operand, unreadOperand } from "./nft-operands.ts";
 import { prefixLengthOf, Undecodable } from "./values.ts";
@@ -34,7 +34,7 @@ export function masked(of: Operand, mask: InPlace, xor: InPlace): Operand {
       field: { type: field.type, shift: bitsAfter(field, place) },
     };
   }
-  const and = keptBits === all ? json : { "&": [json, constantOf(type, kept)] };
+  const and = keptBits === all ? json : { "&": [json, maskOf(type, kept)] };
   if (flippedBits === 0n) return { json: and, type, bitwise };
   const isOr = (keptBits ^ flippedBits) === all;
   return { json: { [isOr ? "|" : "^"]: [isOr ? json : and, constantOf(type, flipped)] }, type, bitwise };
@@ -54,7 +54,7 @@ function underMask({ json, type }: Operand, width: number, mask: bigint, value: 
   if (mask === ones(width)) return { left: json, right };
   const len = type.isAddress ? prefixLengthOf(bytesOf(mask, type.size).bytes()) : undefined;
   if (len !== undefined) return { left: json, right: { prefix: { addr: right, len } } };
-  return { left: type.isNumber ? { "&": [json, numberAs(type, mask)] } : { unread: json }, right };
+  return { left: type.isNumber ? { "&": [json, maskOf(type, bytesOf(mask, type.size))] } : { unread: json }, right };
 }
 
 /** nft and iptables load only the first bytes of a prefix, and neighbouring fields at once. Each gives a match here. */
@@ -81,15 +81,13 @@ export function compared(operand: Operand, op: string, constant: InPlace): Match
   if (op !== "==" && op !== "!=")
     return [{ op, left: type.isNumber && !type.isReversed ? left : { unread: left }, right: constantOf(type, value) }];
   if (bitwise && type.isFlags && op === "!=" && value.length === type.size && !value.number() && !bitwise.xor.number())
-    return [{ op: "in", left: bitwise.of.json, right: constantOf(type, bitwise.mask) }];
+    return [{ op: "in", left: bitwise.of.json, right: maskOf(type, bitwise.mask) }];
   const parts = bitwise || operand.isRaw || value.length < type.size ? byFields(operand, value) : [];
   if (parts.length === 1 || (parts.length > 1 && op === "==")) return parts.map((sides) => ({ op, ...sides }));
   if (parts.length > 1)
     return [{ op, left: { concat: parts.map((one) => one.left) }, right: { concat: parts.map((one) => one.right) } }];
   const isShortName = type === TYPES.name && value.length < type.size;
-  const right = constantOf(isShortName ? { ...type, size: value.length } : type, value);
-  // A list after `!=` would ask that none of those flags is set.
-  return [{ op, left, right: Array.isArray(right) ? { "|": right } : right }];
+  return [{ op, left, right: constantOf(isShortName ? { ...type, size: value.length } : type, value) }];
 }
 
 /** A field of a few bits is written by loading the bytes around it, changing it, and writing them back. */

@@ -43,10 +43,7 @@ export function statementsIn(attributes: InPlace, single: number, list: number):
   return (sole ? [sole] : (attributes.get(list)?.items() ?? [])).map(expressionIn).map(statefulStatement);
 }
 
-/**
- * Undefined for an object whose settings decide nothing, and for one that is damaged.
- * @public
- */
+/** Undefined for an object whose settings decide nothing, and for one that is damaged. */
 export function decodeObject(attributes: InPlace): { kind: string; name: string; body: JsonObject } | undefined {
   const [kind, name] = [OBJECT_KINDS[attributes.get(OBJECT.TYPE)?.number() ?? 0], attributes.get(OBJECT.NAME)?.text()];
   const data = attributes.get(OBJECT.DATA);

@@ -93,7 +93,7 @@ export const unreadOperand = (what: Json): Operand => ({ json: { unread: what },
 function keyed(kind: string, keys: Keys, number: number, context: LoadContext, dir?: string): Operand {
   const [key, type, family] = keys[number] ?? [];
   if (type === undefined) return unreadOperand(`${kind} key ${number}`);
-  const body = { ...(dir && { dir }), ...(family && { family }), key };
+  const body = dir || family ? { ...(dir && { dir }), ...(family && { family }), key } : { key };
   return { json: { [kind]: body }, type: type === "index" ? indexType(context.interfaceName) : type };
 }
 

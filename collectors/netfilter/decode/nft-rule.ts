@@ -224,9 +224,10 @@ class Statements implements LoadContext {
         right: rangeOf(operand.type, value, constantIn(data, COMPARE.LAST_VALUE)),
       });
     else for (const match of compared(operand, op, value)) this.#match(match);
+    if (op !== "<=") return undefined;
     // nft writes a range as two comparisons of one register.
     const [low, high] = this.list.slice(-2).map(({ match }) => match as Match | undefined);
-    if (op === "<=" && low?.op === ">=" && low.left === high?.left)
+    if (low?.op === ">=" && low.left === high?.left)
       this.list.splice(-2, 2, { match: { op: "==", left: low.left, right: { range: [low.right, high.right] } } });
     return undefined;
   }

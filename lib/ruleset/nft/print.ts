@@ -3,6 +3,11 @@ import { asList, bareElement, isList, isObject, type Json, type JsonObject } fro
 
 const LONGEST_SET = 12;
 const UNPREFIXED_META = new Set(["iif", "iifname", "oif", "oifname"]);
+/** The statements that can use a named object, with the word that comes before its name. */
+const BEFORE_NAME: ReadonlyMap<string, string> = new Map([
+  ...["counter", "limit", "quota", "synproxy"].map((kind): [string, string] => [kind, "name"]),
+  ...["ct helper", "ct timeout", "ct expectation", "secmark"].map((kind): [string, string] => [kind, "set"]),
+]);
 
 function words(...parts: (Json | undefined)[]): string {
   return parts
@@ -27,10 +32,10 @@ function printMatch({ op, left, right }: JsonObject): string {
   return words(left, needsOperator && op, typeof value === "boolean" ? (value ? "exists" : "missing") : value);
 }
 
-function printTranslation(kind: string, { family, addr, port }: JsonObject): string {
+function printTranslation(kind: string, { family, addr, port, flags }: JsonObject): string {
   const address = typeof addr === "string" && addr.includes(":") && port !== undefined ? `[${addr}]` : words(addr);
   const target = `${address}${port === undefined ? "" : `:${printNft(port)}`}`;
-  return words(kind, family, target && "to", target);
+  return words(kind, family, asList(flags).includes("netmap") && "prefix", target && "to", target);
 }
 
 function printInlineRule(rule: Json): string {
@@ -59,7 +64,16 @@ function printObject(kind: string, body: JsonObject): string | undefined {
       return words("jhash", body.expr, "mod", body.mod);
     case "map":
     case "vmap":
-      return words(body.key, kind, body.data);
+      return body.op === undefined
+        ? words(body.key, kind, body.data)
+        : words(body.op, body.map, "{", body.elem, ...asList(body.stmt), ":", body.data, "}");
+    case "meter":
+      return words(kind, body.name, "{", body.key, ...asList(body.stmt), "}");
+    case "quota":
+    case "ct count":
+      return words(kind, body.inv && "over", body.val, body.val_unit);
+    case "dup":
+      return words(kind, "to", body.addr, body.addr && body.dev && "device", body.dev);
     case "mangle":
       return words(body.key, "set", body.value);
     case "limit":
@@ -78,6 +92,7 @@ function printObject(kind: string, body: JsonObject): string | undefined {
     case "dnat":
     case "snat":
     case "redirect":
+    case "masquerade":
     case "tproxy":
       return printTranslation(kind, body);
     default:
@@ -96,13 +111,17 @@ export function printNft(value: Json | undefined): string {
   if (kind === "&" && isList(body))
     return body.map((part) => (isObject(part) && "|" in part ? `(${printNft(part)})` : printNft(part))).join(" & ");
   if (isList(body)) return body.map(printNft).join(kind === "range" ? "-" : kind === "concat" ? " . " : ` ${kind} `);
+  if (BEFORE_NAME.has(kind) && (typeof body === "string" || (isObject(body) && "map" in body)))
+    return words(kind, BEFORE_NAME.get(kind), typeof body === "string" ? `"${body}"` : body);
   if (!isObject(body)) return words(kind, body);
   return (
     printObject(kind, body) ??
     words(
       kind,
       ...Object.entries(body).flatMap(([key, item]) =>
-        key === "name" || key === "field" || key === "key" ? [item] : [key, item],
+        key === "name" || key === "field" || key === "key"
+          ? [item]
+          : [key, key === "prefix" ? `"${printNft(item)}"` : item],
       ),
     )
   );
