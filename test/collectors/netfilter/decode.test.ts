@@ -3,14 +3,15 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { ruleIn } from "../../../collectors/netfilter/decode/expressions.ts";
-import { inPlace } from "../../../collectors/netfilter/decode/nft-constants.ts";
 import { describeSet, Elements, elementsIn } from "../../../collectors/netfilter/decode/nft-elements.ts";
 import { decodeObject } from "../../../collectors/netfilter/decode/nft-objects.ts";
 import { decodeNftRule } from "../../../collectors/netfilter/decode/nft-rule.ts";
 import { required } from "../../../collectors/netfilter/decode/values.ts";
+import { attributesOf } from "../../../collectors/netlink/in-place.ts";
 import { printElement, printRule } from "../../../lib/ruleset/nft/print.ts";
 import { parseRuleset } from "../../../lib/ruleset/parse.ts";
 
+const inPlace = (bytes) => attributesOf(bytes, 0);
 const fixture = (name) => readFileSync(new URL(`../../fixtures/netfilter/${name}`, import.meta.url), "utf8");
 const MESSAGES = fixture("messages.txt")
   .trim()
