@@ -1,36 +1,14 @@
 // What a report says of the network namespaces beside the node's own. None of it enters `ports`.
-import type { Protocol } from "../../lib/ip/protocol.ts";
+
 import { counted } from "../../lib/text.ts";
 import { ownerName } from "./describe.ts";
-import type { Owner, Reach } from "./model.ts";
+import type { Owner, Port, Written } from "./model.ts";
 
-export interface ContainerListener {
-  readonly protocol: Protocol;
-  readonly port: number;
-  readonly binds: readonly string[];
-  readonly owner: Owner;
-  /** Whether the pod's spec lists the port. Left out where no spec is known. */
-  readonly declared?: boolean;
-  /** A UDP socket whose number the kernel picked: most likely a client's. */
-  readonly ephemeral?: true;
-  /** Behind a Docker or Podman bridge: how a neighbour reaches it by routing to the container's address. */
-  readonly routed?: readonly Reach[];
-}
+export type Container = NonNullable<Written["containers"]>[number];
+export type ContainerListener = Container["listeners"][number];
 
-export interface Container {
-  readonly owner: Owner;
-  readonly addresses: readonly string[];
-  readonly listeners: readonly ContainerListener[];
-}
-
-/** Where a forward's packets end, in a container of this node. */
-export interface Receiver {
-  readonly address: string;
-  readonly port: number;
-  readonly listening: boolean;
-  /** The process that takes them, or the container if none does. */
-  readonly owner: Owner;
-}
+/** Where a forward's packets end, in a container of this node. Its owner is the container if no process takes them. */
+export type Receiver = NonNullable<Port["receivers"]>[number];
 
 export function endpointName({ address, port }: Pick<Receiver, "address" | "port">): string {
   return address.includes(":") ? `[${address}]:${port}` : `${address}:${port}`;

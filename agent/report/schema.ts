@@ -84,6 +84,7 @@ const containerSchema = z.object({
       binds: z.array(z.string()),
       owner: ownerSchema,
       declared: z.boolean().optional().describe("Whether the pod's spec lists the port. Left out if no spec is known."),
+      /** A UDP socket whose number the kernel picked: most likely a client's. */
       ephemeral: z.literal(true).optional(),
       routed: z.array(reachSchema).optional().describe("How a neighbour reaches it behind a Docker or Podman bridge."),
     }),
@@ -102,6 +103,7 @@ const portEntrySchema = z.object({
   exposure: z.enum(EXPOSURES).describe("The widest entry of reach that is not blocked."),
   expected: z.boolean().describe("No finding above info concerns it."),
   approval: z
+    // `source` is where it is written: `policy.yaml:12`, or `profile kubeadm`.
     .object({ source: z.string(), reason: text, approver: text, expires: text })
     .optional()
     .describe("The policy entry that allows it."),
@@ -116,14 +118,17 @@ const portEntrySchema = z.object({
 });
 
 const stepSchema = z.object({
+  /** Such as `approve`. A step that only its own rule gives is named by its place: `RULE/2`. */
   id: text.describe("Names what the step does."),
   alternative: z.literal(true).optional().describe("It may be taken in place of the steps before it."),
+  /** Its summary starts by saying so. */
   caution: z.literal(true).optional().describe("It can lock you out, or closes a port that the policy allows."),
   kind: z.enum(STEP_KINDS),
   summary: z.string(),
   text: z.string().describe("The lines to run or paste. Where there are none, the summary."),
   undo: z.string().describe("Shell commands for a command, else a sentence."),
   show: text.describe("Commands that show or open what the step is about."),
+  /** What to know afterwards. */
   note: text,
 });
 
@@ -154,6 +159,7 @@ const agentSchema = z.object({
   scanDurationSeconds: seconds,
   collectorDurationSeconds: z.record(z.string(), seconds),
   policy: z.object({ hash: z.string(), lastReloadSuccessful: z.boolean() }),
+  /** Left out while there are no sweeps. */
   sweeps: z
     .object({ transientListeners: z.int().min(0), intervalSeconds: z.record(protocolSchema, seconds) })
     .optional(),
@@ -207,6 +213,7 @@ export const reportSchema = z
     ports: z.array(portEntrySchema),
     containers: z.array(containerSchema).optional().describe("The network namespaces beside the node's own."),
     findings: z.array(findingSchema),
+    /** `unseen` has the collectors and sources of gaps that see less now, and `verdict` if one is now unknown. */
     held: z
       .array(z.object({ id: z.string(), unseen: z.array(z.string()) }))
       .optional()
