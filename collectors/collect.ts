@@ -1,5 +1,7 @@
 // Runs the registered collectors, each after those that it needs, and times them.
+
 import { InputError, messageOf } from "../lib/errors.ts";
+import { entryOf } from "../lib/memoize.ts";
 import { withoutUndefined } from "../lib/plain.ts";
 import type { CollectOptions, Collector, Reading } from "./collector.ts";
 import type { CollectorState, Facts } from "./facts.ts";
@@ -150,9 +152,7 @@ async function scan(runners: Host["runners"]): Promise<{
   }
 
   function readOnce(name: string): Promise<void> {
-    const reading = started.get(name) ?? read(name);
-    started.set(name, reading);
-    return reading;
+    return entryOf(started, name, () => read(name));
   }
 
   // Those that only compute run one by one, so that each one's time is its own.

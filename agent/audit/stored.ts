@@ -1,8 +1,10 @@
 // Snapshots and reports that a user names, one by one or by the folder.
+
 import { readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Facts } from "../../collectors/facts.ts";
+import { attempt } from "../../lib/attempt.ts";
 import { InputError, messageOf } from "../../lib/errors.ts";
 import { parsedBy } from "../../lib/input/check-once.ts";
 import { MEBIBYTE, readDocument } from "../../lib/input/document.ts";
@@ -66,13 +68,9 @@ function filesIn(folder: string, problems: string[]): string[] {
   }
 }
 
+/** Where that cannot be told, reading it will name the cause. */
 function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    // Reading it will name the cause.
-    return false;
-  }
+  return attempt(() => statSync(path).isDirectory()) ?? false;
 }
 
 /**

@@ -1,6 +1,7 @@
 import { includesAddress, listedLess } from "../../lib/ip/cidr.ts";
 import { isSubset } from "../../lib/ip/ranges.ts";
 import { PRIVATE } from "../../lib/ip/well-known.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { EXPOSURES, type Exposure, type Reach } from "../report/model.ts";
 
 function classify({ address, zone, verdict, sources }: Reach): Exposure {
@@ -19,8 +20,7 @@ function classify({ address, zone, verdict, sources }: Reach): Exposure {
 export function exposureOf(reach: readonly Reach[], ranks = new Map<Reach, number>()): Exposure {
   let widest = 0;
   for (const entry of reach) {
-    const rank = ranks.get(entry) ?? EXPOSURES.indexOf(classify(entry));
-    ranks.set(entry, rank);
+    const rank = entryOf(ranks, entry, () => EXPOSURES.indexOf(classify(entry)));
     widest = Math.max(widest, rank);
   }
   return EXPOSURES[widest] as Exposure;

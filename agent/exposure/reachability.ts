@@ -2,9 +2,9 @@
 
 import { KUBE_PROXY } from "../../collectors/data-planes/index.ts";
 import type { Facts } from "../../collectors/facts.ts";
-import { type AddressSet, addressSet } from "../../lib/ip/cidr.ts";
+import { addressSet, inAny } from "../../lib/ip/cidr.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
-import { only, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
+import { only, type Ranges } from "../../lib/ip/ranges.ts";
 import { isWildcard } from "../../lib/ip/well-known.ts";
 import type { Ruleset } from "../../lib/ruleset/model.ts";
 import { parseRuleset } from "../../lib/ruleset/parse.ts";
@@ -70,10 +70,6 @@ export interface WalkHints {
   readonly sourcePorts?: Ranges;
 }
 
-function unionOf(...sets: (AddressSet | undefined)[]): AddressSet {
-  return { 4: rangesOf(sets.flatMap((set) => set?.[4] ?? [])), 6: rangesOf(sets.flatMap((set) => set?.[6] ?? [])) };
-}
-
 /** With a kernel of its own, so that the result does not keep the first one's indexes alive. */
 function retracer(
   { network }: Topology,
@@ -102,8 +98,11 @@ export function computeReachability(
   const stages = planes.map((plane) => plane.stages);
   const topology = topologyOf(facts.network ?? assumedNetwork(binds), {
     binds,
-    podNetworks: unionOf(addressSet(hints.podNetworks), ...planes.map((plane) => plane.podNetworks)),
-    clusterAddresses: unionOf(addressSet(hints.clusterAddresses), ...planes.map((plane) => plane.clusterAddresses)),
+    podNetworks: inAny([addressSet(hints.podNetworks), ...planes.flatMap((plane) => plane.podNetworks ?? [])]),
+    clusterAddresses: inAny([
+      addressSet(hints.clusterAddresses),
+      ...planes.flatMap((plane) => plane.clusterAddresses ?? []),
+    ]),
   });
   const kernel = kernelOf(topology.network, ruleset.tables, stages, hints.sockets);
   const gaps = [...planes.flatMap((plane) => plane.gaps ?? []), ...obscureNatGaps(kernel)];

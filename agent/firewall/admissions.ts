@@ -2,6 +2,7 @@
 import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, type Family, parseAddress } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
+import { byFamily, inAny, inBoth, without } from "../../lib/ip/cidr.ts";
 import { PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
 import { only, type Range, type Ranges, rangesOf, subtract } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
@@ -13,7 +14,6 @@ import { shortfallOfEntry } from "../policy/specificity.ts";
 import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { itemsAt, segmentsOf } from "../walk/segments.ts";
-import { byFamily, inAny, inBoth, without } from "./address-sets.ts";
 import { type Door, doorsOf } from "./doors.ts";
 import { isStockClient, type Permit, type PermitFinder, permitOf } from "./permits.ts";
 import type { Served } from "./served.ts";

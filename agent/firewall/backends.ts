@@ -3,12 +3,12 @@
 import { groupBy } from "../../lib/group.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
+import { byFamily, inAny } from "../../lib/ip/cidr.ts";
 import { NOTHING, only, type Ranges } from "../../lib/ip/ranges.ts";
 import { interfacesIn } from "../policy/scope.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
 import { isDevicePattern } from "../what-if/nft.ts";
-import { byFamily, inAny } from "./address-sets.ts";
 import type { Admission } from "./admissions.ts";
 import { type Permit, type PermitFinder, permittedSources } from "./permits.ts";
 import { createRouteFinder, type InboundRoute } from "./routes.ts";

@@ -1,12 +1,11 @@
 // Turns a scope into what a rule can match: destinations, and the interface that packets come in by.
-import { type AddressSet, addressSet } from "../../lib/ip/cidr.ts";
+import { type AddressSet, addressSet, inAny, inBoth, without } from "../../lib/ip/cidr.ts";
 import { ANY_ADDRESS, LINK_LOCAL, MULTICAST } from "../../lib/ip/well-known.ts";
 import type { NodeAddress } from "../exposure/topology.ts";
 import { matchesGlob } from "../policy/glob.ts";
 import { addressTermsIn, interfacesIn, namesInterface, type Scope } from "../policy/scope.ts";
 import type { RuleInput } from "../rules/rule.ts";
 import { isDevicePattern } from "../what-if/nft.ts";
-import { inAny, inBoth, without } from "./address-sets.ts";
 
 /** Packets for these addresses that arrive on `device`, which may end in `*`. With none, on any interface. */
 export interface Door {

@@ -1,5 +1,7 @@
 // The fleet's ports. A port that is the same on several nodes is one row.
+
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { byName } from "../../lib/natural-order.ts";
 import { portName } from "../report/describe.ts";
 import { lastingContainer, lastingUnit } from "../report/lasting-names.ts";
@@ -69,8 +71,7 @@ export function createPortTally(): PortTally {
         ...common,
         approval: approval && [approval.reason, approval.approver, approval.expires],
       });
-      const row = rows.get(key) ?? { port: common, nodes: new Set<string>() };
-      rows.set(key, row);
+      const row = entryOf(rows, key, () => ({ port: common, nodes: new Set<string>() }));
       row.nodes.add(node);
     },
     rows: () =>

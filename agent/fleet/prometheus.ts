@@ -1,5 +1,6 @@
 import { unescape as unescapeUrl } from "node:querystring";
 import * as z from "zod";
+import { attempt } from "../../lib/attempt.ts";
 import { InputError, messageOf } from "../../lib/errors.ts";
 import { ConnectionError } from "../../lib/http/exchange.ts";
 import { type IdentityFiles, identityOf } from "../../lib/http/identity.ts";
@@ -74,18 +75,10 @@ function secretsOf(url: URL, headers: Readonly<Record<string, string>>): string[
     .sort((a, b) => b.length - a.length);
 }
 
-function jsonOf(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
-}
-
 export function parseReply({ status, body }: Reply, name: string, secrets: readonly string[] = []): Answer {
   const hidden = (text: string): string => secrets.reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
   const quoted = (text: string): string => excerpt(hidden(text));
-  const reply = replySchema.safeParse(jsonOf(body)).data;
+  const reply = replySchema.safeParse(attempt(() => JSON.parse(body))).data;
   if (reply?.status === "error") throw new InputError(`${name} refused a query: ${quoted(reply.error)}`);
   if (status !== 200) throw new InputError(`${name} answered HTTP ${status}: ${quoted(body)}${hintFor(status)}`);
   if (reply === undefined) throw new InputError(`${name} gave no query result: ${quoted(body)}${hintFor(404)}`);

@@ -4,6 +4,7 @@ import type { Facts } from "../../collectors/facts.ts";
 import { groupBy } from "../../lib/group.ts";
 import { familyOf } from "../../lib/ip/address.ts";
 import { addressSet } from "../../lib/ip/cidr.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { judge, ruleInput } from "../audit/judge.ts";
 import type { ExposedNode } from "../exposure/types.ts";
 import {
@@ -194,9 +195,7 @@ function draftEntries(ports: readonly JudgedPort[], facts: Facts): DraftEntry[] 
     ];
     const likeness = JSON.stringify([port.kind, port.ephemeral, caution]);
     const key = JSON.stringify([terms, likeness, port.exposure]);
-    const group = groups.get(key) ?? { terms, likeness, ports: [] as JudgedPort[] };
-    group.ports.push(port);
-    groups.set(key, group);
+    entryOf(groups, key, () => ({ terms, likeness, ports: [] })).ports.push(port);
   }
   return [...groups.values()].map(({ terms, likeness, ports }) => {
     const ranges = ports.map(({ port, portEnd = port }): PortRange => [port, portEnd]);

@@ -1,5 +1,7 @@
 // What the policy says of a planned port, on the nodes that its pod may run on.
+
 import type { Facts } from "../../collectors/facts.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { type Approvals, createApprover } from "../policy/approvals.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { PodPlacement } from "./model.ts";
@@ -31,9 +33,7 @@ export function createPlannedApprover(
 
   function approvalsOn(port: PlannedPort, placement: PodPlacement, knowsLabels: boolean): Approvals {
     const key = JSON.stringify([placement, knowsLabels]);
-    const approver = approvers.get(key) ?? createApprover(policy, onNode(facts, placement, knowsLabels));
-    approvers.set(key, approver);
-    return approver(port);
+    return entryOf(approvers, key, () => createApprover(policy, onNode(facts, placement, knowsLabels)))(port);
   }
 
   function approvalsOf(port: PlannedPort): Approvals {

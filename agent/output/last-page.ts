@@ -1,7 +1,9 @@
 // The last page of metrics says which findings have a series. On disk it says so to the next run as well.
+
 import { readFileSync, statSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { attempt } from "../../lib/attempt.ts";
 import { writeOutputFile } from "./write.ts";
 
 export interface PagePlaces {
@@ -21,11 +23,9 @@ const idsOn = (page: string): Set<string> => new Set(page.match(FINDING_SERIES)?
 
 // Neither a failed read nor a failed write may cost the page: a finding that loses its series alerts from the totals.
 function idsIn(path: string | undefined): Set<string> {
-  try {
-    return idsOn(path !== undefined && statSync(path).isFile() ? readFileSync(path, "utf8") : "");
-  } catch {
-    return new Set();
-  }
+  return (
+    attempt(() => idsOn(path !== undefined && statSync(path).isFile() ? readFileSync(path, "utf8") : "")) ?? new Set()
+  );
 }
 
 async function save(path: string, page: string): Promise<void> {

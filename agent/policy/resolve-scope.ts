@@ -4,7 +4,7 @@ import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, familyOf } from "../../lib/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress, toCidrs } from "../../lib/ip/cidr.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, PRIVATE } from "../../lib/ip/well-known.ts";
-import { memoized } from "../../lib/memoize.ts";
+import { entryOf, memoized } from "../../lib/memoize.ts";
 import { linkAddressesOf } from "../exposure/topology.ts";
 import { coverageOf } from "../report/coverage.ts";
 import type { Reach } from "../report/model.ts";
@@ -98,9 +98,7 @@ function defaultRouteAddresses(facts: Facts, held: readonly { name: string; addr
 function perScope<T>(compute: (scope: Scope) => T): (scope: Scope) => T {
   const known = new WeakMap<Scope, T>();
   return (scope) => {
-    const value = known.get(scope) ?? compute(scope);
-    known.set(scope, value);
-    return value;
+    return entryOf(known, scope, () => compute(scope));
   };
 }
 

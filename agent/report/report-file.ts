@@ -1,5 +1,6 @@
 // An agent's JSON report is laid out so that an unchanged node costs nothing to write or to read again: the first line
 // holds what differs from scan to scan, and the rest holds a port or a finding to a line.
+import { attempt } from "../../lib/attempt.ts";
 import { printableJson } from "../../lib/json.ts";
 import { batched, createJsonWriter } from "../../lib/json-pieces.ts";
 import { packedMembers } from "./compact/pack.ts";
@@ -52,9 +53,6 @@ export function compactBodyOf(report: GroupedReport): string {
 /** The members of the first line, and the bytes after it. Nothing for a report that is laid out another way. */
 export function splitReport(bytes: Buffer): { readonly head: unknown; readonly body: Buffer } | undefined {
   const end = bytes.indexOf(",\n");
-  try {
-    return end < 0 ? undefined : { head: JSON.parse(`${bytes.toString("utf8", 0, end)}}`), body: bytes.subarray(end) };
-  } catch {
-    return undefined;
-  }
+  if (end < 0) return undefined;
+  return attempt(() => ({ head: JSON.parse(`${bytes.toString("utf8", 0, end)}}`), body: bytes.subarray(end) }));
 }

@@ -32,10 +32,6 @@ export interface WebConfig {
 
 type ReadPem = (key: "cert" | "key" | "client_ca") => string | undefined;
 
-function readPemFile(path: string): string {
-  return readRegularFile(path, 1).toString();
-}
-
 function contextOf(section: TlsSection, pem: ReadPem): SecureContextOptions {
   const openSslNames: Readonly<Record<string, string>> = TLS12_CIPHERS;
   const ciphers = section.cipher_suites?.map((name) => openSslNames[name] ?? name).join(":");
@@ -73,7 +69,7 @@ export async function loadWebConfig(path: string, willRead: (file: string) => vo
     const file = name === undefined ? undefined : resolve(dirname(path), name);
     try {
       if (file !== undefined) willRead(file);
-      const text = file === undefined ? section?.[key] : readPemFile(file);
+      const text = file === undefined ? section?.[key] : readRegularFile(file, 1).toString();
       if (text === undefined) return undefined;
       if (!text.includes("-----BEGIN ")) throw new Error(`${file ?? "its value"} is not in PEM format`);
       // OpenSSL takes a damaged CA file for an empty one.

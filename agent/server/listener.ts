@@ -4,6 +4,7 @@ import type { AddressInfo, Socket } from "node:net";
 import { codeOf, InputError, messageOf } from "../../lib/errors.ts";
 import type { ListenAddress } from "../../lib/input/values.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
+import { endpointName } from "../report/containers.ts";
 import type { WebConfig } from "./config.ts";
 
 const MAX_CONNECTIONS = 128;
@@ -17,10 +18,6 @@ const PASSING: Readonly<Record<string, string>> = {
   EADDRINUSE: "another program has that port",
   EADDRNOTAVAIL: "this node has no such address",
 };
-
-function authorityOf(host: string, port: number): string {
-  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
-}
 
 /** At the limit, the client with most connections loses its oldest. Refusing the newest would shut out the scraper. */
 function limitConnections(server: Server): ReadonlyMap<Socket, string> {
@@ -64,12 +61,12 @@ export async function listen(
     server.on("listening", () => {
       const bound = server.address() as AddressInfo;
       listening.holds();
-      log.info(`Listening on ${tls ? "https" : "http"}://${authorityOf(bound.address, bound.port)}`);
+      log.info(`Listening on ${tls ? "https" : "http"}://${endpointName(bound)}`);
       resolve();
     });
     server.on("error", (error) => {
       const passing = PASSING[codeOf(error) ?? ""];
-      const problem = `Cannot listen on ${authorityOf(address.host, address.port)}: ${passing ?? messageOf(error)}.`;
+      const problem = `Cannot listen on ${endpointName({ address: address.host, port: address.port })}: ${passing ?? messageOf(error)}.`;
       if (!passing && !hasStarted) return reject(new InputError(`${problem} Check --web.listen-address.`));
       listening.fails(`${problem} Trying again until it works; --web.listen-address chooses another.`);
       if (!server.listening) retry = setTimeout(attempt, RETRY_MS);

@@ -1,5 +1,6 @@
 import { batched } from "../../lib/json-pieces.ts";
 import { entryOf } from "../../lib/memoize.ts";
+import { haveSameMembers } from "../../lib/shallow.ts";
 import { type OutputFormat, render } from "../output/render.ts";
 import { listReport } from "../report/listing.ts";
 import type { GroupedReport, Report, Severity } from "../report/model.ts";
@@ -20,11 +21,6 @@ type PageFormat = OutputFormat | "totals";
 
 export interface PageCache {
   of(report: GroupedReport, format: PageFormat): Promise<Page>;
-}
-
-/** A stale report is copied for each request, to mark it incomplete, so the members are compared one by one. */
-function isSameScan(a: GroupedReport, b: GroupedReport): boolean {
-  return (Object.keys({ ...a, ...b }) as (keyof GroupedReport)[]).every((key) => a[key] === b[key]);
 }
 
 function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
@@ -81,7 +77,7 @@ export function createPageCache(options: PageOptions): PageCache {
   return {
     of(report: GroupedReport, format: PageFormat): Promise<Page> {
       const kept = latest.get(format);
-      if (kept && isSameScan(kept.report, report)) return kept.page;
+      if (kept && haveSameMembers(kept.report, report)) return kept.page;
       const page = renderPage(report, format);
       latest.set(format, { report, page });
       return page;

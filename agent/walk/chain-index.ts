@@ -1,5 +1,7 @@
 // Narrows a long chain to the rules that can match, so that 2,000 Services do not cost 2,000² steps.
+
 import { contains, type Ranges } from "../../lib/ip/ranges.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import type { Chain, Field, FilterRule } from "../../lib/ruleset/model.ts";
 import { fieldValue, segmentOfInput } from "./evaluate.ts";
 import { type Flow, type HookContext, narrowed } from "./flow.ts";
@@ -115,8 +117,7 @@ export function createChainIndex(protocol: bigint): ChainIndex {
   };
   return {
     candidates(chain, flow, place, visit) {
-      const plan = plans.get(chain) ?? planOf(chain.rules.filter(applies));
-      plans.set(chain, plan);
+      const plan = entryOf(plans, chain, () => planOf(chain.rules.filter(applies)));
       follow(plan, flow, place, visit);
     },
   };

@@ -6,7 +6,7 @@ import { type Family, parseAddress } from "../../lib/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress } from "../../lib/ip/cidr.ts";
 import { intersect, NOTHING, type Ranges, subtract, union } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, MULTICAST } from "../../lib/ip/well-known.ts";
-import { memoized } from "../../lib/memoize.ts";
+import { entryOf, memoized } from "../../lib/memoize.ts";
 import { ADDRESS_TYPE } from "../../lib/ruleset/values.ts";
 import { type SelectingRule, selectingRules } from "./route-rules.ts";
 import { type Segments, segmentsOf, splitBySegments } from "./segments.ts";
@@ -121,9 +121,7 @@ export function routingOf(network: NetworkFacts, family: Family): Routing {
     tables,
     wholeTable: blocks.length > 0 ? wholeTable : undefined,
     addressClasses(device) {
-      const known = classes.get(device) ?? classesOf(family, localRoutes, device);
-      classes.set(device, known);
-      return known;
+      return entryOf(classes, device, () => classesOf(family, localRoutes, device));
     },
   };
 }

@@ -1,3 +1,4 @@
+import { entryOf } from "../../lib/memoize.ts";
 import type { FileTree } from "../node/files.ts";
 import type { View } from "../node/view.ts";
 import { listProcesses } from "../owners/descriptors.ts";
@@ -24,9 +25,7 @@ export function listNamespaces({ files: { proc }, net }: View): { members: Map<n
     // A runtime's process may have moved to another namespace between the two looks.
     if (link !== undefined && !byLink.has(link) && link === proc.link(`${pid}/ns/net`).value) byLink.set(link, id);
     if (id === ours) continue;
-    const pids = members.get(id);
-    if (pids === undefined) members.set(id, [pid]);
-    else pids.push(pid);
+    entryOf(members, id, () => []).push(pid);
   }
   return { members, hidden };
 }

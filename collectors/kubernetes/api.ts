@@ -1,8 +1,10 @@
 // List and watch, over our own HTTP client. Of @kubernetes/client-node we use only its types and its kubeconfig reader.
 // Its watch drops a line that it cannot parse and waits for ever on a silent connection, so stale data would pass for
 // current. It also hides Retry-After and the server's message, and takes neither HTTPS_PROXY nor --tls.ca-file.
+
 import type { IncomingMessage } from "node:http";
 import type { KubernetesListObject, KubernetesObject, V1Status } from "@kubernetes/client-node";
+import { attempt } from "../../lib/attempt.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { exchange, type ReplyReader, readBody } from "../../lib/http/exchange.ts";
 import type { Credentials } from "./credentials.ts";
@@ -63,11 +65,7 @@ export class ApiError extends Error {
 }
 
 export function parseObject<T>(text: string): Partial<T> {
-  try {
-    return JSON.parse(text) ?? {};
-  } catch {
-    return {};
-  }
+  return attempt(() => JSON.parse(text)) ?? {};
 }
 
 /** Seconds, or an HTTP date. */

@@ -1,3 +1,5 @@
+import { entryOf } from "../../lib/memoize.ts";
+
 /** Each flag's values, in order. */
 export type Flags = ReadonlyMap<string, readonly string[]>;
 
@@ -12,9 +14,7 @@ export function parseFlags(args: readonly string[]): Flags {
     if (written === undefined) continue;
     const next = args[index + 1];
     const name = written.replaceAll("_", "-");
-    const values = flags.get(name) ?? [];
-    values.push(attached ?? (next === undefined || next.startsWith("-") ? "true" : next));
-    flags.set(name, values);
+    entryOf(flags, name, () => []).push(attached ?? (next === undefined || next.startsWith("-") ? "true" : next));
   }
   return flags;
 }

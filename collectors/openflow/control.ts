@@ -1,5 +1,7 @@
 // ovs-vswitchd's control socket, which `ovs-appctl` uses. It answers in text, so the image needs no Open vSwitch tools.
+
 import { connect } from "node:net";
+import { attempt } from "../../lib/attempt.ts";
 
 const PATIENCE_SECONDS = 10;
 /** 10,000 Services take about 6 MB. */
@@ -12,11 +14,7 @@ type Command = readonly ["dpif/show"] | readonly ["bridge/dump-flows", bridge: s
 /** Nothing marks the end of a JSON-RPC reply, so it is undefined until the bytes are a whole object. */
 function replyIn(chunks: readonly Buffer[]): { result?: unknown; error?: unknown } | undefined {
   if (chunks.at(-1)?.at(-1) !== CLOSING_BRACE) return undefined;
-  try {
-    return JSON.parse(Buffer.concat(chunks).toString());
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(Buffer.concat(chunks).toString()));
 }
 
 export async function ask(path: string, ...[method, ...params]: Command): Promise<string> {

@@ -1,5 +1,6 @@
 import { setImmediate as yieldToEvents } from "node:timers/promises";
 import { codeOf } from "../../lib/errors.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { type FileTree, required } from "../node/files.ts";
 
 /** Where a process has a socket open. */
@@ -59,9 +60,8 @@ export function startSearch(proc: FileTree, inodes: Iterable<number>): Search {
     const path = `${folder}/${fd}`;
     const inode = wanted.get(readLinkIfOpen(proc, path));
     if (inode === undefined) return;
-    const holders = found.get(inode) ?? [];
+    const holders = entryOf(found, inode, () => []);
     if (holders.at(-1)?.pid !== pid) holders.push({ pid, fd: Number(fd), path });
-    found.set(inode, holders);
   }
 
   async function readLinks(pid: number, choose: () => OpenFiles): Promise<void> {

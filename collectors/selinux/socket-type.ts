@@ -1,4 +1,5 @@
 import { readlinkSync } from "node:fs";
+import { attempt } from "../../lib/attempt.ts";
 import type { Libc } from "../node/libc.ts";
 import { parseLabel } from "./label.ts";
 
@@ -9,11 +10,7 @@ export function readSocketType(libc: Libc, link: string, inode: number): string 
   const getxattr = libc.func("intptr_t getxattr(const char *, const char *, void *, size_t)");
   const length = getxattr(link, "security.selinux", value, value.length);
   if (length <= 0) return undefined;
-  try {
-    // The descriptor may have been closed and used again since the holder was found.
-    if (readlinkSync(link) !== `socket:[${inode}]`) return undefined;
-  } catch {
-    return undefined;
-  }
+  // The descriptor may have been closed and used again since the holder was found.
+  if (attempt(() => readlinkSync(link)) !== `socket:[${inode}]`) return undefined;
   return parseLabel(value.toString("utf8", 0, length)).selinuxType;
 }

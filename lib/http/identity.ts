@@ -1,5 +1,7 @@
 // How portscope proves who it is to Prometheus, Thanos or Alertmanager. The files rotate, so each request reads them.
+
 import { createPrivateKey, X509Certificate } from "node:crypto";
+import { attempt } from "../attempt.ts";
 import { codeOf, InputError, messageOf } from "../errors.ts";
 import { readRegularFile } from "../files.ts";
 import { decodeText } from "../input/text.ts";
@@ -22,11 +24,8 @@ function readSecret(path: string, what: string, isSound: (text: string) => unkno
       throw new InputError(`Cannot read the ${what}: there is no such file. Give its path, not its text.`);
     throw new InputError(`Cannot read the ${what} ${path}: ${codeOf(error) ?? messageOf(error)}.`);
   }
-  try {
-    if (isSound(text)) return text;
-  } catch {
-    // OpenSSL's own message would not tell the user what to fix.
-  }
+  // OpenSSL's own message would not tell the user what to fix.
+  if (attempt(() => isSound(text))) return text;
   throw new InputError(`${path} holds no ${what}.`);
 }
 

@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import tls, { type SecureContext } from "node:tls";
+import { attempt } from "../attempt.ts";
 import { codeOf, InputError, messageOf } from "../errors.ts";
 import { readRegularFile } from "../files.ts";
 
@@ -23,11 +24,7 @@ function readBundle(path: string): string {
 }
 
 function optionalBundle(path: string | undefined): string | undefined {
-  try {
-    return path ? readBundle(path) : undefined;
-  } catch {
-    return undefined;
-  }
+  return path ? attempt(() => readBundle(path)) : undefined;
 }
 
 /** Node drops its own roots, NODE_EXTRA_CA_CERTS too, once it is given any CA. */

@@ -1,6 +1,6 @@
 import { entryOf } from "../memoize.ts";
 import { ADDRESS_BITS, type Address, type Family, formatAddress, parseAddress } from "./address.ts";
-import { contains, type Range, type Ranges, rangesOf, subtract } from "./ranges.ts";
+import { contains, intersect, type Range, type Ranges, rangesOf, subtract } from "./ranges.ts";
 
 export interface Network {
   readonly family: Family;
@@ -36,19 +36,29 @@ export function addressSet(cidrs: Iterable<string>): AddressSet {
   return { 4: rangesOf(ranges[4]), 6: rangesOf(ranges[6]) };
 }
 
+export function byFamily(rangesIn: (family: Family) => Ranges): AddressSet {
+  return { 4: rangesIn(4), 6: rangesIn(6) };
+}
+
+export function inAny(sets: readonly AddressSet[]): AddressSet {
+  return byFamily((family) => rangesOf(sets.flatMap((set) => set[family])));
+}
+
+export function inBoth(a: AddressSet, b: AddressSet): AddressSet {
+  return byFamily((family) => intersect(a[family], b[family]));
+}
+
+export function without(set: AddressSet, removed: AddressSet): AddressSet {
+  return byFamily((family) => subtract(set[family], removed[family]));
+}
+
 const NO_CIDRS: readonly string[] = [];
 const differences = new WeakMap<readonly string[], WeakMap<readonly string[], AddressSet>>();
 
 /** The addresses in one list and not in another. The lists can be long, so the result is kept for as long as they are. */
 export function listedLess(cidrs = NO_CIDRS, except = NO_CIDRS): AddressSet {
-  return entryOf(
-    entryOf(differences, cidrs, () => new WeakMap()),
-    except,
-    () => {
-      const [all, removed] = [addressSet(cidrs), addressSet(except)];
-      return { 4: subtract(all[4], removed[4]), 6: subtract(all[6], removed[6]) };
-    },
-  );
+  const byExcept = entryOf(differences, cidrs, () => new WeakMap());
+  return entryOf(byExcept, except, () => without(addressSet(cidrs), addressSet(except)));
 }
 
 export function includesAddress(set: AddressSet, text: string): boolean {

@@ -1,7 +1,9 @@
 // Takes first packets through the OpenFlow tables of one bridge.
+
 import type { Bridge } from "../../../collectors/openflow/facts.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { parseAddress } from "../../../lib/ip/address.ts";
+import { entryOf } from "../../../lib/memoize.ts";
 import { field } from "../../../lib/ruleset/build.ts";
 import type { Element, Lookup } from "../../../lib/ruleset/model.ts";
 import { lookUp } from "../../walk/evaluate.ts";
@@ -88,9 +90,7 @@ export function pipelineOf({ name, mac, flows }: Bridge): Pipeline {
 
   function tiersFor(table: number, frame: Frame): Tiers {
     const key = `${table} ${frame.family} ${frame.protocol} ${frame.inPort} ${frame.mac} ${frame.connection}`;
-    const tiers = compiled.get(key) ?? tiersOf(tables.get(table) ?? [], frame);
-    compiled.set(key, tiers);
-    return tiers;
+    return entryOf(compiled, key, () => tiersOf(tables.get(table) ?? [], frame));
   }
 
   function run(first: Flow, inPort: string, switching: Switching): void {
