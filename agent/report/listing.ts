@@ -23,7 +23,7 @@ export function byPortAndId(a: FindingGroup, b: FindingGroup): number {
 }
 
 /** The id that a finding has on one port of its group. */
-export function idAt({ id, rule, protocol, group }: FindingGroup, port: number): string {
+export function idAt({ id, rule, protocol, group }: FindingGroup, port: number | string): string {
   return group ? findingId(rule, protocol, port, group.subject) : id;
 }
 

@@ -4,7 +4,7 @@ import type { Step } from "./steps.ts";
 
 export const REPORT_SCHEMA_VERSION = 1;
 /** Of the compact file alone. Once read, it is a report like any other. */
-export const COMPACT_SCHEMA_VERSION = 3;
+export const COMPACT_SCHEMA_VERSION = 2;
 
 export const PORT_KINDS = ["socket", "nodeport", "service", "hostport", "docker", "forward"] as const;
 export type PortKind = (typeof PORT_KINDS)[number];
@@ -90,7 +90,7 @@ export interface FindingGroup extends Omit<Finding, "fix"> {
   };
 }
 
-/** What an audit gives and the compact file holds. `listReport` makes a `Report` of it. */
+/** What an audit gives. `listReport` makes a `Report` of it. */
 export interface GroupedReport extends Omit<Report, "ports" | "findings"> {
   readonly ports: readonly PortGroup[];
   readonly findings: readonly FindingGroup[];

@@ -21,8 +21,6 @@ import { STEP_KINDS } from "./steps.ts";
 import { upgraded } from "./upgrade.ts";
 
 const MAX_REPORT_BYTES = 256 * 2 ** 20;
-/** A small file of groups could otherwise stand for more ports and findings than memory holds. */
-const MOST_IN_GROUPS = 2_000_000;
 
 const text = z.string().optional();
 const seconds = z.number().min(0);
@@ -165,15 +163,6 @@ const agentSchema = z.object({
     .optional(),
 });
 
-const versionSchema = z.looseObject({}).superRefine(({ schemaVersion }, context) => {
-  if (READERS.has(schemaVersion)) return;
-  const message =
-    typeof schemaVersion === "number" && schemaVersion > COMPACT_SCHEMA_VERSION
-      ? `${schemaVersion} is newer than this portscope, which reads up to ${COMPACT_SCHEMA_VERSION}. Upgrade portscope`
-      : `should be ${REPORT_SCHEMA_VERSION} to ${COMPACT_SCHEMA_VERSION}. A report is what \`portscope --audit --output json\` writes`;
-  context.addIssue({ code: "custom", path: ["schemaVersion"], message });
-});
-
 /** Fields that it does not know are dropped, since a later version may add some. */
 export const reportSchema = z
   .object({
@@ -222,46 +211,20 @@ export const reportSchema = z
   })
   .meta({ title: "portscope report", description: "Later versions may add fields: ignore those you do not know." });
 
-const numbersSchema = z.array(portSchema);
-
-const groupedSchema = reportSchema.extend({
-  ports: z.array(portEntrySchema.extend({ numbers: numbersSchema.optional() })),
-  findings: z.array(
-    findingSchema.omit({ fix: true }).extend({
-      steps: z.array(stepSchema),
-      group: z
-        .object({
-          numbers: numbersSchema,
-          width: portSchema.optional(),
-          subject: text,
-          message: z.tuple([z.string(), z.string()]),
-        })
-        .optional(),
-    }),
-  ),
-});
-
-function canBeListed({ ports, findings }: GroupedReport): boolean {
-  const inPorts = ports.reduce(
-    (sum, { numbers = [], findings = [] }) => sum + numbers.length * (1 + findings.length),
-    0,
-  );
-  return findings.reduce((sum, { group }) => sum + (group?.numbers.length ?? 0), inPorts) <= MOST_IN_GROUPS;
-}
-
 const listed = checkingOnce(reportSchema).transform(upgraded);
-const grouped = checkingOnce(groupedSchema).refine(canBeListed, "its groups stand for more than can be held in memory");
-
-const READERS: ReadonlyMap<unknown, z.ZodType<GroupedReport>> = new Map<unknown, z.ZodType<GroupedReport>>([
-  [REPORT_SCHEMA_VERSION, listed],
-  [2, unpacked.pipe(listed)],
-  [COMPACT_SCHEMA_VERSION, unpacked.pipe(grouped)],
-]);
 
 /** The version is checked alone first: the other faults of a file in another format would only mislead. */
-export const storedReportSchema: z.ZodType<GroupedReport> = versionSchema.transform((document, context) =>
-  parsedBy(READERS.get(document.schemaVersion) ?? listed, document, context),
-);
+export const storedReportSchema: z.ZodType<GroupedReport> = z.looseObject({}).transform((document, context) => {
+  const { schemaVersion } = document;
+  if (schemaVersion === REPORT_SCHEMA_VERSION) return parsedBy(listed, document, context);
+  if (schemaVersion === COMPACT_SCHEMA_VERSION) return parsedBy(unpacked.pipe(listed), document, context);
+  const message =
+    typeof schemaVersion === "number" && schemaVersion > COMPACT_SCHEMA_VERSION
+      ? `${schemaVersion} is newer than this portscope, which reads up to ${COMPACT_SCHEMA_VERSION}. Upgrade portscope`
+      : `should be ${REPORT_SCHEMA_VERSION} or ${COMPACT_SCHEMA_VERSION}. A report is what \`portscope --audit --output json\` writes`;
+  context.addIssue({ code: "custom", path: ["schemaVersion"], message });
+  return z.NEVER;
+});
 
 /** For the file that an agent writes, which it reads back as it starts. */
 export async function readReport(path: string): Promise<GroupedReport> {

@@ -47,23 +47,3 @@ export function upgraded(report: StoredReport): GroupedReport {
   const isCurrent = report.findings.every(({ steps }) => steps?.[0]?.id !== undefined);
   return { ...report, ports: isCurrent ? report.ports : withFindingIds(report.ports, findings), findings };
 }
-
-/** An item of format 2 was a pattern, in whose texts {{0}} stood for its port and {{1}} and up for its words. */
-export function filledIn(pattern: unknown, words: readonly unknown[], spend: (length: number) => void): unknown {
-  if (typeof pattern === "string") {
-    if (!pattern.includes("{{")) return pattern;
-    spend(pattern.length);
-    return pattern.replace(/\{\{(\d)\}\}/g, (_, index) => {
-      const word = words[index];
-      const text = typeof word === "string" ? word : "";
-      spend(text.length);
-      return text;
-    });
-  }
-  if (typeof pattern !== "object" || pattern === null) return pattern;
-  const members = Object.entries(pattern);
-  spend(members.length);
-  const filled = members.map(([key, member]) => [key, filledIn(member, words, spend)] as const);
-  if (filled.every(([, member], index) => member === members[index]?.[1])) return pattern;
-  return Array.isArray(pattern) ? filled.map(([, member]) => member) : Object.fromEntries(filled);
-}

@@ -1,11 +1,19 @@
-// Writes format 3, in which whatever recurs stands once in `shared`. docs/reports.md describes it. It knows of no field
-// but `fix`, which the reader derives from the steps, so a new one needs nothing here.
+// Writes format 2, in which whatever recurs stands once in `shared`. docs/reports.md describes it.
 import { entryOf } from "../../../lib/memoize.ts";
-import type { GroupedReport } from "../model.ts";
+import { idAt, listReport } from "../listing.ts";
+import type { Finding, FindingGroup, GroupedReport, Port, PortGroup } from "../model.ts";
+import { fixText } from "../steps.ts";
+import { mapTexts } from "./texts.ts";
 
 /** Shorter JSON than this is written in place. */
 const LEAST_SHARED_LENGTH = 24;
 const LONG_LIST = 32;
+/** A reader checks an entry as it stands, so these take no holes. */
+const FIXED = /^(rule|severity|protocol|addresses|kind|evidence|exposure|reach|indirect|receivers|portSeverities)$/;
+const takesHoles = (key: string): boolean => !FIXED.test(key);
+const isWord = (name = ""): boolean => /^[\w.-]{3,256}$/.test(name);
+
+type Item = (Port | Finding) & { readonly entry?: number; readonly width?: number; readonly portEnd?: number };
 
 function commonEnding(a: readonly string[], b: readonly string[]): number {
   let length = 0;
@@ -13,7 +21,7 @@ function commonEnding(a: readonly string[], b: readonly string[]): number {
   return length;
 }
 
-/** The members of a report as JSON, without the braces: an item of each list to a line, and `shared` last. */
+/** The members of a report as JSON, without the braces: a list to a line, and `shared` last. */
 export function packedMembers(report: Partial<GroupedReport>): string {
   const shared = new Map<string, number>();
   const packed = new Map<object, string>();
@@ -38,7 +46,7 @@ export function packedMembers(report: Partial<GroupedReport>): string {
 
   function packMembers(value: object): string {
     if (Array.isArray(value)) return `[${value.map(pack)}]`;
-    const members = Object.entries(value).filter(([key, member]) => member !== undefined && key !== "fix");
+    const members = Object.entries(value).filter(([, member]) => member !== undefined);
     return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${pack(member)}`)}}`;
   }
 
@@ -54,10 +62,49 @@ export function packedMembers(report: Partial<GroupedReport>): string {
     });
   }
 
-  const lines = (items: readonly string[]): string => (items.length === 0 ? "[]" : `[\n${items.join(",\n")}\n]`);
+  const withoutBraces = mapTexts((text) => text.replace("{{", ""), new Set());
+  /** The format has no escape, so whatever could be mistaken for a hole is written in place. */
+  const hasBraces = (value: object): boolean => withoutBraces(value) !== value;
+  const { ports = [], findings = [] } = report;
+  const byId = new Map(findings.map((finding) => [finding.id, finding]));
 
-  const members = Object.entries(report)
-    .filter(([, value]) => value !== undefined)
-    .map(([key, value]) => `"${key}":${Array.isArray(value) ? lines(value.map(packMembers)) : JSON.stringify(value)}`);
-  return [...members, `"shared":${lines([...shared.keys()])}`].join(",\n");
+  function enterPorts(whole: PortGroup): PortGroup & { entry?: number } {
+    if (!whole.numbers || whole.portEnd !== undefined || hasBraces(whole)) return whole;
+    const findings = whole.findings?.flatMap((id) => byId.get(id) ?? []).map((finding) => idAt(finding, "{{0}}"));
+    return { ...whole, entry: indexOf(packMembers({ ...whole, port: 0, numbers: undefined, findings })) };
+  }
+
+  function enterFindings(whole: FindingGroup): FindingGroup & { entry?: number; width?: number } {
+    if (!whole.group || hasBraces(whole)) return whole;
+    const message = whole.group.message.join(`${whole.protocol}/{{0}}${whole.group.width ? "-{{1}}" : ""}`);
+    const pattern = { ...whole, id: idAt(whole, "{{0}}"), port: 0, message, fix: fixText(whole.steps) };
+    return { ...whole, entry: indexOf(packMembers({ ...pattern, group: undefined })), width: whole.group.width };
+  }
+
+  /** Outside a group, the words are the owner's names and the end of a generated table's name. */
+  function packItem(item: Item): string {
+    const { port = 0, entry, width, owner = {} } = item;
+    if (entry !== undefined) return `{"$":${entry},"port":${port},"words":[${width ? `"${port + width}"` : ""}]}`;
+    if (port === 0 || item.portEnd !== undefined || hasBraces(item)) return packMembers(item);
+    const names = [owner.service, owner.workload, owner.pod, owner.container, owner.namespace].filter(isWord).join("|");
+    const finder = new RegExp(
+      `(?<=portscope_)[0-9a-f]{6,64}|${names.replaceAll(".", "\\.") || "(?!)"}|\\b${port}\\b`,
+      "g",
+    );
+    const words = [`${port}`];
+    const holeFor = (word: string): string => {
+      if (!words.includes(word) && words.length < 10) words.push(word);
+      return words.includes(word) ? `{{${words.indexOf(word)}}}` : word;
+    };
+    const pattern = mapTexts((text) => text.replace(finder, holeFor), new Set(), takesHoles)({ ...item, port: 0 });
+    return `{"$":${indexOf(packMembers(pattern as object))},"port":${port},"words":${JSON.stringify(words.slice(1))}}`;
+  }
+
+  const entered = { ...report, ports: ports.map(enterPorts), findings: findings.map(enterFindings) };
+  const members = Object.entries(listReport(entered as GroupedReport)).flatMap(([key, value]) => {
+    const packOne = key === "ports" || key === "findings" ? packItem : packMembers;
+    const json = Array.isArray(value) ? `[${value.map(packOne)}]` : JSON.stringify(value);
+    return json === undefined ? [] : `"${key}":${json}`;
+  });
+  return [...members, `"shared":[\n${[...shared.keys()].join(",\n")}\n]`].join(",\n");
 }

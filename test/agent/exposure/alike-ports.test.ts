@@ -214,15 +214,18 @@ describe("alike ports", () => {
       assert.ok(groupCount > 20, `${groupCount} groups`);
     });
 
-    it("come back whole from the compact report, in which each takes a number", async () => {
+    it("come back whole from the compact report, in which each takes a short item", async () => {
       const report = await groupedReport({
         listeners: heldBy("media", range(9900, 400)),
         iptables: published(range(9900, 400)),
       });
       const text = compactHeadOf(report) + compactBodyOf(report);
-      assert.deepEqual(asJson(await readReport(`${scratch({ "report.json": text })}/report.json`)), asJson(report));
+      assert.deepEqual(
+        asJson(listReport(await readReport(`${scratch({ "report.json": text })}/report.json`))),
+        asJson(listReport(report)),
+      );
       assert.equal(listReport(report).ports.length, 800);
-      assert.ok(text.length < 10_000, `${text.length} bytes`);
+      assert.ok(text.length < 80_000, `${text.length} bytes`);
     });
 
     it("stay one beside a held finding", async () => {

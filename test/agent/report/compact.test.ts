@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { audit } from "../../../agent/audit/audit.ts";
 import { judge } from "../../../agent/audit/judge.ts";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
+import { readSnapshot } from "../../../agent/audit/snapshot.ts";
 import { expose } from "../../../agent/exposure/expose.ts";
 import { render, renderPieces } from "../../../agent/output/render.ts";
 import { writeOutputFile } from "../../../agent/output/write.ts";
@@ -23,15 +24,31 @@ import { asJson, range } from "../../support/values.ts";
 
 // Never edit these files to make a test pass: users have reports like them.
 const STORED = `${PROJECT}test/fixtures/reports/version-2.json`;
-const STORED_3 = `${PROJECT}test/fixtures/reports/version-3.json`;
-const STORED_3_AS_VERSION_1 = `${PROJECT}test/fixtures/reports/version-3-listed.json`;
 const STORED_AS_VERSION_1 = `${PROJECT}test/fixtures/reports/version-2-unpacked.json`;
 
 const OPTIONS = { colour: false, maxSeries: 200, failOn: "never" };
 const open = (text) => readReport(join(scratch({ "report.json": text }), "report.json"));
 const compact = (report) => render(report, "json-compact", OPTIONS);
 
+/** Written from the table in docs/reports.md, as a user's program would be. */
+function unpackByTheManual(text) {
+  const { shared, ...report } = JSON.parse(text);
+  const unpack = (value, words) => {
+    if (typeof value === "string") return words ? value.replace(/\{\{(\d)\}\}/g, (_, n) => words[n]) : value;
+    if (typeof value !== "object") return value;
+    if (Array.isArray(value)) return value.map((item) => unpack(item, words));
+    if (!("$" in value))
+      return Object.fromEntries(Object.entries(value).map(([key, one]) => [key, unpack(one, words)]));
+    if ("first" in value) return unpack([...value.first, ...shared[value.$].slice(value.from)], words);
+    if (!("port" in value)) return unpack(shared[value.$], words);
+    return { ...unpack(shared[value.$], value.words && [value.port, ...value.words]), port: value.port };
+  };
+  assert.equal(report.schemaVersion, 2);
+  return { ...unpack(report), schemaVersion: 1 };
+}
+
 async function assertComesBack(report) {
+  assert.deepEqual(unpackByTheManual(await compact(report)), JSON.parse(await render(report, "json", OPTIONS)));
   assert.deepEqual(asJson(listReport(await open(await compact(report)))), asJson(listReport(report)));
   assert.equal(await render(report, "json", OPTIONS), renderJson(listReport(report)));
 }
@@ -56,17 +73,7 @@ describe("the compact report", () => {
     );
   });
 
-  it("opens the stored sample of version 3, and loses nothing", async () => {
-    assert.deepEqual(
-      asJson(listReport(await readReport(STORED_3))),
-      JSON.parse(readFileSync(STORED_3_AS_VERSION_1, "utf8")),
-    );
-  });
-
   it("refuses a small file that stands for more than memory holds", async () => {
-    const ports = range(100).map(() => aPort(1024, { numbers: { $: 0 } }));
-    const groups = { ...aReport({ ports }), schemaVersion: 3, shared: [range(60_000)] };
-    await assert.rejects(open(JSON.stringify(groups)), /more than can be held in memory/);
     const findings = range(1000).map((port) => ({ $: 0, port, words: ["x".repeat(1000)] }));
     const patterns = { ...aReport(), findings, schemaVersion: 2, shared: [{ message: "{{1}}".repeat(1000) }] };
     await assert.rejects(open(JSON.stringify(patterns)), /more than can be held in memory/);
@@ -105,15 +112,42 @@ describe("the compact report", () => {
     );
   });
 
-  it("takes a number for each of many alike ports and findings", async () => {
+  it("takes a short item for each of many alike ports and findings", async () => {
     const holder = { pid: 7, process: "turn", exe: "/usr/bin/turn" };
     const listeners = range(1000).map((n) => ({ protocol: "udp", port: 20000 + n, holder }));
     const facts = nodeFacts({ listeners });
     const report = judge(facts, expose(facts), await loadPolicy({}));
     await assertComesBack(report);
     assert.deepEqual([report.findings.length, listReport(report).findings.length], [1, 1000]);
-    assert.ok((await compact(report)).length < 10 * 1000);
+    assert.ok((await compact(report)).length < 80 * 1000);
     await assertComesBack(crowdedReport(50));
+    const entries = async (count) => JSON.parse(await compact(crowdedReport(count))).shared.length;
+    assert.equal(await entries(500), await entries(1));
+  });
+
+  it("gives back the stored snapshots", async () => {
+    for (const version of [1, 2]) {
+      const facts = await readSnapshot(`${PROJECT}test/fixtures/snapshot-v${version}.json`);
+      await assertComesBack(audit(facts, await loadPolicy({})));
+    }
+  });
+
+  it("gives back groups that take turns, groups of ranges, and groups with any name", async () => {
+    const policy = await loadPolicy({});
+    const nat = range(40).map(
+      (n) =>
+        `-A PREROUTING -p tcp -m tcp --dport ${20000 + 4 * n}:${20001 + 4 * n} -j DNAT --to-destination 10.9.9.9:80`,
+    );
+    for (const name of ["turn", "{{0}}", "{", "20000", "a{{1}}"]) {
+      const holder = { pid: 7, process: name, exe: `/usr/bin/${name}` };
+      const listeners = ["tcp", "udp"].flatMap((protocol) =>
+        range(40).map((n) => ({ protocol, port: 9000 + n, holder })),
+      );
+      const facts = nodeFacts({ listeners, iptables: { nat } });
+      const grouped = judge(facts, expose(facts), policy);
+      assert.ok(grouped.findings.some(({ group }) => group?.width));
+      await assertComesBack(grouped);
+    }
   });
 
   it("writes a block list once, although each port has an exception of its own", async () => {
@@ -127,33 +161,29 @@ describe("the compact report", () => {
     assert.equal((await compact(report)).split('"45.0.3.8/32"').length, 2);
   });
 
-  for (const [version, path] of [
-    [2, STORED],
-    [3, STORED_3],
-  ])
-    it(`either refuses a damaged file of version ${version}, or can render and compare it`, async () => {
-      const stored = JSON.parse(readFileSync(path, "utf8"));
-      const whole = listReport(await readReport(path));
-      let values = 0;
-      JSON.stringify(stored, (_, value) => ++values && value);
-      const wrong = fc.oneof(
-        fc.jsonValue({ maxDepth: 1 }),
-        fc.nat(40),
-        fc.record({ $: fc.nat(40) }),
-        fc.constant("{{7}}"),
-      );
-      await fc.assert(
-        fc.asyncProperty(fc.noBias(fc.nat(values - 1)), wrong, async (place, damage) => {
-          let index = 0;
-          const text = JSON.stringify(stored, (_, value) => (index++ === place ? damage : value));
-          const report = await open(text).catch((error) => assert.ok(error instanceof InputError, error));
-          if (report === undefined) return;
-          for (const format of ["table", "json", "json-compact", "prometheus"]) await render(report, format, OPTIONS);
-          portChanges(whole, listReport(report));
-        }),
-        { seed: 3, numRuns: 200 },
-      );
-    });
+  it("either refuses a damaged file, or can render and compare it", async () => {
+    const stored = JSON.parse(readFileSync(STORED, "utf8"));
+    const whole = listReport(await readReport(STORED));
+    let values = 0;
+    JSON.stringify(stored, (_, value) => ++values && value);
+    const wrong = fc.oneof(
+      fc.jsonValue({ maxDepth: 1 }),
+      fc.nat(40),
+      fc.record({ $: fc.nat(40) }),
+      fc.constant("{{7}}"),
+    );
+    await fc.assert(
+      fc.asyncProperty(fc.noBias(fc.nat(values - 1)), wrong, async (place, damage) => {
+        let index = 0;
+        const text = JSON.stringify(stored, (_, value) => (index++ === place ? damage : value));
+        const report = await open(text).catch((error) => assert.ok(error instanceof InputError, error));
+        if (report === undefined) return;
+        for (const format of ["table", "json", "json-compact", "prometheus"]) await render(report, format, OPTIONS);
+        portChanges(whole, listReport(report));
+      }),
+      { seed: 3, numRuns: 200 },
+    );
+  });
 
   it("refuses a reference to itself", async () => {
     const text = JSON.stringify({ ...aReport(), schemaVersion: 2, shared: [[{ $: 0 }]] });

@@ -31,9 +31,9 @@ describe("reading a report", () => {
   });
 
   it("refuses a newer format, and says only that", async () => {
-    await assert.rejects(openJson({ schemaVersion: 4, ports: "elsewhere" }), (error) => {
+    await assert.rejects(openJson({ schemaVersion: 3, ports: "elsewhere" }), (error) => {
       assert.ok(error instanceof InputError);
-      assert.match(error.message, /^.*\n.*report\.json:2: schemaVersion: 4 is newer than .*Upgrade portscope$/);
+      assert.match(error.message, /^.*\n.*report\.json:2: schemaVersion: 3 is newer than .*Upgrade portscope$/);
       return true;
     });
   });
