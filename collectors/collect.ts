@@ -19,18 +19,8 @@ export interface Collection {
   readonly durations: Partial<Record<CollectorName, number>>;
 }
 
-export interface NodeReader {
-  collect(): Promise<Collection>;
-  close(): void;
-}
-
 /** A registration that is switched on, with its collector once that has been opened. */
-interface Runner {
-  readonly registration: Registration;
-  read(needed: object): Promise<Reading<unknown>>;
-  recheck(ids: ReadonlySet<number>): unknown;
-  close(): void;
-}
+type Runner = ReturnType<typeof createRunner>;
 
 /** The collectors depend on how we see the node, so they are opened anew when that changes. */
 interface Host {
@@ -39,10 +29,7 @@ interface Host {
   readonly runners: ReadonlyMap<string, Runner>;
 }
 
-export function createNodeReader(
-  options: CollectOptions,
-  collectors: readonly Registration[] = COLLECTORS,
-): NodeReader {
+export function createNodeReader(options: CollectOptions, collectors: readonly Registration[] = COLLECTORS) {
   let host: Host | undefined;
   let isClosed = false;
 
@@ -87,7 +74,7 @@ export function createNodeReader(
   return { collect, close };
 }
 
-function createRunner(registration: Registration, options: CollectOptions, view: View, node: NodeIdentity): Runner {
+function createRunner(registration: Registration, options: CollectOptions, view: View, node: NodeIdentity) {
   const { name } = registration;
   const lists = Object.keys(registration.lists ?? {}).map((list) => [
     list,
@@ -116,7 +103,7 @@ function createRunner(registration: Registration, options: CollectOptions, view:
       const { status, detail = "", facts } = result;
       return { status: status === "failed" ? status : "partial", detail: `${unread} ${detail}`.trim(), facts };
     },
-    recheck: (ids) => collector?.recheck?.(ids),
+    recheck: (ids: ReadonlySet<number>): unknown => collector?.recheck?.(ids),
     close(): void {
       isClosed = true;
       collector?.close?.();

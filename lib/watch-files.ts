@@ -1,14 +1,20 @@
 import { unwatchFile, watchFile } from "node:fs";
 
 /**
- * Calls `changed` within a second of a change to any of the files, and gives the function that stops watching.
+ * Calls `changed` within a second of a change to any file that was added.
  * It polls with stat, which follows links: inotify would miss the swapped symlink of a ConfigMap or a Secret.
  */
-export function watchFiles(paths: readonly string[], changed: () => void): () => void {
+export function watchFiles(changed: () => void): { add(path: string): void; keepOnly(paths: string[]): void } {
+  const watched = new Set<string>();
   const listener = (): void => changed();
-  for (const path of paths) watchFile(path, { interval: 1000, persistent: false }, listener);
-  return () => {
-    for (const path of paths) unwatchFile(path, listener);
+  return {
+    add(path) {
+      if (!watched.has(path)) watchFile(path, { interval: 1000, persistent: false }, listener);
+      watched.add(path);
+    },
+    keepOnly(paths) {
+      for (const path of watched) if (!paths.includes(path) && watched.delete(path)) unwatchFile(path, listener);
+    },
   };
 }
 

@@ -19,20 +19,17 @@ export async function followPolicy(
 ): Promise<LivePolicy> {
   let policy: Policy | undefined;
   let lastReloadSuccessful = true;
-  const watched = new Map<string, () => void>();
+  const watched = watchFiles(() => reload());
 
   /** A file is watched before it is read, so that an edit meanwhile is not missed, nor the arrival of a missing one. */
   async function load(): Promise<Policy> {
-    const unused = new Set(watched.keys());
+    const used: string[] = [];
     const onFile = (path: string): void => {
-      unused.delete(path);
-      if (!watched.has(path)) watched.set(path, watchFiles([path], reload));
+      used.push(path);
+      watched.add(path);
     };
     const loaded = await loadPolicy({ ...source, onFile });
-    for (const path of unused) {
-      watched.get(path)?.();
-      watched.delete(path);
-    }
+    watched.keepOnly(used);
     return loaded;
   }
 
@@ -49,9 +46,7 @@ export async function followPolicy(
     reloaded();
   });
 
-  const close = (): void => {
-    for (const stop of watched.values()) stop();
-  };
+  const close = (): void => watched.keepOnly([]);
   const first = await load();
   policy ??= first;
   return { current: () => ({ policy: policy ?? first, lastReloadSuccessful }), reload, close };

@@ -1,11 +1,11 @@
 import type { CollectOptions } from "../../collectors/collector.ts";
 import type { OutputFormat } from "../output/render.ts";
+import type { PolicySettings } from "../policy/load.ts";
 import type { PageOptions } from "../server/page-cache.ts";
 
 /** What the agent is told at its start. */
 export interface AgentSettings extends PageOptions {
-  /** What `loadPolicy` takes. */
-  readonly policy: { readonly file?: string | undefined; readonly nodePortScope?: readonly string[] | undefined };
+  readonly policy: Omit<PolicySettings, "onFile">;
   readonly collect: Omit<CollectOptions, "continuous">;
   readonly output: OutputFormat;
   readonly outputFile?: string | undefined;

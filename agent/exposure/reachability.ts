@@ -27,7 +27,6 @@ import { type SourcePortOpening, sourcePortOpenings } from "./source-ports.ts";
 import { type Ingress, type Topology, topologyOf } from "./topology.ts";
 import type { Firewall, ServingProxy } from "./types.ts";
 
-/** All but `retrace` is plain data, so that it can be passed to another thread. */
 export interface Reachability {
   /** The rules that were walked. */
   readonly ruleset: Ruleset;

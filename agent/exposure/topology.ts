@@ -14,6 +14,7 @@ import {
 import { type AddressSet, addressSet, includesAddress, networkOf } from "../../lib/ip/cidr.ts";
 import { contains, intersect, only, overlaps, type Ranges, rangesOf, subtract, union } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, MULTICAST } from "../../lib/ip/well-known.ts";
+import type { OwnAddress } from "../planes/plane.ts";
 
 /** A made-up address that the walk treats as local. No rule names it, so a forward that takes it takes any address. */
 export const STAND_IN: Readonly<Record<Family, bigint>> = { 4: 0xc05863fen, 6: (0x3fff0fffn << 96n) | 0xfffen };
@@ -22,11 +23,8 @@ const NOT_UNICAST = addressSet(["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/4", "255.
 /** A rule that drops reserved or link-local sources is anti-spoofing, and leaves a port open. */
 const IN_USE = addressSet(["0.0.0.0/1", "128.0.0.0/2", "192.0.0.0/3", "2000::/3", "fc00::/7"]);
 
-export interface NodeAddress {
-  readonly address: string;
+export interface NodeAddress extends OwnAddress {
   readonly family: Family;
-  readonly value: bigint;
-  readonly zone: Zone;
   /** The interface that holds it. Undefined where packets for it come in by any external one. */
   readonly device: string | undefined;
   /** A multicast or broadcast address, which only a socket bound to it is listed on. */

@@ -55,16 +55,10 @@ function commonOwner(owner: Owner): Owner {
   };
 }
 
-export interface PortTally {
-  add(node: string, port: PortOfNode): void;
-  /** By port, and the most common row of a port first. */
-  rows(): FleetPort[];
-}
-
-export function createPortTally(): PortTally {
+export function createPortTally() {
   const rows = new Map<string, { port: PortOfNode; nodes: Set<string> }>();
   return {
-    add(node, { protocol, port, portEnd, kind, owner, exposure, expected, approval }) {
+    add(node: string, { protocol, port, portEnd, kind, owner, exposure, expected, approval }: PortOfNode): void {
       const common = { protocol, port, portEnd, kind, owner: commonOwner(owner), exposure, expected, approval };
       // The same terms are the same approval, on whichever line each node's policy has them.
       const key = JSON.stringify({
@@ -74,7 +68,8 @@ export function createPortTally(): PortTally {
       const row = entryOf(rows, key, () => ({ port: common, nodes: new Set<string>() }));
       row.nodes.add(node);
     },
-    rows: () =>
+    /** By port, and the most common row of a port first. */
+    rows: (): FleetPort[] =>
       [...rows.values()]
         .map(({ port, nodes }) => ({ ...port, nodes: [...nodes].sort(byName) }))
         .sort(

@@ -19,9 +19,7 @@ export interface PageOptions {
 /** `totals` is the metrics for a client that may not see the details. */
 type PageFormat = OutputFormat | "totals";
 
-export interface PageCache {
-  of(report: GroupedReport, format: PageFormat): Promise<Page>;
-}
+export type PageCache = ReturnType<typeof createPageCache>;
 
 function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
   const kept: string[] = [];
@@ -38,7 +36,7 @@ function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
  * Renders each format at most once for each scan, however many clients ask. Metrics and JSON are asked for after every
  * scan, so the parts of them that grow with the node are rendered only once for each audit.
  */
-export function createPageCache(options: PageOptions): PageCache {
+export function createPageCache(options: PageOptions) {
   const { maxSeries, failOn } = options;
   const latest = new Map<PageFormat, { readonly report: GroupedReport; readonly page: Promise<Page> }>();
   // Every audit makes a new list of ports, and the reports that repeat it share that list.

@@ -30,16 +30,12 @@ async function followWebConfig(
   log: Logger,
 ): Promise<WebServer> {
   const { loadWebConfig, protectionLost, weaknessOf } = await import("./config.ts");
-  const watched = new Map<string, () => void>();
+  const watched = watchFiles(() => reload());
   let current: { readonly config: WebConfig; readonly stop: () => void } | undefined;
   let isClosed = false;
 
-  function watch(file: string): void {
-    if (!watched.has(file)) watched.set(file, watchFiles([file], reload));
-  }
-
   async function apply(): Promise<boolean> {
-    const config = await loadWebConfig(path, watch);
+    const config = await loadWebConfig(path, watched.add);
     if (isClosed || isDeepStrictEqual(config, current?.config)) return false;
     const lost = current && protectionLost(current.config, config);
     if (lost) throw new Error(`${path} would switch off ${lost}, which takes a restart.`);
@@ -60,13 +56,13 @@ async function followWebConfig(
     }
   });
 
-  watch(path);
+  watched.add(path);
   await apply();
   return {
     reload,
     close(): void {
       isClosed = true;
-      for (const unwatch of watched.values()) unwatch();
+      watched.keepOnly([]);
       current?.stop();
     },
   };

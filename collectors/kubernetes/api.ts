@@ -34,16 +34,7 @@ export interface Watcher {
   onEvent(event: WatchEvent): void;
 }
 
-export interface Api {
-  /** Hands over one page at a time, and gives the version to watch from. */
-  list(
-    selection: Selection,
-    onPage: (items: readonly KubernetesObject[]) => void,
-    signal: AbortSignal,
-  ): Promise<string>;
-  /** Resolves when the server ends the watch. */
-  watch(selection: Selection, version: string, watcher: Watcher, signal: AbortSignal): Promise<void>;
-}
+export type Api = ReturnType<typeof createApi>;
 
 export interface ApiTimeouts {
   readonly replyMs: number;
@@ -118,7 +109,7 @@ function deliver(line: string, action: string, watcher: Watcher): ApiError | und
   }
 }
 
-export function createApi(credentials: Credentials, caFile: string | undefined, timeouts = API_TIMEOUTS): Api {
+export function createApi(credentials: Credentials, caFile: string | undefined, timeouts = API_TIMEOUTS) {
   /** A refusal is handed through `exchange` as a value, so that it is not taken for a fault of the connection. */
   async function get<T>(
     action: string,
@@ -142,7 +133,12 @@ export function createApi(credentials: Credentials, caFile: string | undefined, 
   }
 
   return {
-    async list(selection, onPage, signal) {
+    /** Hands over one page at a time, and gives the version to watch from. */
+    async list(
+      selection: Selection,
+      onPage: (items: readonly KubernetesObject[]) => void,
+      signal: AbortSignal,
+    ): Promise<string> {
       // Version 0 is served from the API server's cache, which spares etcd a search of every pod but cannot page.
       let query: Record<string, string> = selection.fieldSelector
         ? { resourceVersion: "0" }
@@ -163,7 +159,8 @@ export function createApi(credentials: Credentials, caFile: string | undefined, 
       }
     },
 
-    watch(selection, resourceVersion, watcher, signal) {
+    /** Resolves when the server ends the watch. */
+    watch(selection: Selection, resourceVersion: string, watcher: Watcher, signal: AbortSignal): Promise<void> {
       const action = `watch ${selection.resource}`;
       // Five to ten minutes, so that the nodes of a cluster do not all come back together.
       const timeoutSeconds = `${Math.round(300 * (1 + Math.random()))}`;

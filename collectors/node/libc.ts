@@ -1,16 +1,12 @@
 import { createRequire } from "node:module";
 import { getSystemErrorName } from "node:util";
 import { messageOf } from "../../lib/errors.ts";
+import { memoized } from "../../lib/memoize.ts";
 
 /** A C function whose result is a number. A pointer is passed as a Buffer or a string. */
 export type CFunction = (...parameters: readonly (number | string | Buffer | null)[]) => number;
 
-export interface Libc {
-  /** Takes a C prototype, such as `int socket(int, int, int)`. */
-  func(prototype: string): CFunction;
-  /** The name, such as ENOENT, of the error that the last call left. */
-  errorName(): string;
-}
+export type Libc = ReturnType<typeof load>;
 
 let loaded: Libc | undefined;
 
@@ -27,17 +23,14 @@ export function loadLibc(): Libc {
   }
 }
 
-function load(): Libc {
+function load() {
   // require() loads it in half the time of import().
   const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
   const self = koffi.load(null);
-  const functions = new Map<string, CFunction>();
   return {
-    func(prototype: string): CFunction {
-      const bound: CFunction = functions.get(prototype) ?? self.func(prototype);
-      functions.set(prototype, bound);
-      return bound;
-    },
+    /** Takes a C prototype, such as `int socket(int, int, int)`. */
+    func: memoized((prototype: string): CFunction => self.func(prototype)),
+    /** The name, such as ENOENT, of the error that the last call left. */
     errorName: (): string => getSystemErrorName(-koffi.errno()),
   };
 }

@@ -6,18 +6,13 @@ const CHEAP_MS = 2.5;
 const SAMPLES = 4;
 const LONGEST_MS = 30_000;
 
-export interface Pace {
-  /** Called once an interval. Runs the sweep if it is due. */
-  run(sweep: () => void): void;
-  everyMs(): number;
-}
-
-export function createPace(intervalMs: number, now = (): number => performance.now()): Pace {
+export function createPace(intervalMs: number, now = (): number => performance.now()) {
   let costs: number[] = Array(SAMPLES).fill(0);
   let ticks = 1;
   let waited = 0;
   return {
-    run(sweep): void {
+    /** Called once an interval. Runs the sweep if it is due. */
+    run(sweep: () => void): void {
       if (++waited < ticks) return;
       const started = now();
       sweep();
@@ -26,6 +21,6 @@ export function createPace(intervalMs: number, now = (): number => performance.n
       ticks = cost <= CHEAP_MS ? 1 : Math.ceil(Math.min(cost / SHARE, LONGEST_MS) / intervalMs);
       waited = 0;
     },
-    everyMs: () => ticks * intervalMs,
+    everyMs: (): number => ticks * intervalMs,
   };
 }

@@ -94,13 +94,7 @@ async function isLargeUtf8File(path: string): Promise<boolean> {
   return !buffer.includes(0);
 }
 
-interface Refusals {
-  refusal(cause: string, place?: string): InputError;
-  cannotRead(error: unknown): never;
-  readonly tooLarge: string;
-}
-
-function refusals(path: string, { what, maxBytes }: Limits): Refusals {
+function refusals(path: string, { what, maxBytes }: Limits) {
   const refusal = (cause: string, place = path): InputError =>
     new InputError(escapeInvisible(`${place}: cannot read the ${what}: ${cause}`));
   const cannotRead = (error: unknown): never => {

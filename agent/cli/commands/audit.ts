@@ -23,7 +23,7 @@ export const AUDIT = defineCommand({
   ],
   async run({ settings }) {
     const { analyzer, facts, report } = await auditNode(settings);
-    const { output, outputFile, maxSeries, failOn } = settings;
+    const { output, outputFile, maxSeries, failOn, brief } = settings;
     const colour = output === "table" && colourFor(settings);
     const shutBy =
       output === "table"
@@ -31,15 +31,7 @@ export const AUDIT = defineCommand({
         : undefined;
     await emit(
       settings,
-      await renderPieces(report, output, {
-        colour,
-        output,
-        outputFile,
-        maxSeries,
-        failOn,
-        brief: settings.brief,
-        shutBy,
-      }),
+      await renderPieces(report, output, { colour, output, outputFile, maxSeries, failOn, brief, shutBy }),
       READ_BY_OTHER_USERS.includes(output) ? "shared" : "private-if-new",
     );
     return exitCodeOf(report, failOn);

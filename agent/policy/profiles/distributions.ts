@@ -9,7 +9,7 @@ import {
   shippedWide,
   systemPods,
   TCP_AND_UDP,
-  wireGuard,
+  tunnel,
 } from "./profile.ts";
 import { DISTRIBUTIONS, TALOS_APID } from "./signs.ts";
 
@@ -57,7 +57,7 @@ export const talos: Profile = {
       keptPrivate: true,
       reason: "etcd's clients and peers, which Talos binds to a wildcard",
     },
-    wireGuard(51820, "KubeSpan's WireGuard tunnel", "kubespan"),
+    tunnel(51820, "KubeSpan's WireGuard tunnel", "kubespan"),
   ],
 };
 

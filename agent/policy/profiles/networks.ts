@@ -6,9 +6,9 @@ import {
   type ProfileEntry,
   serviceHealthChecks,
   systemPods,
+  tunnel,
   UDP,
   units,
-  wireGuard,
   workloads,
 } from "./profile.ts";
 
@@ -26,8 +26,8 @@ export const calico: Profile = {
     },
     serviceHealthChecks("calico-node"),
     overlay(4789, "Calico's VXLAN tunnel", "vxlan*.calico"),
-    wireGuard(51820, "Calico's WireGuard tunnel", "wireguard.cali"),
-    wireGuard(51821, "Calico's WireGuard tunnel", "wg-v6.cali"),
+    tunnel(51820, "Calico's WireGuard tunnel", "wireguard.cali"),
+    tunnel(51821, "Calico's WireGuard tunnel", "wg-v6.cali"),
     {
       ports: [9099],
       owners: CALICO_NODE,
@@ -56,7 +56,7 @@ export const cilium: Profile = {
     serviceHealthChecks("cilium-agent"),
     overlay(8472, "Cilium's VXLAN tunnel", "cilium_vxlan"),
     overlay(6081, "Cilium's Geneve tunnel", "cilium_geneve"),
-    wireGuard(51871, "Cilium's WireGuard tunnel", "cilium_wg*"),
+    tunnel(51871, "Cilium's WireGuard tunnel", "cilium_wg*"),
     {
       ports: [4251, [6060, 6062], 9234, 9878, 9879, 9890, 9891, 9901],
       owners: CILIUM_PARTS,
@@ -68,8 +68,8 @@ export const cilium: Profile = {
 
 export const FLANNEL_TUNNELS: readonly ProfileEntry[] = [
   overlay(8472, "Flannel's VXLAN tunnel", "flannel.*", "flannel-v6.*"),
-  wireGuard(51820, "Flannel's WireGuard tunnel", "flannel-wg"),
-  wireGuard(51821, "Flannel's WireGuard tunnel", "flannel-wg-v6"),
+  tunnel(51820, "Flannel's WireGuard tunnel", "flannel-wg"),
+  tunnel(51821, "Flannel's WireGuard tunnel", "flannel-wg-v6"),
 ];
 
 export const flannel: Profile = {

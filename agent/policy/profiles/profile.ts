@@ -112,15 +112,11 @@ export function serviceHealthChecks(...names: string[]): ProfileEntry {
 }
 
 /** The kernel holds every tunnel's socket alike; only the device tells whose it is. */
-function tunnel(port: number, reason: string, devices: readonly string[]): ProfileEntry {
+export function tunnel(port: number, reason: string, ...devices: string[]): ProfileEntry {
   return { ports: [port], protocols: UDP, owners: [{ kernel: true }], evidence: { devices }, reason };
 }
 
 /** VXLAN and Geneve ask for no credentials: whoever reaches the port sends packets into the pods' network. */
 export function overlay(port: number, reason: string, ...devices: string[]): ProfileEntry {
-  return { ...tunnel(port, reason, devices), keptPrivate: true };
-}
-
-export function wireGuard(port: number, reason: string, ...devices: string[]): ProfileEntry {
-  return tunnel(port, reason, devices);
+  return { ...tunnel(port, reason, ...devices), keptPrivate: true };
 }

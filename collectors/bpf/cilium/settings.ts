@@ -6,16 +6,9 @@ export const STATE_FOLDER = "/run/cilium/state";
 const SETTINGS_FILE = `${STATE_FOLDER}/agent-runtime-config.json`;
 
 /** The values in force, which may not be those of the ConfigMap. One that the file lacks is undefined. */
-export interface CiliumSettings {
-  readonly legacyRouting?: boolean | undefined;
-  readonly hostFirewall?: boolean | undefined;
-  readonly auditMode?: boolean | undefined;
-  readonly socketLbOnHostOnly?: boolean | undefined;
-  readonly sctp?: boolean | undefined;
-  readonly usesXdp?: boolean | undefined;
-}
+export type CiliumSettings = Partial<ReturnType<typeof parseSettings>>;
 
-function parseSettings(text: string): CiliumSettings {
+function parseSettings(text: string) {
   const all = new Map<string, unknown>();
   // Versions differ in how they nest a setting, and not in its name.
   JSON.parse(text, (key, value) => all.set(key, value) && value);
