@@ -94,7 +94,13 @@ export const policyWith = (text = "") => policyFrom(`version: 1\n${text}`);
 /** A node with `ports` that a test made up. `scope` is where the kernel shows that NodePorts are taken. */
 export function notWalked(facts, ports, firewall = "none", scope = undefined) {
   const proxy = { name: facts.kubernetes?.dataPlane ?? "kube-proxy", isPlaneRead: false, scope };
-  const reachability = { byInterface: [], namedUdpPorts: [], topology: { ingresses: [] }, proxy };
+  const reachability = {
+    ruleset: { tables: [] },
+    byInterface: [],
+    namedUdpPorts: [],
+    topology: { ingresses: [] },
+    proxy,
+  };
   return { ports, proxy, firewall, coverage: coverageOf(facts), reachability };
 }
 
