@@ -19,8 +19,18 @@ export interface Collection {
   readonly durations: Partial<Record<CollectorName, number>>;
 }
 
+export interface NodeReader {
+  collect(): Promise<Collection>;
+  close(): void;
+}
+
 /** A registration that is switched on, with its collector once that has been opened. */
-type Runner = ReturnType<typeof createRunner>;
+interface Runner {
+  readonly registration: Registration;
+  read(needed: object): Promise<Reading<unknown>>;
+  recheck(ids: ReadonlySet<number>): unknown;
+  close(): void;
+}
 
 /** The collectors depend on how we see the node, so they are opened anew when that changes. */
 interface Host {
@@ -29,7 +39,10 @@ interface Host {
   readonly runners: ReadonlyMap<string, Runner>;
 }
 
-export function createNodeReader(options: CollectOptions, collectors: readonly Registration[] = COLLECTORS) {
+export function createNodeReader(
+  options: CollectOptions,
+  collectors: readonly Registration[] = COLLECTORS,
+): NodeReader {
   let host: Host | undefined;
   let isClosed = false;
 
@@ -74,7 +87,7 @@ export function createNodeReader(options: CollectOptions, collectors: readonly R
   return { collect, close };
 }
 
-function createRunner(registration: Registration, options: CollectOptions, view: View, node: NodeIdentity) {
+function createRunner(registration: Registration, options: CollectOptions, view: View, node: NodeIdentity): Runner {
   const { name } = registration;
   const lists = Object.keys(registration.lists ?? {}).map((list) => [
     list,
@@ -103,7 +116,7 @@ function createRunner(registration: Registration, options: CollectOptions, view:
       const { status, detail = "", facts } = result;
       return { status: status === "failed" ? status : "partial", detail: `${unread} ${detail}`.trim(), facts };
     },
-    recheck: (ids: ReadonlySet<number>): unknown => collector?.recheck?.(ids),
+    recheck: (ids) => collector?.recheck?.(ids),
     close(): void {
       isClosed = true;
       collector?.close?.();

@@ -32,8 +32,13 @@ export function createLogger({ logLevel, logFormat }: LogOptions, stream: Writab
   );
 }
 
+export interface FaultLog {
+  fails(problem: string): void;
+  holds(): void;
+}
+
 /** Logs a lasting fault when it begins or changes and when it ends, not each time that it is met. */
-export function createFaultLog(log: Logger, recovery: string) {
+export function createFaultLog(log: Logger, recovery: string): FaultLog {
   let current: string | undefined;
   return {
     fails(problem: string): void {

@@ -15,6 +15,13 @@ import type { AgentSettings } from "./settings.ts";
 const STATE_FILE = "held-findings.json";
 const LOSS = "If it had findings that cannot be seen now, their alerts will resolve although nothing is mended.";
 
+export interface LastRun {
+  /** This node's last report from before the start: that in the state directory, else that in the output file. */
+  read(nodeName: string): Promise<Report | undefined>;
+  /** Keeps the report for the next run. A failure is logged, and the next call tries again. */
+  save(report: GroupedReport): Promise<void>;
+}
+
 type Places = Pick<AgentSettings, "output" | "outputFile" | "stateDirectory">;
 
 /** Of what decides whether a finding is held, so that ports which come and go without one cost no write. */
@@ -26,7 +33,7 @@ function digestOf({ findings, held, complete, collectors, gaps, policy, node }: 
   return hash.digest("hex");
 }
 
-export function createLastRun({ output, outputFile, stateDirectory }: Places, log: Logger) {
+export function createLastRun({ output, outputFile, stateDirectory }: Places, log: Logger): LastRun {
   const stateFile = stateDirectory && join(stateDirectory, STATE_FILE);
   const saving = createFaultLog(log, `${stateFile} is being written again.`);
   let saved: { readonly ports: Report["ports"]; readonly digest: string } | undefined;
@@ -47,11 +54,9 @@ export function createLastRun({ output, outputFile, stateDirectory }: Places, lo
   }
 
   return {
-    /** This node's last report from before the start: that in the state directory, else that in the output file. */
-    read: async (nodeName: string): Promise<Report | undefined> =>
+    read: async (nodeName) =>
       (await readFrom(stateFile, nodeName)) ?? readFrom(output.startsWith("json") ? outputFile : undefined, nodeName),
-    /** Keeps the report for the next run. A failure is logged, and the next call tries again. */
-    async save(report: GroupedReport): Promise<void> {
+    async save(report) {
       // Every audit makes a new list of ports, and the reports that repeat it share that list.
       if (!stateDirectory || !stateFile || report.ports === saved?.ports) return;
       const digest = digestOf(report);

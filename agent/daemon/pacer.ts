@@ -1,12 +1,16 @@
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-export type Pacer = ReturnType<typeof createPacer>;
+export interface Pacer {
+  /** Resolves after that long, or at once on `wake` or a stop. */
+  rest(milliseconds: number): Promise<void>;
+  /** Ends the rest that is under way, or else the next one. */
+  wake(): void;
+}
 
-export function createPacer(stopping: AbortSignal) {
+export function createPacer(stopping: AbortSignal): Pacer {
   let endRest: (() => void) | undefined;
   let isDue = false;
 
-  /** Ends the rest that is under way, or else the next one. */
   function wake(): void {
     isDue = true;
     endRest?.();
@@ -15,7 +19,6 @@ export function createPacer(stopping: AbortSignal) {
 
   return {
     wake,
-    /** Resolves after that long, or at once on `wake` or a stop. */
     async rest(milliseconds: number): Promise<void> {
       if (!isDue && !stopping.aborted) {
         await new Promise<void>((resolve) => {

@@ -16,11 +16,18 @@ import { createFindingRetainer, inGroups } from "./retain-findings.ts";
 import type { AgentSettings } from "./settings.ts";
 import { createTransientWatch } from "./transients.ts";
 
-export type Scanner = ReturnType<typeof createScanner>;
+export interface Scanner {
+  /** A scan that fails leaves the last report incomplete. Only the first may throw, for a bad kubeconfig or the like. */
+  scan(): Promise<void>;
+  status(): Status;
+  /** How long until the report is stale, unless a scan succeeds. */
+  freshForMs(): number;
+  close(): void;
+}
 
 const rounded = (seconds: number): number => Math.round(seconds * 1e6) / 1e6;
 
-export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy, "current">, log: Logger) {
+export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy, "current">, log: Logger): Scanner {
   const analyzer = createAnalyzer();
   const reader = createNodeReader({ ...settings.collect, continuous: true });
   const auditIfChanged = createAuditor(analyzer);
@@ -63,7 +70,6 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     if (audited) await lastRun.save(audited);
   }
 
-  /** A scan that fails leaves the last report incomplete. Only the first may throw, for a bad kubeconfig or the like. */
   async function scan(): Promise<void> {
     const started = performance.now();
     const { policy, lastReloadSuccessful } = policies.current();
@@ -92,12 +98,11 @@ export function createScanner(settings: AgentSettings, policies: Pick<LivePolicy
     log.debug(`Scan ${scans} took ${agent.scanDurationSeconds} s.`);
   }
 
-  /** How long until the report is stale, unless a scan succeeds. */
   const freshForMs = (): number => succeededAt + staleAfterMs(settings.intervalMs) - performance.now();
 
   return {
     scan,
-    status: (): Status => statusOf(published, freshForMs() >= 0),
+    status: () => statusOf(published, freshForMs() >= 0),
     freshForMs,
     close(): void {
       isClosed = true;

@@ -16,6 +16,13 @@ const MOST_OF_ONE_OWNER = 30;
 const ROOM_FOR_NEW_OWNERS = 30;
 const MOST_LINES = 30;
 
+export interface TransientWatch {
+  /** Called after each scan's collectors. Gives the very same list for as long as nothing comes or expires. */
+  update(facts: Facts): Promise<readonly TransientPort[]>;
+  state(): AgentState["sweeps"];
+  close(): void;
+}
+
 /**
  * The newest sighting of each port and owner, within the limits. An alert may rest on one that is kept, so it stays
  * until it expires, and the last of the room is for owners that have none yet.
@@ -62,15 +69,14 @@ export function createTransientWatch(
   intervalMs: number,
   analyzer: Analyzer,
   log: Logger,
-) {
+): TransientWatch {
   let sweeper: Sweeper | undefined;
   let kept: readonly TransientPort[] = [];
   let listeners = 0;
   let isClosed = false;
 
   return {
-    /** Called after each scan's collectors. Gives the very same list for as long as nothing comes or expires. */
-    async update(facts: Facts): Promise<readonly TransientPort[]> {
+    async update(facts) {
       const { sockets, node } = facts;
       if (sockets !== undefined && intervalMs > 0) {
         sweeper ??= await startSweeper(options, intervalMs, { nodeName: node.name, sockets });
@@ -83,8 +89,7 @@ export function createTransientWatch(
       kept = keepTransient(kept, fresh, Date.now());
       return kept;
     },
-    state: (): AgentState["sweeps"] =>
-      sweeper && { transientListeners: listeners, intervalSeconds: sweeper.intervalSeconds() },
+    state: () => sweeper && { transientListeners: listeners, intervalSeconds: sweeper.intervalSeconds() },
     close(): void {
       isClosed = true;
       sweeper?.close();

@@ -7,7 +7,12 @@ import type { PortEntry } from "./group-ports.ts";
 import type { ListenerIndex } from "./listeners.ts";
 import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
 
-export type Likeness = ReturnType<typeof createLikeness>;
+export interface Likeness {
+  /** For all but the entry's own outcomes. Undefined if it shares its port with another program's sockets. */
+  ofEntry(entry: PortEntry): string | undefined;
+  /** Undefined if one is in doubt, or is led to a socket: what becomes of those depends on more than the outcome. */
+  ofOutcomes(outcomes: readonly PortOutcome[]): string | undefined;
+}
 
 /** Makes a function that gives two ports one number if every outcome that no forward claims holds both or neither. */
 function createPortClasses(byInterface: readonly InterfaceOutcomes[]): (port: bigint) => number {
@@ -28,20 +33,18 @@ function createPortClasses(byInterface: readonly InterfaceOutcomes[]): (port: bi
   };
 }
 
-export function createLikeness(byInterface: readonly InterfaceOutcomes[], listeners: ListenerIndex) {
+export function createLikeness(byInterface: readonly InterfaceOutcomes[], listeners: ListenerIndex): Likeness {
   const classOf = createPortClasses(byInterface);
   const idOf = createRangesNumbering();
   return {
-    /** For all but the entry's own outcomes. Undefined if it shares its port with another program's sockets. */
-    ofEntry({ protocol, kind, ports, listeners: own }: PortEntry): string | undefined {
+    ofEntry({ protocol, kind, ports, listeners: own }): string | undefined {
       if (own.length > 0 && own.length < listeners.on(protocol, Number(ports[0])).length) return undefined;
       let key = `${protocol} ${kind} ${classOf(ports[0])}`;
       for (const { sockets } of own)
         for (const { address, v6only, device } of sockets) key += ` ${address} ${v6only} ${JSON.stringify(device)}`;
       return key;
     },
-    /** Undefined if one is in doubt, or is led to a socket: what becomes of those depends on more than the outcome. */
-    ofOutcomes(outcomes: readonly PortOutcome[]): string | undefined {
+    ofOutcomes(outcomes): string | undefined {
       let [key, last] = ["", ""];
       for (const { fate, doubt, isForeign, source, among, destination } of outcomes) {
         if (fate === "local" || doubt !== undefined) return undefined;

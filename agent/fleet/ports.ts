@@ -55,10 +55,16 @@ function commonOwner(owner: Owner): Owner {
   };
 }
 
-export function createPortTally() {
+export interface PortTally {
+  add(node: string, port: PortOfNode): void;
+  /** By port, and the most common row of a port first. */
+  rows(): FleetPort[];
+}
+
+export function createPortTally(): PortTally {
   const rows = new Map<string, { port: PortOfNode; nodes: Set<string> }>();
   return {
-    add(node: string, { protocol, port, portEnd, kind, owner, exposure, expected, approval }: PortOfNode): void {
+    add(node, { protocol, port, portEnd, kind, owner, exposure, expected, approval }) {
       const common = { protocol, port, portEnd, kind, owner: commonOwner(owner), exposure, expected, approval };
       // The same terms are the same approval, on whichever line each node's policy has them.
       const key = JSON.stringify({
@@ -68,8 +74,7 @@ export function createPortTally() {
       const row = entryOf(rows, key, () => ({ port: common, nodes: new Set<string>() }));
       row.nodes.add(node);
     },
-    /** By port, and the most common row of a port first. */
-    rows: (): FleetPort[] =>
+    rows: () =>
       [...rows.values()]
         .map(({ port, nodes }) => ({ ...port, nodes: [...nodes].sort(byName) }))
         .sort(

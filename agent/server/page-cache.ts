@@ -19,7 +19,9 @@ export interface PageOptions {
 /** `totals` is the metrics for a client that may not see the details. */
 type PageFormat = OutputFormat | "totals";
 
-export type PageCache = ReturnType<typeof createPageCache>;
+export interface PageCache {
+  of(report: GroupedReport, format: PageFormat): Promise<Page>;
+}
 
 function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
   const kept: string[] = [];
@@ -36,7 +38,7 @@ function keptIfSmall(pieces: Iterable<string>): Buffer | "too large" {
  * Renders each format at most once for each scan, however many clients ask. Metrics and JSON are asked for after every
  * scan, so the parts of them that grow with the node are rendered only once for each audit.
  */
-export function createPageCache(options: PageOptions) {
+export function createPageCache(options: PageOptions): PageCache {
   const { maxSeries, failOn } = options;
   const latest = new Map<PageFormat, { readonly report: GroupedReport; readonly page: Promise<Page> }>();
   // Every audit makes a new list of ports, and the reports that repeat it share that list.

@@ -23,8 +23,6 @@ const INDEXED_FIELDS: readonly Field[] = [
   "inputInterface",
 ];
 
-type Visit = (flow: Flow, rules: readonly FilterRule[]) => void;
-
 interface Plan {
   readonly rules: readonly FilterRule[];
   readonly index?: {
@@ -67,7 +65,12 @@ function planOf(rules: readonly FilterRule[]): Plan {
   return { rules };
 }
 
-function follow({ rules, index }: Plan, flow: Flow, place: HookContext, visit: Visit): void {
+function follow(
+  { rules, index }: Plan,
+  flow: Flow,
+  place: HookContext,
+  visit: (flow: Flow, rules: readonly FilterRule[]) => void,
+): void {
   if (index === undefined) {
     visit(flow, rules);
     return;
@@ -91,22 +94,29 @@ function follow({ rules, index }: Plan, flow: Flow, place: HookContext, visit: V
     splitBySegments(index.segments, flow[value], (values, segment) => descend(narrowed(flow, value, values), segment));
 }
 
-export type ChainIndex = ReturnType<typeof createChainIndex>;
+export interface ChainIndex {
+  /** Visits each part of the flow with the chain's rules that may match it, in order. */
+  candidates(
+    chain: Chain,
+    flow: Flow,
+    place: HookContext,
+    visit: (flow: Flow, rules: readonly FilterRule[]) => void,
+  ): void;
+}
 
 export function isShort(chain: Chain): boolean {
   return chain.rules.length <= SHORT_CHAIN;
 }
 
 /** For one protocol. */
-export function createChainIndex(protocol: bigint) {
+export function createChainIndex(protocol: bigint): ChainIndex {
   const plans = new Map<Chain, Plan>();
   const applies = (rule: FilterRule): boolean => {
     const protocols = limitOf(rule, "protocol");
     return rule.clauses.length > 0 && (protocols === undefined || contains(protocols, protocol));
   };
   return {
-    /** Visits each part of the flow with the chain's rules that may match it, in order. */
-    candidates(chain: Chain, flow: Flow, place: HookContext, visit: Visit): void {
+    candidates(chain, flow, place, visit) {
       const plan = entryOf(plans, chain, () => planOf(chain.rules.filter(applies)));
       follow(plan, flow, place, visit);
     },

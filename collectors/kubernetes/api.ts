@@ -34,7 +34,16 @@ export interface Watcher {
   onEvent(event: WatchEvent): void;
 }
 
-export type Api = ReturnType<typeof createApi>;
+export interface Api {
+  /** Hands over one page at a time, and gives the version to watch from. */
+  list(
+    selection: Selection,
+    onPage: (items: readonly KubernetesObject[]) => void,
+    signal: AbortSignal,
+  ): Promise<string>;
+  /** Resolves when the server ends the watch. */
+  watch(selection: Selection, version: string, watcher: Watcher, signal: AbortSignal): Promise<void>;
+}
 
 export interface ApiTimeouts {
   readonly replyMs: number;
@@ -109,7 +118,7 @@ function deliver(line: string, action: string, watcher: Watcher): ApiError | und
   }
 }
 
-export function createApi(credentials: Credentials, caFile: string | undefined, timeouts = API_TIMEOUTS) {
+export function createApi(credentials: Credentials, caFile: string | undefined, timeouts = API_TIMEOUTS): Api {
   /** A refusal is handed through `exchange` as a value, so that it is not taken for a fault of the connection. */
   async function get<T>(
     action: string,
@@ -133,12 +142,7 @@ export function createApi(credentials: Credentials, caFile: string | undefined, 
   }
 
   return {
-    /** Hands over one page at a time, and gives the version to watch from. */
-    async list(
-      selection: Selection,
-      onPage: (items: readonly KubernetesObject[]) => void,
-      signal: AbortSignal,
-    ): Promise<string> {
+    async list(selection, onPage, signal) {
       // Version 0 is served from the API server's cache, which spares etcd a search of every pod but cannot page.
       let query: Record<string, string> = selection.fieldSelector
         ? { resourceVersion: "0" }
@@ -159,8 +163,7 @@ export function createApi(credentials: Credentials, caFile: string | undefined, 
       }
     },
 
-    /** Resolves when the server ends the watch. */
-    watch(selection: Selection, resourceVersion: string, watcher: Watcher, signal: AbortSignal): Promise<void> {
+    watch(selection, resourceVersion, watcher, signal) {
       const action = `watch ${selection.resource}`;
       // Five to ten minutes, so that the nodes of a cluster do not all come back together.
       const timeoutSeconds = `${Math.round(300 * (1 + Math.random()))}`;

@@ -2,6 +2,7 @@ import { addressFromBytes, FAMILIES, type Family, formatAddress } from "../../li
 import { readU16, readU32 } from "../netlink/bytes.ts";
 import { ADDRESS_FAMILIES, familyFromNumber } from "../netlink/families.ts";
 import { attributesOf, type InPlace } from "../netlink/in-place.ts";
+import type { Conf } from "./sysctls.ts";
 
 export const IFINFOMSG_SIZE = 16;
 export const IFADDRMSG_SIZE = 8;
@@ -33,8 +34,32 @@ const IFA_F_DADFAILED = 0x08;
 const IPV4_CONF = { forwarding: 0, rpFilter: 7, routeLocalnet: 25 } as const;
 const IPV6_CONF = { forwarding: 0, forceForwarding: 59 } as const;
 
+export interface LinkMessage {
+  readonly index: number;
+  readonly name: string;
+  readonly flags: number;
+  readonly kind: string | undefined;
+  readonly hardwareType: number;
+  readonly group: number | undefined;
+  /** For a bridge: the families for which it asks for br_netfilter itself. */
+  readonly bridgeCalls: readonly Family[] | undefined;
+  readonly tunnelPort: number | undefined;
+  readonly masterIndex: number | undefined;
+  /** The other end of a pair, or the link that this one is built on. */
+  readonly linkedIndex: number | undefined;
+  /** Whether that link is in another namespace. */
+  readonly isLinkedElsewhere: boolean;
+  readonly conf: Conf;
+}
+
+export interface AddressMessage {
+  readonly index: number;
+  readonly address: string;
+  readonly prefixLength: number;
+}
+
 /** struct ifinfomsg with its attributes. */
-export function parseLink(message: Buffer) {
+export function parseLink(message: Buffer): LinkMessage | undefined {
   const attributes = attributesOf(message, IFINFOMSG_SIZE);
   const name = attributes.get(IFLA.IFNAME)?.text();
   if (name === undefined) return undefined;
@@ -52,14 +77,11 @@ export function parseLink(message: Buffer) {
     kind,
     hardwareType: readU16(message, 2),
     group: attributes.u32(IFLA.GROUP),
-    /** For a bridge: the families for which it asks for br_netfilter itself. */
     bridgeCalls: kind === "bridge" ? FAMILIES.filter((family) => data?.get(BRIDGE_CALLS[family])?.number()) : undefined,
     // A device that was moved here keeps its socket where it was made.
     tunnelPort: port?.length === 2 && !attributes.get(IFLA.LINK_NETNSID) ? port.number() : undefined,
     masterIndex: attributes.u32(IFLA.MASTER),
-    /** The other end of a pair, or the link that this one is built on. */
     linkedIndex: attributes.u32(IFLA.LINK),
-    /** Whether that link is in another namespace. */
     isLinkedElsewhere: attributes.get(IFLA.LINK_NETNSID) !== undefined,
     conf: {
       forwarding: setting(ipv4, IPV4_CONF.forwarding),
@@ -76,7 +98,7 @@ function setting(array: InPlace | undefined, place: number): number {
 }
 
 /** struct ifaddrmsg with its attributes. Undefined for an address that another host turned out to have. */
-export function parseInterfaceAddress(message: Buffer) {
+export function parseInterfaceAddress(message: Buffer): AddressMessage | undefined {
   const family = familyFromNumber(message[0]);
   const attributes = attributesOf(message, IFADDRMSG_SIZE);
   // On a point-to-point link IFA_ADDRESS is the peer's.

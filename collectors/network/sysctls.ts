@@ -3,7 +3,14 @@ import { type FileTree, unlessAbsent } from "../node/files.ts";
 import type { LinkSettings } from "./link.ts";
 
 /** One folder's values under /proc/sys/net/ipv{4,6}/conf. */
-export type Conf = ReturnType<typeof readConf>;
+export interface Conf {
+  readonly forwarding: number;
+  readonly routeLocalnet: number;
+  readonly rpFilter: number;
+  readonly ipv6Forwarding: number;
+  /** Since Linux 6.17: IPv6 forwarding for one interface. */
+  readonly ipv6ForceForwarding: number;
+}
 
 /** Zero for one that does not exist, as IPv6's do not when it is off. */
 export function readSysctl(proc: FileTree, family: "ipv4" | "ipv6", device: string, name: string): number {
@@ -16,13 +23,12 @@ export function readBridgeCalls(proc: FileTree): Family[] | undefined {
   return values[0] === undefined ? undefined : FAMILIES.filter((_, index) => Number(values[index]) !== 0);
 }
 
-export function readConf(proc: FileTree, device: string) {
+export function readConf(proc: FileTree, device: string): Conf {
   return {
     forwarding: readSysctl(proc, "ipv4", device, "forwarding"),
     routeLocalnet: readSysctl(proc, "ipv4", device, "route_localnet"),
     rpFilter: readSysctl(proc, "ipv4", device, "rp_filter"),
     ipv6Forwarding: readSysctl(proc, "ipv6", device, "forwarding"),
-    /** Since Linux 6.17: IPv6 forwarding for one interface. */
     ipv6ForceForwarding: readSysctl(proc, "ipv6", device, "force_forwarding"),
   };
 }

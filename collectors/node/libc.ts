@@ -1,12 +1,16 @@
 import { createRequire } from "node:module";
 import { getSystemErrorName } from "node:util";
 import { messageOf } from "../../lib/errors.ts";
-import { memoized } from "../../lib/memoize.ts";
 
 /** A C function whose result is a number. A pointer is passed as a Buffer or a string. */
 export type CFunction = (...parameters: readonly (number | string | Buffer | null)[]) => number;
 
-export type Libc = ReturnType<typeof load>;
+export interface Libc {
+  /** Takes a C prototype, such as `int socket(int, int, int)`. */
+  func(prototype: string): CFunction;
+  /** The name, such as ENOENT, of the error that the last call left. */
+  errorName(): string;
+}
 
 let loaded: Libc | undefined;
 
@@ -23,14 +27,17 @@ export function loadLibc(): Libc {
   }
 }
 
-function load() {
+function load(): Libc {
   // require() loads it in half the time of import().
   const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
   const self = koffi.load(null);
+  const functions = new Map<string, CFunction>();
   return {
-    /** Takes a C prototype, such as `int socket(int, int, int)`. */
-    func: memoized((prototype: string): CFunction => self.func(prototype)),
-    /** The name, such as ENOENT, of the error that the last call left. */
+    func(prototype: string): CFunction {
+      const bound: CFunction = functions.get(prototype) ?? self.func(prototype);
+      functions.set(prototype, bound);
+      return bound;
+    },
     errorName: (): string => getSystemErrorName(-koffi.errno()),
   };
 }

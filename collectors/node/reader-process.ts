@@ -14,9 +14,15 @@ const START_DEADLINE_MS = 20_000;
 const SHORTEST_NAP_MS = 0.05;
 const LONGEST_NAP_MS = 5;
 
-export type ReaderProcess = ReturnType<typeof startReaderProcess>;
+export interface ReaderProcess {
+  /** Undefined if it has not answered in time. Throws if it cannot be started, or has ended. */
+  ask(request: FileRequest, deadlineMs: number): FileReply | undefined;
+  /** Does not wait for its end, which comes only when the kernel lets go of it. */
+  kill(): void;
+  hasEnded(): boolean;
+}
 
-export function startReaderProcess() {
+export function startReaderProcess(): ReaderProcess {
   // It gets none of our standard streams: stuck, it would keep a pipe open, and whoever reads that would wait for ever.
   const child = fork(PROGRAM, [], { stdio: ["ignore", "ignore", "ignore", "pipe", "ipc"] });
   child.on("error", () => {});
@@ -58,15 +64,13 @@ export function startReaderProcess() {
   }
 
   return {
-    /** Undefined if it has not answered in time. Throws if it cannot be started, or has ended. */
-    ask(request: FileRequest, deadlineMs: number): FileReply | undefined {
+    ask(request, deadlineMs) {
       const fd = child.pid === undefined ? undefined : socket?._handle?.fd;
       hasStarted ||= fd !== undefined && receive(fd, START_DEADLINE_MS) !== undefined;
       if (fd === undefined || !hasStarted) throw new Error("the process that reads files did not start");
       writeSync(fd, `${JSON.stringify(request)}\n`);
       return receive(fd, deadlineMs);
     },
-    /** Does not wait for its end, which comes only when the kernel lets go of it. */
     kill(): void {
       process.off("beforeExit", finish);
       child.kill("SIGKILL");

@@ -6,13 +6,18 @@ const CHEAP_MS = 2.5;
 const SAMPLES = 4;
 const LONGEST_MS = 30_000;
 
-export function createPace(intervalMs: number, now = (): number => performance.now()) {
+export interface Pace {
+  /** Called once an interval. Runs the sweep if it is due. */
+  run(sweep: () => void): void;
+  everyMs(): number;
+}
+
+export function createPace(intervalMs: number, now = (): number => performance.now()): Pace {
   let costs: number[] = Array(SAMPLES).fill(0);
   let ticks = 1;
   let waited = 0;
   return {
-    /** Called once an interval. Runs the sweep if it is due. */
-    run(sweep: () => void): void {
+    run(sweep): void {
       if (++waited < ticks) return;
       const started = now();
       sweep();
@@ -21,6 +26,6 @@ export function createPace(intervalMs: number, now = (): number => performance.n
       ticks = cost <= CHEAP_MS ? 1 : Math.ceil(Math.min(cost / SHARE, LONGEST_MS) / intervalMs);
       waited = 0;
     },
-    everyMs: (): number => ticks * intervalMs,
+    everyMs: () => ticks * intervalMs,
   };
 }

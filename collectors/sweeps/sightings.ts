@@ -26,13 +26,21 @@ export interface Departures {
   readonly count: number;
 }
 
+export interface Sightings {
+  swept(protocol: Protocol, listeners: readonly Listener[]): void;
+  /** Gives the listeners that came and went since the last scan. */
+  scanned(sockets: SocketFacts): Departures;
+  /** The open ones whose holder is not known. */
+  unowned(): Sighting[];
+}
+
 function isServer({ listener, sweeps }: Sighting): boolean {
   return listener.protocol !== "udp" || sweeps >= SWEEPS_OF_A_UDP_SERVER;
 }
 
 const inodesOf = ({ listeners }: SocketFacts): Set<number> => new Set(listeners.map(({ inode }) => inode));
 
-export function createSightings(first: SocketFacts, now = Date.now) {
+export function createSightings(first: SocketFacts, now = Date.now): Sightings {
   let lastScan = first;
   let scannedInodes = inodesOf(first);
   const open: Record<Protocol, Map<string, Sighting>> = { tcp: new Map(), udp: new Map(), sctp: new Map() };
@@ -59,7 +67,7 @@ export function createSightings(first: SocketFacts, now = Date.now) {
   }
 
   return {
-    swept(protocol: Protocol, listeners: readonly Listener[]): void {
+    swept(protocol, listeners): void {
       const before = open[protocol];
       const news = listeners.filter(isNews);
       if (news.length === 0 && before.size === 0) return;
@@ -78,8 +86,7 @@ export function createSightings(first: SocketFacts, now = Date.now) {
       }
       open[protocol] = after;
     },
-    /** Gives the listeners that came and went since the last scan. */
-    scanned(sockets: SocketFacts): Departures {
+    scanned(sockets): Departures {
       if (sockets !== lastScan) [lastScan, scannedInodes] = [sockets, inodesOf(sockets)];
       for (const sightings of Object.values(open)) {
         for (const [key, { listener }] of sightings) if (scannedInodes.has(listener.inode)) sightings.delete(key);
@@ -90,8 +97,7 @@ export function createSightings(first: SocketFacts, now = Date.now) {
       [departed, kept, passedOver] = [new Map(), 0, 0];
       return { kept: unseen, count };
     },
-    /** The open ones whose holder is not known. */
-    unowned: (): Sighting[] =>
+    unowned: () =>
       Object.values(open)
         .flatMap((sightings) => [...sightings.values()])
         .filter((sighting) => sighting.listener.holder === undefined && isServer(sighting)),

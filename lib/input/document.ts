@@ -94,7 +94,13 @@ async function isLargeUtf8File(path: string): Promise<boolean> {
   return !buffer.includes(0);
 }
 
-function refusals(path: string, { what, maxBytes }: Limits) {
+interface Refusals {
+  refusal(cause: string, place?: string): InputError;
+  cannotRead(error: unknown): never;
+  readonly tooLarge: string;
+}
+
+function refusals(path: string, { what, maxBytes }: Limits): Refusals {
   const refusal = (cause: string, place = path): InputError =>
     new InputError(escapeInvisible(`${place}: cannot read the ${what}: ${cause}`));
   const cannotRead = (error: unknown): never => {

@@ -14,13 +14,20 @@ interface TrackedAlert {
   readonly resolvedAt?: number;
 }
 
+export interface AlertState {
+  /** Takes what one scan found, and tells whether an alert began or ended. */
+  record(alerts: readonly Alert[], now: number): boolean;
+  hasPending(): boolean;
+  /** `epoch` is the receiver's time when our own clock, which never steps, stood at zero. */
+  postable(now: number, epoch?: number): PostableAlert[];
+}
+
 /** An alert fires when two scans in a row find it, so that a port which is open for a moment pages nobody. */
-export function createAlertState() {
+export function createAlertState(): AlertState {
   const entries = new Map<string, TrackedAlert>();
   let pending = new Map<string, number>();
 
   return {
-    /** Takes what one scan found, and tells whether an alert began or ended. */
     record(alerts: readonly Alert[], now: number): boolean {
       const found = new Map(alerts.map((alert) => [JSON.stringify(alert.labels), alert]));
       const firstSeen = pending;
@@ -41,9 +48,8 @@ export function createAlertState() {
       return isNews;
     },
 
-    hasPending: (): boolean => pending.size > 0,
+    hasPending: () => pending.size > 0,
 
-    /** `epoch` is the receiver's time when our own clock, which never steps, stood at zero. */
     postable(now: number, epoch = 0): PostableAlert[] {
       for (const [key, { resolvedAt = now }] of entries) if (now - resolvedAt > LIFETIME_MS) entries.delete(key);
       return [...entries.values()].map(({ alert, since, resolvedAt: end = now + LIFETIME_MS }) => ({

@@ -6,9 +6,16 @@ export const STATE_FOLDER = "/run/cilium/state";
 const SETTINGS_FILE = `${STATE_FOLDER}/agent-runtime-config.json`;
 
 /** The values in force, which may not be those of the ConfigMap. One that the file lacks is undefined. */
-export type CiliumSettings = Partial<ReturnType<typeof parseSettings>>;
+export interface CiliumSettings {
+  readonly legacyRouting?: boolean | undefined;
+  readonly hostFirewall?: boolean | undefined;
+  readonly auditMode?: boolean | undefined;
+  readonly socketLbOnHostOnly?: boolean | undefined;
+  readonly sctp?: boolean | undefined;
+  readonly usesXdp?: boolean | undefined;
+}
 
-function parseSettings(text: string) {
+function parseSettings(text: string): CiliumSettings {
   const all = new Map<string, unknown>();
   // Versions differ in how they nest a setting, and not in its name.
   JSON.parse(text, (key, value) => all.set(key, value) && value);
