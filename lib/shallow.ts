@@ -9,3 +9,7 @@ export function haveSameMembers<T extends object>(
   for (const key in b) if (a[key] === undefined && b[key] !== undefined && !ignored.includes(key)) return false;
   return true;
 }
+
+export function isSameList<T>(a: readonly T[], b: readonly T[]): boolean {
+  return a === b || (a.length === b.length && a.every((item, index) => item === b[index]));
+}

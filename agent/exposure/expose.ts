@@ -1,5 +1,6 @@
 import type { Facts } from "../../collectors/facts.ts";
 import { familyOf } from "../../lib/ip/address.ts";
+import { isSameList } from "../../lib/shallow.ts";
 import { byNumber } from "../report/listing.ts";
 import { dockerNames } from "./attribute/containers.ts";
 import { joinCluster } from "./cluster/join.ts";
@@ -10,10 +11,6 @@ import { indexListeners } from "./listeners.ts";
 import { createPortMaker } from "./port-reach.ts";
 import { computeReachability, type Reachability } from "./reachability.ts";
 import type { ExposedNode, ExposedPort } from "./types.ts";
-
-function isSameList<T>(a: readonly T[], b: readonly T[]): boolean {
-  return a === b || (a.length === b.length && a.every((item, index) => item === b[index]));
-}
 
 /** A forwarded range is cut wherever some rule names one of its ports. Adjacent pieces with the same verdicts are joined again. */
 function continues(earlier: { entry: PortEntry; port: ExposedPort }, entry: PortEntry, port: ExposedPort): boolean {

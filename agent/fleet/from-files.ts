@@ -57,17 +57,15 @@ function nodeOf(report: Summary, { filters }: FileQuery, used?: Node["used"]): N
     collectedAt: report.collectedAt,
     blindness: report.complete ? undefined : incompleteAudit(causes),
     hash: report.policy?.hash ?? report.agent?.policy.hash,
-    findings: report.findings.map(({ id, rule, severity, certain, protocol, port }) => {
-      return {
-        id,
-        rule,
-        severity,
-        certain,
-        protocol,
-        port: id.split("/")[2] === "ephemeral" ? undefined : port,
-        node: name,
-      };
-    }),
+    findings: report.findings.map(({ id, rule, severity, certain, protocol, port }) => ({
+      id,
+      rule,
+      severity,
+      certain,
+      protocol,
+      port: id.split("/")[2] === "ephemeral" ? undefined : port,
+      node: name,
+    })),
     // A client's socket has another number on each node, so it is shown only when `--port` names that number.
     ports: report.ports.filter((port) => (filters ? isAskedFor(port, filters) : !port.ephemeral)),
     used,

@@ -71,15 +71,13 @@ function earliest(between: readonly Seen[], present: readonly Seen[], scrapes: n
 async function sightings(ask: Ask, selector: string, seconds: number): Promise<Seen[]> {
   const of =
     (when: Seen["when"]) =>
-    (series: Series): Seen => {
-      return {
-        node: nodeOf(series),
-        port: portOf(series),
-        wildcard: series.labels.wildcard === "true",
-        when,
-        scrapes: series.value,
-      };
-    };
+    (series: Series): Seen => ({
+      node: nodeOf(series),
+      port: portOf(series),
+      wildcard: series.labels.wildcard === "true",
+      when,
+      scrapes: series.value,
+    });
   const present = `group by (${PORT_LABELS}) (${selector})`;
   return [
     ...(await ask(present, seconds)).map(of("before")),

@@ -1,5 +1,4 @@
 // Finds the Kubernetes objects in files, folders and standard input, and hands each to the reader of its kind.
-import { readFileSync, statSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { ZodType } from "zod";
@@ -43,7 +42,7 @@ export async function readManifests(operands: readonly string[], defaultNamespac
   for (const operand of new Set(operands)) {
     const before = into.objectCount;
     const isPiped = operand === STANDARD_INPUT;
-    const read: typeof readBytes = isPiped ? (_path, maxBytes) => readStandardInput(maxBytes) : readAtOnce;
+    const read: typeof readBytes = isPiped ? (_path, maxBytes) => readStandardInput(maxBytes) : readBytes;
     for (const file of isPiped ? [operand] : await filesOf(operand)) {
       await readAndParse(file, LIMITS, (text) => readText(file, text, defaultNamespace, into), read);
     }
@@ -52,12 +51,6 @@ export async function readManifests(operands: readonly string[], defaultNamespac
     }
   }
   return into;
-}
-
-/** A round trip to the thread pool for each of 10,000 small files would cost more than parsing them. */
-async function readAtOnce(path: string, maxBytes: number): Promise<Buffer | undefined> {
-  const stats = statSync(path);
-  return stats.isFile() && stats.size <= maxBytes ? readFileSync(path) : readBytes(path, maxBytes);
 }
 
 /** A folder's YAML and JSON files, at any depth. Hidden ones are left out, and a link to a folder is not followed. */

@@ -1,6 +1,6 @@
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import type { Owner, Severity } from "../report/model.ts";
-import type { ProfileName } from "./profiles/names.ts";
+import type { ProfileName } from "./profiles/select.ts";
 import type { Scope } from "./scope.ts";
 
 /** Inclusive bounds. */

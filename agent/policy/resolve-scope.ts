@@ -1,4 +1,5 @@
 import type { Facts } from "../../collectors/facts.ts";
+import { MAIN_TABLE } from "../../collectors/network/link.ts";
 import type { SelinuxMode } from "../../collectors/selinux/facts.ts";
 import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, familyOf } from "../../lib/ip/address.ts";
@@ -10,7 +11,6 @@ import { coverageOf } from "../report/coverage.ts";
 import type { Reach } from "../report/model.ts";
 import { namesInterface, type Scope } from "./scope.ts";
 
-const MAIN_TABLE = 254;
 const WORD_SETS: ReadonlyMap<string, AddressSet> = new Map([
   ["any", ANY_ADDRESS],
   ["loopback", LOOPBACK],
@@ -56,12 +56,9 @@ export function createScopeResolver(facts: Facts): ScopeResolver {
   return {
     covers(scope, { address, interface: name }) {
       const { fixed, answers } = coverage(scope);
-      const key = `${address} ${name}`;
-      const answer =
-        answers.get(key) ??
-        (includesAddress(fixed, address) || isPrimary(scope, address) || isByNamedInterface(scope, address, name));
-      answers.set(key, answer);
-      return answer;
+      const isCovered = (): boolean =>
+        includesAddress(fixed, address) || isPrimary(scope, address) || isByNamedInterface(scope, address, name);
+      return entryOf(answers, `${address} ${name}`, isCovered);
     },
     networks: perScope((scope) => {
       const subnets = held
@@ -97,9 +94,7 @@ function defaultRouteAddresses(facts: Facts, held: readonly { name: string; addr
 
 function perScope<T>(compute: (scope: Scope) => T): (scope: Scope) => T {
   const known = new WeakMap<Scope, T>();
-  return (scope) => {
-    return entryOf(known, scope, () => compute(scope));
-  };
+  return (scope) => entryOf(known, scope, () => compute(scope));
 }
 
 export function selinuxMode({ selinux, collectors }: Facts): SelinuxMode {

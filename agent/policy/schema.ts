@@ -2,7 +2,7 @@ import * as z from "zod";
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
 import { SEVERITIES } from "../report/model.ts";
 import { type OwnerPattern, SELINUX_DEMANDS } from "./policy.ts";
-import { PROFILE_NAMES } from "./profiles/names.ts";
+import { PROFILE_NAMES } from "./profiles/select.ts";
 import {
   entryList,
   expiry,

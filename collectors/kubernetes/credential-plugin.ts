@@ -1,6 +1,6 @@
 // Runs a kubeconfig's `exec` plugin as client-go does. The JavaScript client gives it no KUBERNETES_EXEC_INFO and no
 // time limit, and runs it again for every request unless its result has an expiry.
-import { execFile } from "node:child_process";
+import { type ExecFileException, execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
@@ -57,12 +57,7 @@ function clusterInfo({ cluster, config }: PluginSetting): object {
 
 function describeFailure(error: unknown, { installHint }: Exec, timeLimitMs: number): string {
   if (codeOf(error) === "ENOENT") return `was not found${installHint ? `. ${installHint.trim()}` : ""}`;
-  const { killed, code, signal, stderr } = error as {
-    killed?: boolean;
-    code?: unknown;
-    signal?: string;
-    stderr?: string;
-  };
+  const { killed, code, signal, stderr } = error as ExecFileException;
   if (killed && code === null) return `did not finish in ${timeLimitMs / 1000} s`;
   const lastLine = stderr?.trim().split("\n").at(-1)?.slice(0, 300);
   return `failed (${code ?? signal})${lastLine ? `: ${lastLine}` : ""}`;

@@ -3,6 +3,7 @@ import { entryOf } from "../../lib/memoize.ts";
 import { type NetfilterFacts, NO_RULES, type TableFacts } from "../../lib/ruleset/facts.ts";
 import type { IpSet } from "../../lib/ruleset/model.ts";
 import { usesOf } from "../../lib/ruleset/uses.ts";
+import { isSameList } from "../../lib/shallow.ts";
 import type { CollectOptions, Collector, Reading } from "../collector.ts";
 import { NETLINK_NETFILTER, openNetlink, subscribe } from "../netlink/socket.ts";
 import type { NetworkFacts } from "../network/facts.ts";
@@ -14,7 +15,6 @@ import { CHANGE_GROUP, createJournal } from "./kernel/journal.ts";
 import { connectNfTables } from "./kernel/nf-tables.ts";
 import { createMirror } from "./mirror/mirror.ts";
 import { createSurroundings } from "./mirror/surroundings.ts";
-import { isSameList } from "./unchanged.ts";
 
 const MOST_SCANS_SKIPPED = 8;
 const COSTLY_FAULTS: readonly ToolError["reason"][] = ["broken", "crashed", "timed out"];

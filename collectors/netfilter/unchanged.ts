@@ -1,13 +1,10 @@
 // Later stages take the very same object for one that has not changed, even if it was written or read again.
 import { isDeepStrictEqual } from "node:util";
 import type { TableFacts } from "../../lib/ruleset/facts.ts";
+import { isSameList } from "../../lib/shallow.ts";
 
 export function unlessSame<T>(fresh: T, before: T | undefined): T {
   return before !== undefined && (fresh === before || isDeepStrictEqual(fresh, before)) ? before : fresh;
-}
-
-export function isSameList<T>(a: readonly T[], b: readonly T[]): boolean {
-  return a.length === b.length && a.every((item, index) => item === b[index]);
 }
 
 function reusing<T extends { readonly name: string }>(fresh: readonly T[], before: readonly T[]): readonly T[] {

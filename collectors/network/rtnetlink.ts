@@ -29,50 +29,20 @@ export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): LinksAndRo
   const all = readConf(proc, "all");
   const allCalls = readBridgeCalls(proc);
   const links = new Map<number, Link>();
-  for (const {
-    index,
-    name,
-    flags,
-    kind,
-    tunnelPort,
-    masterIndex,
-    linkedIndex,
-    isLinkedElsewhere: isElsewhere,
-    conf,
-    hardwareType,
-    group,
-    bridgeCalls,
-  } of messages) {
+  for (const message of messages) {
+    const { flags, masterIndex, linkedIndex, isLinkedElsewhere: isElsewhere, conf, bridgeCalls, ...told } = message;
     const state = { up: (flags & IFF_UP) !== 0, loopback: (flags & IFF_LOOPBACK) !== 0 };
     const master = names.get(masterIndex ?? 0);
-    const peer = PAIRED_KINDS.includes(kind ?? "")
+    const peer = PAIRED_KINDS.includes(told.kind ?? "")
       ? { isElsewhere, name: isElsewhere ? undefined : names.get(linkedIndex ?? 0) }
       : undefined;
-    links.set(
-      index,
-      withoutUndefined({
-        name,
-        index,
-        ...state,
-        kind,
-        master,
-        peer,
-        tunnelPort,
-        hardwareType,
-        group,
-        bridgeFilters: bridgeCalls && FAMILIES.filter((one) => allCalls && [...allCalls, ...bridgeCalls].includes(one)),
-        addresses: [],
-        ...settingsInEffect(conf, all),
-      }),
-    );
+    const bridgeFilters =
+      bridgeCalls && FAMILIES.filter((one) => allCalls && [...allCalls, ...bridgeCalls].includes(one));
+    const link = { ...told, ...state, master, peer, bridgeFilters, addresses: [], ...settingsInEffect(conf, all) };
+    links.set(told.index, withoutUndefined(link));
   }
-  for (const { index, address, prefixLength } of dump(
-    RTM_GETADDR,
-    Buffer.alloc(IFADDRMSG_SIZE),
-    parseInterfaceAddress,
-  )) {
-    links.get(index)?.addresses.push({ address, prefixLength });
-  }
+  const addresses = dump(RTM_GETADDR, Buffer.alloc(IFADDRMSG_SIZE), parseInterfaceAddress);
+  for (const { index, ...address } of addresses) links.get(index)?.addresses.push(address);
   const routes = dumpRoutes(netlink, (index) => names.get(index));
 
   const rules = FAMILIES.flatMap((family): RoutingRule[] => {

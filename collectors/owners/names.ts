@@ -1,5 +1,6 @@
 import { entryOf } from "../../lib/memoize.ts";
 import { withoutUndefined } from "../../lib/plain.ts";
+import { haveSameMembers } from "../../lib/shallow.ts";
 import { untilChanged } from "../node/files.ts";
 import { podUidOf } from "../node/pod.ts";
 import type { View } from "../node/view.ts";
@@ -44,15 +45,9 @@ export function createNameReader({ files: { proc, root } }: View): () => HostNam
   );
   const readDocker = createDockerReader(proc, root);
   return (): HostNames => {
-    const [users, pods, podContainers, docker] = [readUsers(), readPods(), readPodContainers(), readDocker()];
-    if (
-      users !== names.users ||
-      pods !== names.pods ||
-      podContainers !== names.podContainers ||
-      docker !== names.docker
-    ) {
-      names = { ...names, users, pods, podContainers, docker };
-    }
+    const read = { users: readUsers(), pods: readPods(), podContainers: readPodContainers(), docker: readDocker() };
+    const now = { ...names, ...read };
+    if (!haveSameMembers(now, names)) names = now;
     return names;
   };
 }

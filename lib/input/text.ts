@@ -1,32 +1,18 @@
 import { isUtf8 } from "node:buffer";
-import { readSync } from "node:fs";
-import { open } from "node:fs/promises";
+import { createReadStream, readFileSync, readSync, statSync } from "node:fs";
+import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { codeOf } from "../errors.ts";
 import { ParseError } from "./parsed.ts";
 
-const CHUNK_BYTES = 1 << 16;
-
-/** Undefined once there are more than `maxBytes`. Pipes and devices have no size, so it counts as it reads. */
+/** Undefined once there are more than `maxBytes`. Pipes and devices have no size, so those are read up to the limit. */
 export async function readBytes(path: string, maxBytes: number): Promise<Buffer | undefined> {
-  const file = await open(path);
-  try {
-    const { size } = await file.stat();
-    if (size > maxBytes) return undefined;
-    const chunks: Buffer[] = [];
-    for (let total = 0; total <= maxBytes; ) {
-      const chunk = Buffer.allocUnsafe(Math.max(size - total, CHUNK_BYTES));
-      const { bytesRead } = await file.read(chunk, 0, chunk.length);
-      if (bytesRead === 0) return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
-      // A copy, so that a pipe that gives a byte at a time does not pin a whole chunk for each.
-      chunks.push(bytesRead < chunk.length ? Buffer.from(chunk.subarray(0, bytesRead)) : chunk);
-      total += bytesRead;
-    }
-    return undefined;
-  } finally {
-    await file.close();
-  }
+  const stats = statSync(path);
+  // A round trip to the thread pool for each of 10,000 small files would cost more than parsing them.
+  if (stats.isFile() && stats.size > 0) return stats.size > maxBytes ? undefined : readFileSync(path);
+  const bytes = await buffer(createReadStream(path, { end: maxBytes }));
+  return bytes.length > maxBytes ? undefined : bytes;
 }
 
 /** The same of standard input, which may be a socket, and so cannot be opened by a path. */

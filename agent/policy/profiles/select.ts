@@ -7,14 +7,13 @@ import { k0s, kind, kubespray, microk8s, minikube, rke2, talos } from "./distrib
 import { base, nodeExporter, portscope } from "./host.ts";
 import { k3s } from "./k3s.ts";
 import { kubeadm } from "./kubeadm.ts";
-import type { ProfileName } from "./names.ts";
 import { calico, cilium, flannel, kubeRouter } from "./networks.ts";
 import { openshift } from "./openshift.ts";
 import type { Profile, ProfileEntry } from "./profile.ts";
 import { signReader } from "./signs.ts";
 
 /** The first entry that matches a port is the one reported, so a distribution comes before kubeadm. */
-const PROFILES: Readonly<Record<ProfileName, Profile>> = {
+const PROFILES = {
   base,
   portscope,
   eks,
@@ -39,7 +38,10 @@ const PROFILES: Readonly<Record<ProfileName, Profile>> = {
   "node-local-dns": nodeLocalDns,
   "ingress-nginx": ingressNginx,
   "node-exporter": nodeExporter,
-};
+} satisfies Record<string, Profile>;
+
+export type ProfileName = keyof typeof PROFILES;
+export const PROFILE_NAMES = Object.keys(PROFILES).sort() as ProfileName[];
 
 const LOOPBACK_ONLY = ["loopback"];
 const PRIVATE_ADDRESSES = ["loopback", "private"];

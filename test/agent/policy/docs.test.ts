@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
-import { PROFILE_NAMES } from "../../../agent/policy/profiles/names.ts";
+import { PROFILE_NAMES } from "../../../agent/policy/profiles/select.ts";
 import { RULE_NAMES, RULES } from "../../../agent/rules/index.ts";
 import { policyFile } from "../../support/judging.ts";
 import { PROJECT } from "../../support/processes.ts";

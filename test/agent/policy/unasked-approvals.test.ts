@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
 import { audit } from "../../../agent/audit/audit.ts";
 import { BUILT_IN_POLICY } from "../../../agent/policy/policy.ts";
-import { PROFILE_NAMES } from "../../../agent/policy/profiles/names.ts";
-import { profileAllowances } from "../../../agent/policy/profiles/select.ts";
+import { PROFILE_NAMES, profileAllowances } from "../../../agent/policy/profiles/select.ts";
 import { sensitiveNumbers } from "../../../agent/policy/sensitive-services.ts";
 import {
   exposedPort,
