@@ -18,12 +18,13 @@ function childrenOf(pid) {
   return lists.join(" ").split(" ").filter(Boolean);
 }
 
-/** In MiB: now, and at most so far. A child adds its private memory, since it shares Node's own pages. */
+/** In MiB: now, at most so far, and private. A child adds its private memory, since it shares Node's own pages. */
 export function memoryOf(pid) {
   const field = (process, name) =>
     Number(new RegExp(`${name}:\\s+(\\d+)`).exec(readFileSync(`/proc/${process}/status`, "utf8"))[1]) / 1024;
   const children = childrenOf(pid).reduce((sum, child) => sum + (attempt(() => field(child, "RssAnon")) ?? 0), 0);
-  return { resident: field(pid, "VmRSS") + children, peak: field(pid, "VmHWM") + children };
+  const [resident, peak, anonymous] = ["VmRSS", "VmHWM", "RssAnon"].map((name) => field(pid, name) + children);
+  return { resident, peak, anonymous };
 }
 
 /** Starts the agent on `host`. It is observed from outside, through /proc and its log. */
@@ -50,6 +51,7 @@ export async function watchAgent(host, { interval = "100ms", flags = [], env = p
 
   return {
     cpuTime,
+    scans,
     log: () => running.stderr,
     waitForScans,
     stop: () => running.stop(),

@@ -1,14 +1,14 @@
 const figure = (value, digits) => value.toLocaleString("en-US", { maximumSignificantDigits: digits });
 
-export const count = (value) => value.toLocaleString("en-US");
 export const milliseconds = (value) => `${figure(value, value < 10 ? 2 : 3)} ms`;
 export const mebibytes = (value) => `${Math.round(value)} MiB`;
 export const times = (value) => `${figure(value, 2)} ×`;
 
+export const markingMiss = (value, target, format) => (value > target ? `**${format(value)}, missed**` : format(value));
+
 /** A figure beside the most that it should be. */
 export function againstTarget(value, target, format) {
-  const text = format(value);
-  return `${value > target ? `**${text}, missed**` : text} (≤ ${format(target)})`;
+  return `${markingMiss(value, target, format)} (≤ ${format(target)})`;
 }
 
 export function markdownTable(header, rows) {
@@ -16,14 +16,8 @@ export function markdownTable(header, rows) {
   return [line(header), `|${"---|".repeat(header.length)}`, ...rows.map(line)].join("\n");
 }
 
-/** A row of the first table: an audit and a warm scan over a baseline, and the agent's memory. */
-export function targetRow(load, { baseline, audit, scan, resident }, baselineName, targets) {
-  const ratio = (time, target) => `${milliseconds(time)}: ${againstTarget(time / baseline, target, times)}`;
-  return [
-    load,
-    `${baselineName}: ${milliseconds(baseline)}`,
-    ratio(audit, targets.audit),
-    ratio(scan, targets.scan),
-    againstTarget(resident, targets.resident, mebibytes),
-  ];
+/** A time, and its ratio to a baseline's, with the target for that ratio if there is one. */
+export function overBaseline(time, baseline, target = undefined) {
+  const ratio = time / baseline;
+  return `${milliseconds(time)}: ${target === undefined ? times(ratio) : againstTarget(ratio, target, times)}`;
 }

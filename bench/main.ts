@@ -1,60 +1,76 @@
-// Prints the tables of docs/performance.md, and with --write puts them there. Progress goes to standard error.
+// Prints the table of docs/performance.md, and with --write puts it there. Progress goes to standard error.
+import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { cpus, release } from "node:os";
 import { parseArgs } from "node:util";
 import { createTestbed } from "../test/lab/support/testbed.ts";
 import { markdownTable } from "./format.ts";
-import { withRowsOnPage, writeFigures } from "./page.ts";
+import { linesOnPage, writeFigures } from "./page.ts";
 
-/** Each file in rows/ exports `ROWS`, by name. A row gets a node of its own, and gives lines for the tables below. */
+/**
+ * Each file in rows/ exports `ROWS`, by name. A row has `load`, which describes its full size, and
+ * `measure(testbed, sized)`, which gets a node of its own and gives a text for each thing that it measured.
+ * `sized(count)` is that count at the size of this run. A row with `fullOnly` has no tenth.
+ */
 const ROWS = {};
 for (const file of readdirSync(new URL("rows", import.meta.url))) {
   Object.assign(ROWS, (await import(`./rows/${file}`)).ROWS);
 }
 
-const TABLES = {
-  targets: ["Load", "Baseline", "`--audit`, whole process", "One scan of a warm agent", "Agent's resident memory"],
-  peers: ["Load", "`portscope --audit`", "`netstat`", "`lsof`", "systeminformation"],
-  busy: ["Node", "First report", "One change", "No change", "Agent, steady", "Agent, peak", "`serve`", "File"],
-  others: ["Load", "Measure", "Result"],
-};
+const SIZES = { tenth: (count) => Math.ceil(count / 10), full: (count) => count };
+const HEADER = ["Row", "Load at full size", "Measure", "A tenth", "Full size"];
 
-const { values, positionals } = parseArgs({ options: { write: { type: "boolean" } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { write: { type: "boolean" }, size: { type: "string" }, "own-node": { type: "boolean" } },
+  allowPositionals: true,
+});
 const names = positionals.length > 0 ? positionals : Object.keys(ROWS);
-const unknown = names.find((name) => !Object.hasOwn(ROWS, name));
-if (unknown !== undefined) {
-  console.error(`There is no row "${unknown}". The rows are: ${Object.keys(ROWS).join(", ")}.`);
+const sizes = values.size === undefined ? Object.keys(SIZES) : [values.size];
+
+function refuseUnknown(what, given, known) {
+  const unknown = given.find((name) => !Object.hasOwn(known, name));
+  if (unknown === undefined) return;
+  console.error(`There is no ${what} "${unknown}". The ${what}s are: ${Object.keys(known).join(", ")}.`);
   process.exit(2);
 }
+refuseUnknown("row", names, ROWS);
+refuseUnknown("size", sizes, SIZES);
 
-const results = [];
-for (const name of names) {
+async function measure(name, size) {
   const started = Date.now();
   const testbed = await createTestbed();
   try {
-    results.push(await ROWS[name](testbed.node, testbed));
-    console.error(`${name}: measured in ${Math.round((Date.now() - started) / 1000)} s`);
+    const figures = await ROWS[name].measure(testbed, SIZES[size]);
+    console.error(`${name}, ${size}: measured in ${Math.round((Date.now() - started) / 1000)} s`);
+    return figures;
   } catch (error) {
-    console.error(`${name}: ${error.message}`);
+    console.error(`${name}, ${size}: ${error.message}`);
     process.exitCode = 1;
+    return { Result: "**failed**" };
   } finally {
     await testbed.close();
   }
 }
 
-const machine = `${cpus().length} cores (${cpus()[0].model.trim()}), Linux ${release().split("-")[0]}, Node.js ${process.versions.node}.`;
-
-function figures(complete = (_header, rows) => rows) {
-  const tables = Object.entries(TABLES).flatMap(([table, header]) => {
-    const rows = complete(
-      header,
-      results.flatMap((result) => result[table] ?? []),
-    );
-    return rows.length > 0 ? [markdownTable(header, rows)] : [];
-  });
-  return [machine, ...tables].join("\n\n");
+function linesOf(name, { tenth = {}, full = {} }) {
+  return Object.keys({ ...full, ...tenth }).map((what, index) => [
+    ...(index === 0 ? [`\`${name}\``, ROWS[name].load] : ["", ""]),
+    what,
+    tenth[what] ?? "",
+    full[what] ?? "",
+  ]);
 }
 
-console.log(figures());
-// The page keeps its figures for a row that was left out, or that failed.
-if (values.write) writeFigures(results.length === Object.keys(ROWS).length ? figures() : figures(withRowsOnPage));
+const measuredNode = execFileSync("node", ["--print", "process.versions.node"], { encoding: "utf8" }).trim();
+const machine = `${cpus().length} cores (${cpus()[0].model.trim()}), Linux ${release().split("-")[0]}, Node.js ${measuredNode}. The unit is from Node.js ${process.versions.node}.`;
+const figures = (lines) => `${machine}\n\n${markdownTable(HEADER, lines)}`;
+
+const measured = new Map();
+for (const name of names) {
+  const results = {};
+  for (const size of sizes) if (size === "full" || !ROWS[name].fullOnly) results[size] = await measure(name, size);
+  measured.set(name, linesOf(name, results));
+  // After each row, so that a run which is cut short loses nothing. The page keeps the rows that were left out.
+  if (values.write) writeFigures(figures(Object.keys(ROWS).flatMap((row) => measured.get(row) ?? linesOnPage(row))));
+}
+console.log(figures([...measured.values()].flat()));

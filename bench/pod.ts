@@ -3,53 +3,76 @@ import assert from "node:assert/strict";
 import { eventually } from "../test/support/eventually.ts";
 import { PORTSCOPE } from "../test/support/processes.ts";
 import { memoryOf, scrape, watchAgent } from "./agent.ts";
-import { againstTarget, mebibytes } from "./format.ts";
+import { againstTarget, markingMiss } from "./format.ts";
 import { cpuTime, median } from "./measure.ts";
 
 const FILE = "/run/portscope/report.json";
 const env = { ...process.env, NODE_OPTIONS: "--max-old-space-size=256" };
 
 /** About a second on a quiet machine. Times in this unit can be compared between machines and under load. */
-const timeUnit = (node) => cpuTime(node, ["bash", "-c", "for _ in {1..25}; do node -e 0; done"]);
+const timeUnit = (node) => cpuTime(node, ["bash", "-c", 'for _ in {1..25}; do "$0" -e 0; done', process.execPath]);
 
 const figure = (value) => value.toFixed(value < 0.1 ? 3 : value < 1 ? 2 : 1);
 
-/** `change(step)` makes one everyday change to the node. `targets` are for the first report and for one change. */
-export async function measurePod(node, load, change, targets) {
+/** Returns when `serve` has answered with the first report. `first` is the agent's time until it wrote that. */
+export async function startPod(node, { flags = [], mayBeIncomplete = false } = {}) {
   await node.sh("mkdir /run/portscope && mount -t tmpfs -o size=64m report /run/portscope");
-  const unit = await timeUnit(node);
-  const flags = ["--web.listen-address=", "--output=json-compact", `--output-file=${FILE}`];
-  const agent = await watchAgent(node, { interval: "2s", flags, env });
+  const toFile = ["--web.listen-address=", "--output=json-compact", `--output-file=${FILE}`];
+  const agent = await watchAgent(node, { interval: "1s", flags: [...toFile, ...flags], env });
   await agent.waitForScans(1);
-  await eventually(() => node.sh(`test -s ${FILE}`), 60);
+  await node.sh(`for _ in {1..3000}; do [ -s ${FILE} ] && exit; sleep 0.02; done; exit 1`);
   const first = agent.cpuTime();
   const serve = node.start([PORTSCOPE, "serve", FILE], { env });
-  const isComplete = () =>
-    eventually(async () => assert.match(await scrape(node), /^portscope_audit_complete 1$/m), 60);
-  await isComplete();
+  const served = mayBeIncomplete ? /^portscope_audit_complete /m : /^portscope_audit_complete 1$/m;
+  const isServed = () => eventually(async () => assert.match(await scrape(node), served), 60);
+  await isServed();
+  return { agent, first, isServed, serveMemory: async () => memoryOf(await serve.pid()) };
+}
 
-  // The second scan after a change is counted too: it follows the writing of the file, and gives memory back.
-  const changes = [];
-  for (let step = 0; step < 3; step++) {
+/**
+ * `change(step)` makes one everyday change to the node. `targets` are for the first report and for one change.
+ * `options.others` has further changes, by name, each as `{ change, target }`.
+ */
+export async function measurePod(node, change, targets, { others = {}, ...options } = {}) {
+  const unit = await timeUnit(node);
+  const { agent, first, isServed, serveMemory } = await startPod(node, options);
+
+  // Every scan from before the change until two after it is counted, so that none of its cost is missed.
+  async function sample(make) {
+    const samples = [];
     await agent.waitForScans(1);
-    const before = agent.cpuTime();
-    await change(step);
-    await agent.waitForScans(2);
-    changes.push(agent.cpuTime() - before);
-    await isComplete();
+    for (let step = 0; step < 3; step++) {
+      const [time, scans] = [agent.cpuTime(), agent.scans()];
+      await make(step);
+      await agent.waitForScans(1);
+      await Promise.all([agent.waitForScans(1), isServed()]);
+      samples.push({ time: agent.cpuTime() - time, scans: agent.scans() - scans });
+    }
+    return samples;
   }
-  const idle = await agent.scanTime(3);
+  const changes = [];
+  for (const [name, kind] of Object.entries({ "one change": { change, target: targets.change }, ...others })) {
+    changes.push({ name, target: kind.target, samples: await sample(kind.change) });
+  }
+  const idle = await agent.scanTime(2);
+  await isServed();
   assert.doesNotMatch(agent.log(), /collector is (failed|partial)|scan failed/);
+
+  // The scan that meets the change counts whole, and the others for what they cost beyond an idle one.
+  const costOf = (samples) => median(samples.map(({ time, scans }) => Math.max(time - (scans - 1) * idle, 0)));
   const { resident, peak } = agent.memory();
   const size = Number(await node.sh(`stat --format=%s ${FILE}`)) / 2 ** 20;
-  const cells = [
-    againstTarget(first / unit, targets.first, figure),
-    againstTarget(Math.max(median(changes) - idle, 0) / unit, targets.change, figure),
-    figure(idle / unit),
-    againstTarget(resident, 128, mebibytes),
-    againstTarget(peak, 256, mebibytes),
-    againstTarget(memoryOf(await serve.pid()).resident, 128, mebibytes),
-    againstTarget(size, 8, (value) => `${figure(value)} MiB`),
-  ];
-  return { busy: [[load, ...cells]] };
+  return {
+    [["First report", ...changes.map(({ name }) => name), "no change"].join("; ")]: [
+      againstTarget(first / unit, targets.first, figure),
+      ...changes.map(({ samples, target }) => againstTarget(costOf(samples) / unit, target, figure)),
+      figure(idle / unit),
+    ].join("; "),
+    "MiB: agent; its peak; `serve`; file": [
+      markingMiss(resident, 128, Math.round),
+      markingMiss(peak, 256, Math.round),
+      markingMiss((await serveMemory()).resident, 128, Math.round),
+      markingMiss(size, 8, figure),
+    ].join("; "),
+  };
 }

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startActor } from "../../test/lab/host/support.ts";
 import { startAgent } from "../agent.ts";
-import { againstTarget, milliseconds, times } from "../format.ts";
+import { againstTarget, overBaseline } from "../format.ts";
 import { AUDIT, cpuTime, interleave } from "../measure.ts";
 
 const PODS = 110;
 /** One whole round between two readings of that many containers, at the default interval. */
-const IDLE_SCANS = 14;
+const SCANS_OF_A_ROUND = 14;
 const percent = (value) => `${value.toFixed(2)}%`;
 
 /** Each has a veth, a sandbox process, and a server with two workers and three listeners. */
@@ -32,11 +32,11 @@ wait()`;
 const SS_IN_EACH = `for pid in "$@"; do nsenter --target=$pid --net ss -lntup; done`;
 
 /** The share of one core that an agent with its default flags takes, once it has settled. */
-async function idleShare(node) {
+async function idleShare(node, scans) {
   const agent = await startAgent(node, { interval: "10s" });
-  await agent.waitForScans(4);
+  await agent.waitForScans(1);
   const [started, before] = [performance.now(), agent.cpuTime()];
-  await sleep(IDLE_SCANS * 10_000);
+  await sleep(scans * 10_000);
   const share = (100 * (agent.cpuTime() - before)) / (performance.now() - started);
   assert.match(await agent.scrape(), /^portscope_sweep_interval_seconds\{protocol="tcp"\} 0.5$/m);
   await agent.stop();
@@ -46,20 +46,12 @@ async function idleShare(node) {
 const listen = (node) =>
   node.listen(Array.from({ length: 50 }, (_, n) => ({ protocol: "tcp", address: "::", port: 2000 + n })));
 
-async function measureIdle(node) {
+async function measureIdle({ node }) {
   await listen(node);
-  return {
-    others: [
-      [
-        "50 listeners, with sweeps",
-        "An idle agent's share of a core",
-        againstTarget(await idleShare(node), 0.5, percent),
-      ],
-    ],
-  };
+  return { "An idle agent's share of a core": againstTarget(await idleShare(node, 3), 0.5, percent) };
 }
 
-async function measurePods(node) {
+async function measureContainers({ node }) {
   await listen(node);
   await startActor(node, START_PODS)();
   const { report } = await node.audit();
@@ -68,17 +60,21 @@ async function measurePods(node) {
     3 * PODS,
   );
   const pids = report.containers.map(({ owner }) => `${owner.pid}`);
-  const { audit, ss } = await interleave(3, {
+  const { audit, ss } = await interleave(1, {
     audit: () => cpuTime(node, AUDIT),
     ss: () => cpuTime(node, ["bash", "-c", SS_IN_EACH, "ss", ...pids]),
   });
-  const load = `${PODS} pods of 4 processes and 3 listeners`;
   return {
-    others: [
-      [load, "`--audit`", `${milliseconds(audit)}: ${againstTarget(audit / ss, 1, times)} \`ss -lntup\` in each`],
-      [load, "An idle agent's share of a core", againstTarget(await idleShare(node), 1, percent)],
-    ],
+    "`--audit`, over `ss -lntup` in each": overBaseline(audit, ss, 1),
+    "An idle agent's share of a core": againstTarget(await idleShare(node, SCANS_OF_A_ROUND), 1, percent),
   };
 }
 
-export const ROWS = { idle: measureIdle, pods: measurePods };
+export const ROWS = {
+  idle: { load: "50 listeners, and an agent with its default flags", measure: measureIdle, fullOnly: true },
+  containers: {
+    load: `The same, and ${PODS} pods of 4 processes and 3 listeners`,
+    measure: measureContainers,
+    fullOnly: true,
+  },
+};

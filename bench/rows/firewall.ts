@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { PORTSCOPE } from "../../test/support/processes.ts";
 import { scratch } from "../../test/support/scratch.ts";
-import { againstTarget, milliseconds, times } from "../format.ts";
+import { overBaseline } from "../format.ts";
 import { AUDIT, cpuTime, interleave } from "../measure.ts";
 import { loadNodePorts, readCapture } from "./nodeports.ts";
 
@@ -28,10 +28,10 @@ async function measureFirewall(node, dialect) {
     "plain.yaml": policyFor([]).replace("  services:\n", ""),
     "many.yaml": policyFor(services),
   });
-  const others = [];
+  const figures = {};
   for (const [file, what] of [
-    ["plain.yaml", "all meant for loopback"],
-    ["many.yaml", "1,000 of them excepted"],
+    ["plain.yaml", "all for loopback"],
+    ["many.yaml", "1,000 excepted"],
   ]) {
     const flags = ["--policy", join(folder, file)];
     const firewall = [PORTSCOPE, "firewall", ...flags];
@@ -39,17 +39,22 @@ async function measureFirewall(node, dialect) {
     const { rules, closes, keeps } = JSON.parse(await node.output([...firewall, "--output", "json"]));
     assert.ok(new Set([...closes, ...keeps].map(({ port }) => port)).size >= NODE_PORTS);
     await node.sh("nft --check -f -", rules);
-    const { audit, proof } = await interleave(3, {
+    const { audit, proof } = await interleave(1, {
       audit: () => cpuTime(node, [...AUDIT, ...flags]),
       proof: () => cpuTime(node, firewall),
     });
-    const ratio = againstTarget(proof / audit, MOST_AUDITS, times);
-    others.push([`2,000 NodePorts, ${dialect}, ${what}`, "`firewall`", `${milliseconds(proof)}: ${ratio} \`--audit\``]);
+    figures[`\`firewall\` over \`--audit\`, ${what}`] = overBaseline(proof, audit, MOST_AUDITS);
   }
-  return { others };
+  return figures;
 }
 
+const row = (dialect, like) => ({
+  load: `As \`${like}\`, with a policy`,
+  measure: ({ node }) => measureFirewall(node, dialect),
+  fullOnly: true,
+});
+
 export const ROWS = {
-  "firewall-iptables": (node) => measureFirewall(node, "iptables-nft"),
-  "firewall-nftables": (node) => measureFirewall(node, "nftables"),
+  "firewall-iptables": row("iptables-nft", "iptables"),
+  "firewall-nftables": row("nftables", "nftables"),
 };

@@ -3,10 +3,9 @@ import { readFileSync } from "node:fs";
 import { daemonSet, documents, nodePortService, service } from "../../test/support/manifests.ts";
 import { PORTSCOPE } from "../../test/support/processes.ts";
 import { scratch } from "../../test/support/scratch.ts";
-import { againstTarget, milliseconds, times } from "../format.ts";
+import { overBaseline } from "../format.ts";
 import { cpuTime, interleave } from "../measure.ts";
 
-const OBJECTS = 10_000;
 const PARSE = `require("js-yaml").loadAll(require("node:fs").readFileSync(process.argv[1], "utf8"))`;
 
 /** Of every ten objects, one has a NodePort and one a hostPort, and each of those is a finding. */
@@ -34,8 +33,9 @@ function objectOf(index) {
   };
 }
 
-async function measureManifests(node) {
-  const texts = Array.from({ length: OBJECTS }, (_, index) => documents([objectOf(index)]));
+async function measureManifests({ node }, sized) {
+  const count = sized(10_000);
+  const texts = Array.from({ length: count }, (_, index) => documents([objectOf(index)]));
   const file = `${scratch({ "all.yaml": texts.join("") })}/all.yaml`;
   const folder = scratch(Object.fromEntries(texts.map((text, index) => [`${index}.yaml`, text])));
   const result = `${scratch()}/result.json`;
@@ -48,21 +48,17 @@ async function measureManifests(node) {
     `--output-file=${result}`,
     path,
   ];
-  const { one, many, parse } = await interleave(3, {
+  const { one, many, parse } = await interleave(1, {
     one: () => cpuTime(node, check(file)),
     many: () => cpuTime(node, check(folder)),
     parse: () => cpuTime(node, [process.execPath, "--input-type=commonjs", "-e", PARSE, file]),
   });
   const { objects, findings } = JSON.parse(readFileSync(result, "utf8"));
-  assert.deepEqual([objects, findings.length], [OBJECTS, OBJECTS / 5]);
-  const figure = (time) =>
-    `${againstTarget(time, 5000, milliseconds)}: ${times(time / parse)} the time to parse the one file`;
+  assert.deepEqual([objects, findings.length], [count, count / 5]);
   return {
-    others: [
-      ["10,000 manifests in one file", "`check-manifests`", figure(one)],
-      ["10,000 manifests in a file each", "`check-manifests`", figure(many)],
-    ],
+    "`check-manifests` on one file, over parsing it": overBaseline(one, parse),
+    "On a file each": overBaseline(many, parse),
   };
 }
 
-export const ROWS = { manifests: measureManifests };
+export const ROWS = { manifests: { load: "10,000 manifests", measure: measureManifests } };

@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { PYTHON } from "../../test/lab/support/host.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import { startWarmAgent } from "../agent.ts";
-import { count, milliseconds, targetRow, times } from "../format.ts";
+import { againstTarget, mebibytes, overBaseline, times } from "../format.ts";
 import { AUDIT, checkAudit, cpuTime, interleave } from "../measure.ts";
 
 const SS = ["ss", "-H", "-lntup"];
@@ -14,8 +14,9 @@ const SLOWER_PEERS = {
 };
 
 /** Processes, listeners and connections, with a VXLAN socket that no process holds. */
-async function measureSockets(node, scale, targets) {
-  const [processes, listeners, connected] = [200, 50, 10_000].map((number) => number * scale);
+async function measureSockets({ node }, sized) {
+  const [processes, listeners, connected] = [2000, 500, 100_000].map(sized);
+  const targets = processes < 2000 ? { audit: 2.5, scan: 0.03, resident: 64 } : { audit: 1, scan: 0.015, resident: 80 };
   await node.sh("ip link add flannel.1 type vxlan id 1 dstport 8472; ip link set flannel.1 up");
   const generator = fileURLToPath(new URL("../load.py", import.meta.url));
   const load = node.start([PYTHON, "-BS", generator, ...[processes, listeners, connected].map(String)], {
@@ -25,25 +26,25 @@ async function measureSockets(node, scale, targets) {
   await checkAudit(node, "socket", listeners + 1);
 
   const agent = await startWarmAgent(node);
-  const peers = Object.entries(SLOWER_PEERS).map(([name, argv]) => [name, () => cpuTime(node, argv)]);
-  // Under the larger load the slower peers take many seconds each, and one run shows where they stand.
-  const once = scale === 1 ? {} : await interleave(1, Object.fromEntries(peers));
-  const repeated = await interleave(scale === 1 ? 5 : 3, {
+  const { baseline, audit, scan } = await interleave(3, {
     baseline: () => cpuTime(node, SS),
     audit: () => cpuTime(node, AUDIT),
-    scan: () => agent.scanTime(40),
-    ...(scale === 1 && Object.fromEntries(peers)),
+    scan: () => agent.scanTime(20),
   });
-  const medians = { ...once, ...repeated };
-  const name = `${count(processes)} processes, ${count(listeners)} listeners, ${count(connected)} connections`;
-  const overSs = (tool) => `${milliseconds(medians[tool])}: ${times(medians[tool] / medians.baseline)}`;
+  // Under the larger load they take many seconds each, and one run shows where they stand.
+  const peers = [];
+  for (const argv of Object.values(SLOWER_PEERS)) peers.push(times((await cpuTime(node, argv)) / baseline));
   return {
-    targets: [targetRow(name, { ...medians, ...agent.memory() }, "`ss`", targets)],
-    peers: [[name, ...["audit", ...Object.keys(SLOWER_PEERS)].map(overSs)]],
+    "`--audit`, over `ss`": overBaseline(audit, baseline, targets.audit),
+    "A warm scan, over `ss`": overBaseline(scan, baseline, targets.scan),
+    "The agent's memory": againstTarget(agent.memory().resident, targets.resident, mebibytes),
+    [`Over \`ss\`: ${Object.keys(SLOWER_PEERS).join("; ")}`]: peers.join("; "),
   };
 }
 
 export const ROWS = {
-  small: (node) => measureSockets(node, 1, { audit: 2.5, scan: 0.05, resident: 64 }),
-  large: (node) => measureSockets(node, 10, { audit: 1, scan: 0.03, resident: 80 }),
+  sockets: {
+    load: "2,000 processes, 500 listeners, 100,000 connected sockets and a VXLAN device",
+    measure: measureSockets,
+  },
 };
