@@ -3,7 +3,7 @@ import { COLLECTOR_STATUSES } from "./collector.ts";
 import { platformSchema } from "./node/facts.ts";
 import type { NodeIdentity } from "./node/identity.ts";
 import type { Registration } from "./registration.ts";
-import { COLLECTORS, type CollectorName, type Parts } from "./registry.ts";
+import { ALL_COLLECTORS, type CollectorName, type Parts } from "./registry.ts";
 
 export const collectorStateSchema = z.object({
   // Any name is taken: a later release's collector that failed still makes its file incomplete.
@@ -22,7 +22,7 @@ const instant = z.iso
   .datetime({ offset: true })
   .transform((text) => (text.endsWith("Z") ? text : new Date(text).toISOString().replace(".000Z", "Z")));
 
-export async function loadFactsSchema(collectors: readonly Registration[] = COLLECTORS): Promise<z.ZodType<Facts>> {
+export async function loadFactsSchema(collectors: readonly Registration[] = ALL_COLLECTORS): Promise<z.ZodType<Facts>> {
   const parts = await Promise.all(
     collectors.map(async ({ name, schema }) => [name, (await schema()).optional()] as const),
   );

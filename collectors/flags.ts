@@ -1,13 +1,13 @@
 // The flags that the registrations imply.
 import type { CollectOptions } from "./collector.ts";
 import type { Registration } from "./registration.ts";
-import { COLLECTOR_NAMES, COLLECTORS, type CollectorName } from "./registry.ts";
+import { ALL_COLLECTORS, type CollectorName } from "./registry.ts";
 
 type ListFlagsOf<One> = One extends { readonly name: infer Name extends string; readonly lists?: infer Lists }
   ? `collector.${Name}.${keyof Lists & string}`
   : never;
 
-type CollectorFlag = `collector.${CollectorName}` | ListFlagsOf<(typeof COLLECTORS)[number]>;
+type CollectorFlag = `collector.${CollectorName}` | ListFlagsOf<(typeof ALL_COLLECTORS)[number]>;
 
 interface FlagRow {
   readonly kind: "switch" | "list";
@@ -29,7 +29,10 @@ function flagsOf({ name, subject, lists = {} }: Registration): [string, FlagRow]
   ];
 }
 
-export const COLLECTOR_FLAG_TABLE = Object.fromEntries(COLLECTORS.flatMap(flagsOf)) as Record<CollectorFlag, FlagRow>;
+export const COLLECTOR_FLAG_TABLE = Object.fromEntries(ALL_COLLECTORS.flatMap(flagsOf)) as Record<
+  CollectorFlag,
+  FlagRow
+>;
 
 /** Takes the command line's readers of a switch and of a list. */
 export function chooseCollectors(
@@ -39,7 +42,7 @@ export function chooseCollectors(
   const flags = Object.keys(COLLECTOR_FLAG_TABLE) as CollectorFlag[];
   const listFlags = flags.filter((flag) => COLLECTOR_FLAG_TABLE[flag].kind === "list");
   return {
-    disabled: COLLECTOR_NAMES.filter((name) => !isOn(`collector.${name}`)),
+    disabled: ALL_COLLECTORS.map(({ name }) => name).filter((name) => !isOn(`collector.${name}`)),
     lists: Object.fromEntries(listFlags.map((flag) => [flag, list(flag)])),
   };
 }

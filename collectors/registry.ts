@@ -1,4 +1,5 @@
 import { bpf } from "./bpf/registration.ts";
+import { connections } from "./connections/registration.ts";
 import { containers } from "./containers/registration.ts";
 import { ipvs } from "./ipvs/registration.ts";
 import { kubernetes } from "./kubernetes/registration.ts";
@@ -25,8 +26,13 @@ export const COLLECTORS = [
   bpf,
 ] as const;
 
-export type CollectorName = (typeof COLLECTORS)[number]["name"];
+/** Only the commands that use one run it. No verdict rests on them, so no report lists them or is incomplete for them. */
+export const ON_REQUEST = [connections] as const;
+
+export const ALL_COLLECTORS = [...COLLECTORS, ...ON_REQUEST] as const;
+
+export type CollectorName = (typeof ALL_COLLECTORS)[number]["name"];
 
 export const COLLECTOR_NAMES = COLLECTORS.map(({ name }) => name);
 
-export type Parts = PartsOf<(typeof COLLECTORS)[number]>;
+export type Parts = PartsOf<(typeof ALL_COLLECTORS)[number]>;

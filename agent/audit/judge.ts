@@ -41,7 +41,7 @@ export function judge(
     node: { ...facts.node, selinux: selinuxMode(facts) },
     policy: { hash: policy.hash },
     complete: node.coverage.isComplete(node.ports),
-    collectors: facts.collectors,
+    collectors: node.coverage.collectors,
     ...(node.coverage.gaps.length > 0 && { gaps: node.coverage.gaps }),
     nodePorts: input.nodePorts,
     ports: reportedPorts(input, judgement),

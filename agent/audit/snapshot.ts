@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { type Facts, loadFactsSchema } from "../../collectors/facts.ts";
 import type { Registration } from "../../collectors/registration.ts";
-import { COLLECTORS } from "../../collectors/registry.ts";
+import { ALL_COLLECTORS } from "../../collectors/registry.ts";
 import { parsedBy } from "../../lib/input/check-once.ts";
 import { MEBIBYTE, readDocument } from "../../lib/input/document.ts";
 import { printableJson } from "../../lib/json.ts";
@@ -55,7 +55,9 @@ export function renderSnapshot(facts: Facts): string {
 }
 
 /** Turns a parsed snapshot into facts. */
-export async function loadSnapshotSchema(collectors: readonly Registration[] = COLLECTORS): Promise<z.ZodType<Facts>> {
+export async function loadSnapshotSchema(
+  collectors: readonly Registration[] = ALL_COLLECTORS,
+): Promise<z.ZodType<Facts>> {
   const names = collectors.map(({ name }) => name);
   const factsSchema = await loadFactsSchema(collectors);
   // The version is checked alone first: the other faults of a file in another format would only mislead.

@@ -2,6 +2,7 @@ import type { Facts } from "../../collectors/facts.ts";
 import { groupBy } from "../../lib/group.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import { counted, type Paint, paragraph, printable, type Style, sections } from "../../lib/text.ts";
+import { clientsOf, clientsText, createPeerFinder, unreadClients } from "../exposure/clients.ts";
 import { indexListeners } from "../exposure/listeners.ts";
 import type { ExposedNode } from "../exposure/types.ts";
 import { type PortFindings, portsWithFindings } from "../output/port-findings.ts";
@@ -9,6 +10,7 @@ import { findingTitle } from "../output/severity.ts";
 import { advice } from "../output/table-findings.ts";
 import { blindSpots, detours, ownerName, portName, sourcesText } from "../report/describe.ts";
 import type { Finding, Port, PortKind, Reach, Report, Verdict } from "../report/model.ts";
+import { isSsh } from "../rules/support/ssh.ts";
 import { containerLines, receiverLines } from "./containers.ts";
 import { type Story, storiesOf } from "./stories.ts";
 
@@ -123,10 +125,17 @@ export function findingLines(finding: Finding, paint: Paint): string[] {
   ];
 }
 
-function portSections(entry: PortFindings, narrate: Narrator, paint: Paint): string[][] {
+function clientLines(facts: Facts, port: Port): string[] {
+  const clients = clientsOf(createPeerFinder(facts)(port), isSsh(port));
+  const unread = unreadClients(facts, port);
+  const text = [clientsText(clients), unread].filter(Boolean).join(". ");
+  return paragraph(text || "none at present", "  Clients:  ");
+}
+
+function portSections(facts: Facts, entry: PortFindings, narrate: Narrator, paint: Paint): string[][] {
   const { port, findings } = entry;
   return [
-    summary(entry, paint),
+    [...summary(entry, paint), ...clientLines(facts, port)],
     ...findings.map((finding) => findingLines(finding, paint)),
     ...paths("ADDRESS BY ADDRESS", port, port.reach, narrate, paint),
     ...paths("ALSO, FROM A NEIGHBOUR THAT ROUTES THROUGH ANOTHER INTERFACE", port, detours(port), narrate, paint),
@@ -153,7 +162,9 @@ export function explainPort(facts: Facts, node: ExposedNode, report: Report, que
     subject.startsWith("audit:") ? [] : paragraph(`${subject}. ${detail}`, "  "),
   );
   return sections([
-    ...(entries.length === 0 ? [paragraph(nothing)] : entries.flatMap((entry) => portSections(entry, narrate, paint))),
+    ...(entries.length === 0
+      ? [paragraph(nothing)]
+      : entries.flatMap((entry) => portSections(facts, entry, narrate, paint))),
     containerLines(report, query.protocol, query.port, paint),
     unseen.length === 0 ? [] : [paint("bold", "NOT SEEN"), ...unseen],
   ]);

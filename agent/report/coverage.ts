@@ -2,7 +2,7 @@
 
 import type { CollectorStatus } from "../../collectors/collector.ts";
 import type { CollectorState } from "../../collectors/facts.ts";
-import type { CollectorName } from "../../collectors/registry.ts";
+import { type CollectorName, ON_REQUEST } from "../../collectors/registry.ts";
 import type { Gap, Port } from "./model.ts";
 
 /** A collector that is off, or that an older report does not list, saw as little as one that failed. */
@@ -34,7 +34,8 @@ export interface Coverage {
 export function coverageOf(
   source: Pick<Coverage, "collectors"> & { readonly gaps?: readonly Gap[] | undefined },
 ): Coverage {
-  const { collectors, gaps = [] } = source;
+  const { gaps = [] } = source;
+  const collectors = source.collectors.filter(({ name }) => !ON_REQUEST.some((one) => one.name === name));
   const statusOf: Coverage["statusOf"] = (name) => collectors.find((collector) => collector.name === name)?.status;
   const unread = collectors.filter(({ status }) => status === "failed" || status === "partial");
   const isSwitchedOff = (source: string): boolean =>

@@ -22,7 +22,7 @@ export const AUDIT = defineCommand({
     ...NODE_FLAGS,
   ],
   async run({ settings }) {
-    const { analyzer, facts, report } = await auditNode(settings);
+    const { analyzer, facts, report } = await auditNode(settings, []);
     const { output, outputFile, maxSeries, failOn, brief } = settings;
     const colour = output === "table" && colourFor(settings);
     const shutBy =

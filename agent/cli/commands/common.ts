@@ -1,5 +1,8 @@
 import { isatty } from "node:tty";
+import { connections } from "../../../collectors/connections/registration.ts";
 import type { Facts } from "../../../collectors/facts.ts";
+import type { Registration } from "../../../collectors/registration.ts";
+import { COLLECTORS } from "../../../collectors/registry.ts";
 import { wantsColour } from "../../../lib/text.ts";
 import type { Analyzer } from "../../audit/analyzer.ts";
 import type { FileAccess } from "../../output/access.ts";
@@ -15,8 +18,8 @@ interface ReadNode {
   readonly analyzer: Analyzer;
 }
 
-/** What `--snapshot` holds, or else this node, read a second time only if a forward looks stale. */
-export async function readNode(settings: Settings): Promise<ReadNode> {
+/** What `--snapshot` holds, or else this node, read a second time only if a forward looks stale. `extra` are from `ON_REQUEST`. */
+export async function readNode(settings: Settings, extra: readonly Registration[] = [connections]): Promise<ReadNode> {
   const analyzer = (await import("../../audit/analyzer.ts")).createAnalyzer();
   if (settings.snapshotFile !== undefined) {
     const { readSnapshot } = await import("../../audit/snapshot.ts");
@@ -24,7 +27,7 @@ export async function readNode(settings: Settings): Promise<ReadNode> {
   }
   const { createNodeReader } = await import("../../../collectors/collect.ts");
   const { readSettled, SETTLE_MS } = await import("../../audit/settle.ts");
-  const reader = createNodeReader({ ...settings.collect, continuous: false });
+  const reader = createNodeReader({ ...settings.collect, continuous: false }, [...COLLECTORS, ...extra]);
   try {
     return { analyzer, facts: await readSettled(async () => (await reader.collect()).facts, SETTLE_MS, analyzer) };
   } finally {
@@ -33,9 +36,12 @@ export async function readNode(settings: Settings): Promise<ReadNode> {
 }
 
 /** The policy is loaded first, so that a mistake in it costs no scan. */
-export async function auditNode(settings: Settings): Promise<ReadNode & { policy: Policy; report: GroupedReport }> {
+export async function auditNode(
+  settings: Settings,
+  extra?: readonly Registration[],
+): Promise<ReadNode & { policy: Policy; report: GroupedReport }> {
   const policy = await (await import("../../audit/load-policy.ts")).loadPolicy(settings.policy);
-  const { analyzer, facts } = await readNode(settings);
+  const { analyzer, facts } = await readNode(settings, extra);
   return { analyzer, facts, policy, report: analyzer.audit(facts, policy) };
 }
 

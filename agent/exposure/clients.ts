@@ -1,0 +1,84 @@
+// Who is connected to a port. It is told to people, and is no part of a report or of the metrics.
+import type { Facts } from "../../collectors/facts.ts";
+import { groupBy } from "../../lib/group.ts";
+import { formatAddress, parseAddress } from "../../lib/ip/address.ts";
+import { includesAddress, networkOf } from "../../lib/ip/cidr.ts";
+import { isWildcard, LINK_LOCAL, LOOPBACK, PRIVATE } from "../../lib/ip/well-known.ts";
+import { counted, listed } from "../../lib/text.ts";
+import type { Port } from "../report/model.ts";
+
+/** One source's connections to one address of a port. */
+export interface Peer {
+  readonly source: string;
+  readonly address: string;
+  readonly connections: number;
+}
+
+/** As it is shown: `source` is an address, or the network of a public one. */
+export type Client = Omit<Peer, "address">;
+
+type Served = Pick<Port, "protocol" | "port" | "portEnd" | "kind" | "binds" | "reach" | "indirect">;
+
+const PUBLIC_PREFIX = { 4: 24, 6: 48 } as const;
+const MOST_NAMED = 5;
+
+export function createPeerFinder({ connections }: Facts): (port: Served) => Peer[] {
+  const all = connections?.destinations ?? [];
+  const byNumber = groupBy(all, ({ port }) => port);
+  return ({ protocol, port, portEnd, kind, binds, reach, indirect }) => {
+    const candidates = portEnd ? all.filter((one) => port <= one.port && one.port <= portEnd) : byNumber.get(port);
+    return (candidates ?? []).flatMap(({ address, forwarded, sources, ...to }) => {
+      // A forward may have a socket too, as docker-proxy's.
+      const isIts = forwarded
+        ? kind !== "socket" && [...reach, ...indirect].some((one) => one.address === address)
+        : binds.some((bind) => bind === address || isWildcard(bind));
+      return isIts && to.protocol === protocol
+        ? sources.map(([source, count]) => ({ source, address, connections: count }))
+        : [];
+    });
+  };
+}
+
+function shownSource(source: string): string {
+  const address = parseAddress(source);
+  if (address === undefined || [PRIVATE, LOOPBACK, LINK_LOCAL].some((set) => includesAddress(set, source)))
+    return source;
+  const length = PUBLIC_PREFIX[address.family];
+  return `${formatAddress({ family: address.family, value: networkOf(address, length).range[0] })}/${length}`;
+}
+
+/** The busiest first. A public source is given as its network, unless `isExact`, which is for SSH. */
+export function clientsOf(peers: readonly Peer[], isExact: boolean): Client[] {
+  return Array.from(
+    groupBy(peers, ({ source }) => (isExact ? source : shownSource(source))),
+    ([source, own]) => ({ source, connections: own.reduce((sum, { connections }) => sum + connections, 0) }),
+  ).sort((a, b) => b.connections - a.connections || (a.source < b.source ? -1 : 1));
+}
+
+export function clientsText(clients: readonly Client[]): string {
+  return listed(
+    clients.map(({ source, connections }) => `${source} (${counted(connections, "connection")})`),
+    MOST_NAMED,
+  );
+}
+
+/** Why some clients may be missing, of this port or else of any, as a sentence. Undefined if all were read. */
+export function unreadClients(facts: Facts, port?: Pick<Port, "protocol" | "kind">): string | undefined {
+  const { status, detail } = facts.collectors.find(({ name }) => name === "connections") ?? {};
+  if (status === undefined) return "This snapshot does not show who is connected.";
+  if (facts.connections === undefined)
+    return `Who is connected was not read. ${detail ?? "The connections collector is off."}`;
+  if (port?.kind === "socket" && port.protocol === "tcp") return undefined;
+  if (status !== "ok") return detail;
+  if (port?.kind === "socket") return port.protocol === "udp" && !tracksAny(facts) ? UNTRACKED : undefined;
+  const plane = facts.kubernetes?.dataPlane;
+  return plane && `The clients of what ${plane} forwards by itself cannot be read.`;
+}
+
+const UNTRACKED = "A UDP port's clients show only where a rule has the kernel track connections.";
+
+function tracksAny({ netfilter }: Facts): boolean {
+  const tracking = /"(ct|dnat|snat|masquerade|redirect)":|"name":"(conntrack|state|DNAT|SNAT|MASQUERADE|REDIRECT)"/;
+  const chains = netfilter?.tables.flatMap((table) => table.chains) ?? [];
+  return chains.some(({ rules }) => rules.some(({ expr }) => tracking.test(JSON.stringify(expr))));
+}
