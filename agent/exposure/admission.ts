@@ -131,9 +131,12 @@ export function createRestrictionWriter(): (
       written.push(known);
     }
     const { cidrs, count } = known;
-    const names = [...new Set(sets.flatMap(({ name }) => name ?? []))];
+    const named = sets.every(({ name }) => name !== undefined) ? sets : [];
+    const namesOf = (some: readonly SourceSet[]): string[] => [...new Set(some.flatMap(({ name }) => name ?? []))];
+    const chains = namesOf(named.filter(({ isChain }) => isChain));
+    const places = { sets: namesOf(named.filter(({ isChain }) => !isChain)), ...(chains.length > 0 && { chains }) };
     const amount = count > MOST_COUNTED ? { networks: cidrs.length } : { addresses: Number(count) };
-    return { cidrs, share: { sets: sets.every(({ name }) => name !== undefined) ? names : [], ...amount } };
+    return { cidrs, share: { ...places, ...amount } };
   }
 
   const followedBy = (few: string[], many: string[] = []): string[] => (few.length === 0 ? many : few.concat(many));

@@ -11,8 +11,9 @@ import { parseRuleset } from "../../lib/ruleset/parse.ts";
 import { planesOf } from "../planes/index.ts";
 import type { DeclaredNodePort } from "../planes/plane.ts";
 import type { Gap } from "../report/model.ts";
+import { TooIntricate } from "../walk/budget.ts";
 import { type Outcome, travel } from "../walk/journey.ts";
-import { type Kernel, kernelOf, TooIntricate } from "../walk/kernel.ts";
+import { type Kernel, kernelOf } from "../walk/kernel.ts";
 import type { PlaneStages } from "../walk/plane-stages.ts";
 import { type BoundSocket, socketsAskedAbout } from "../walk/sockets.ts";
 import { anySource, hasSenders } from "../walk/source-classes.ts";
@@ -51,11 +52,10 @@ export interface Reachability {
   ): readonly Outcome[];
 }
 
-const TOO_INTRICATE: Gap = {
-  source: "walk",
-  hides: "verdicts",
-  reason: "It cannot be told, because the rules have too many cases to follow.",
-};
+function gapOf({ place }: TooIntricate): Gap {
+  const reason = `It cannot be told, because the rules have too many cases to follow${place}.`;
+  return { source: "walk", hides: "verdicts", reason };
+}
 
 /** The little that the walk needs of parts that change often. It is compared by value, so most changes cost no walk. */
 export interface WalkHints {
@@ -136,7 +136,7 @@ export function computeReachability(
       byInterface,
       namedUdpPorts: namedUdpPorts(ruleset, planes, topology, byInterface),
       openings: [],
-      gaps: [...gaps, TOO_INTRICATE],
+      gaps: [...gaps, gapOf(error)],
       retrace: () => [],
     };
   }

@@ -4,11 +4,12 @@ import { PROTOCOL_NUMBERS, type Protocol } from "../../lib/ip/protocol.ts";
 import { contains, intersect, only, type Range, type Ranges, rangesOf, size } from "../../lib/ip/ranges.ts";
 import type { Table } from "../../lib/ruleset/model.ts";
 import type { Gap } from "../report/model.ts";
+import { TooIntricate } from "../walk/budget.ts";
 import { limitOf } from "../walk/chain-index.ts";
 import type { PlacedRule } from "../walk/chain-use.ts";
 import { ALL_PORTS, CLIENT_PORTS, type Flow, type RulePath } from "../walk/flow.ts";
 import { type Outcome, type PacketSet, travel } from "../walk/journey.ts";
-import { type Kernel, TooIntricate } from "../walk/kernel.ts";
+import type { Kernel } from "../walk/kernel.ts";
 import { segmentsOf } from "../walk/segments.ts";
 import { sharingJourneys } from "../walk/shared-journeys.ts";
 import { type InterfaceOutcomes, packetSetOf } from "./outcomes.ts";
@@ -126,12 +127,6 @@ function openingsOf(kernel: Kernel, byInterface: readonly InterfaceOutcomes[]): 
   });
 }
 
-const TOO_INTRICATE: Gap = {
-  source: "walk",
-  hides: "ports",
-  reason: "What a client reaches by picking its source port cannot be told, because the rules have too many cases.",
-};
-
 /** Only the ports and protocols of which some rule asks the source port are followed again. */
 export function sourcePortOpenings(
   kernel: Kernel,
@@ -141,6 +136,7 @@ export function sourcePortOpenings(
     return { openings: openingsOf(kernel, byInterface), gaps: [] };
   } catch (error) {
     if (!(error instanceof TooIntricate)) throw error;
-    return { openings: [], gaps: [TOO_INTRICATE] };
+    const reason = `What a client reaches by picking its source port cannot be told, because the rules have too many cases${error.place}.`;
+    return { openings: [], gaps: [{ source: "walk", hides: "ports", reason }] };
   }
 }

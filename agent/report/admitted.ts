@@ -1,13 +1,31 @@
 // Who gets through a reach.
 import { familyOf } from "../../lib/ip/address.ts";
-import { listedLess, toCidrs } from "../../lib/ip/cidr.ts";
-import { type Ranges, size, subtract, union } from "../../lib/ip/ranges.ts";
-import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
+import { includesAddress, listedLess, parseCidr, toCidrs } from "../../lib/ip/cidr.ts";
+import { overlaps, type Ranges, size, subtract, union } from "../../lib/ip/ranges.ts";
+import { ANY_ADDRESS, PRIVATE } from "../../lib/ip/well-known.ts";
 import { listed } from "../../lib/text.ts";
 import { audienceText } from "./describe.ts";
 import type { Reach } from "./model.ts";
 
 const MOST_NAMED = 3;
+/** The prefix lengths from which a public network is small enough to be somebody's ban. */
+const BANNED_PREFIX = { 4: 24, 6: 48 } as const;
+
+/** One host, or a small public network that is not the node's own. */
+function isBan(cidr: string, address: string): boolean {
+  const network = parseCidr(cidr);
+  if (network === undefined) return false;
+  const { family, range } = network;
+  if (range[1] - range[0] <= 1n) return true;
+  const isNear = overlaps([range], PRIVATE[family]) || includesAddress(listedLess([cidr]), address);
+  return !isNear && Number(cidr.split("/")[1]) >= BANNED_PREFIX[family];
+}
+
+/** The bans that are too few to make a large set. */
+export function looseBans(reach: Reach): Ranges {
+  const bans = (reach.summary ?? reach).except?.filter((cidr) => isBan(cidr, reach.address));
+  return listedLess(bans)[familyOf(reach.address)];
+}
 
 /** In the address's own family. An unknown verdict may let in anyone. */
 export function sourcesOf({ address, verdict, sources, except }: Reach): Ranges {

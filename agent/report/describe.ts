@@ -57,10 +57,11 @@ export function linkLocalLast(addresses: Iterable<string>): string[] {
   return [...addresses].sort((a, b) => Number(a.startsWith("fe80:")) - Number(b.startsWith("fe80:")));
 }
 
-function shareText({ sets, addresses, networks = 0 }: SetShare): string {
+function shareText({ sets, chains = [], addresses, networks = 0 }: SetShare): string {
   const amount = addresses === undefined ? counted(networks, "network") : counted(addresses, "address", "addresses");
-  if (sets.length === 0) return `a list of ${amount}`;
-  return `${amount} in the ${sets.length === 1 ? "set" : "sets"} ${listed(sets, 3)}`;
+  const inSets = sets.length > 0 && `the ${sets.length === 1 ? "set" : "sets"} ${listed(sets, 3)}`;
+  const places = [listed(chains, 3), inSets].filter(Boolean);
+  return places.length === 0 ? `a list of ${amount}` : `${amount} in ${places.join(" and ")}`;
 }
 
 /** As in "everyone but 100.64.0.0/10". Each list is cut short after `limit` networks. */

@@ -44,6 +44,7 @@ const ownerSchema = z
 
 const setShareSchema = z.object({
   sets: z.array(z.string()).describe("Their names. Empty if one has none."),
+  chains: z.array(z.string()).optional().describe("The chains that hold a rule for each entry, in place of a set."),
   addresses: z.int().min(0).optional(),
   networks: z.int().min(0).optional().describe("In place of addresses, where those are too many to count."),
 });

@@ -1,36 +1,20 @@
 import { familyOf } from "../../lib/ip/address.ts";
-import { includesAddress, listedLess, parseCidr } from "../../lib/ip/cidr.ts";
-import { isSubset, overlaps, subtract } from "../../lib/ip/ranges.ts";
-import { PRIVATE } from "../../lib/ip/well-known.ts";
-import { sourcesButForBans, sourcesOf } from "./admitted.ts";
+import { isSubset, subtract } from "../../lib/ip/ranges.ts";
+import { looseBans, sourcesButForBans, sourcesOf } from "./admitted.ts";
 import { EXPOSURES, type Port, type Reach, type Report } from "./model.ts";
 
 /** Bans come and go all day. More than these, and more than half of them, lifted at once is a list that was dropped. */
 const FEW_BANS = 32;
-/** The prefix lengths from which a public network is small enough to be somebody's ban. */
-const BANNED_PREFIX = { 4: 24, 6: 48 } as const;
-
-/** One host, or a small public network that is not the node's own. */
-function isBan(cidr: string, address: string): boolean {
-  const network = parseCidr(cidr);
-  if (network === undefined) return false;
-  const { family, range } = network;
-  if (range[1] - range[0] <= 1n) return true;
-  const isNear = overlaps([range], PRIVATE[family]) || includesAddress(listedLess([cidr]), address);
-  return !isNear && Number(cidr.split("/")[1]) >= BANNED_PREFIX[family];
-}
 
 /** Whether everyone whom `now` lets in could get in through `was`. An unknown verdict may have let in anyone. */
 function coversButForBans(was: Reach, now: Reach): boolean {
   if (was === now || was.verdict === "open" || was.verdict === "unknown") return true;
   if (was.verdict === "blocked") return false;
-  const family = familyOf(now.address);
   const [exceptedBefore, exceptedNow] = [was.except?.length ?? 0, now.except?.length ?? 0];
   if (exceptedBefore - exceptedNow > Math.max(FEW_BANS, exceptedNow)) return false;
   const gained = subtract(sourcesButForBans(now), sourcesButForBans(was));
   if (gained.length === 0) return now.verdict !== "open" || was.summary?.refused !== undefined;
-  const bans = (was.summary ?? was).except?.filter((cidr) => isBan(cidr, was.address)) ?? [];
-  return isSubset(gained, listedLess(bans)[family]);
+  return isSubset(gained, looseBans(was));
 }
 
 /** A set that has just grown large is left out of `now` and not of `was`, so there the exact lists decide. */

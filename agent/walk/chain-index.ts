@@ -50,7 +50,8 @@ export function limitOf(rule: FilterRule, field: Field): Ranges | undefined {
   return undefined;
 }
 
-function planOf(rules: readonly FilterRule[]): Plan {
+function planOf(rules: readonly FilterRule[], { budget }: HookContext): Plan {
+  budget.spend(rules.length);
   for (const field of rules.length > SHORT_CHAIN ? INDEXED_FIELDS : []) {
     const limits = rules
       .map((rule) => limitOf(rule, field))
@@ -58,7 +59,11 @@ function planOf(rules: readonly FilterRule[]): Plan {
     const positions = [...rules.keys()];
     const unlimited = positions.filter((position) => limits[position] === undefined);
     if (unlimited.length > rules.length * MOST_UNLIMITED) continue;
-    const segments = segmentsOf(positions, (position) => limits[position] ?? []);
+    const segments = segmentsOf(
+      positions,
+      (position) => limits[position] ?? [],
+      (places) => budget.keepRanges(places),
+    );
     const longest = segments.items.reduce((most, items) => Math.max(most, items.length), 0) + unlimited.length;
     if (longest < rules.length) return { rules, index: { field, segments, unlimited, plans: new Map() } };
   }
@@ -79,9 +84,13 @@ function follow(
     let plan = index.plans.get(segment);
     if (plan === undefined) {
       const positions = [...(index.segments.items[segment] ?? []), ...index.unlimited].sort((a, b) => a - b);
-      plan = planOf(positions.map((position) => rules[position] as FilterRule));
+      plan = planOf(
+        positions.map((position) => rules[position] as FilterRule),
+        place,
+      );
       index.plans.set(segment, plan);
     }
+    place.budget.cut(flow, [part]);
     follow(plan, part, place, visit);
   };
   if (index.field === "inputInterface") {
@@ -117,7 +126,8 @@ export function createChainIndex(protocol: bigint): ChainIndex {
   };
   return {
     candidates(chain, flow, place, visit) {
-      const plan = entryOf(plans, chain, () => planOf(chain.rules.filter(applies)));
+      place.budget.chain = chain;
+      const plan = entryOf(plans, chain, () => planOf(chain.rules.filter(applies), place));
       follow(plan, flow, place, visit);
     },
   };

@@ -30,8 +30,6 @@ export interface Walk {
   reads(variable: string): boolean;
   /** Chains to treat as if they were empty. */
   readonly skips?: ((chain: Chain) => boolean) | undefined;
-  /** Counts work, and throws when there has been too much. */
-  spend(steps: number): void;
 }
 
 export interface ChainResult {
@@ -154,7 +152,7 @@ function setMark(
     value,
     flow,
     run.place,
-    (part, result) => enumerate(part, result, store),
+    (part, result) => enumerate(part, result, run.place, store),
     (part) => exits.onward.push(part),
   );
 }
@@ -176,7 +174,7 @@ function assign(
     action.value,
     flow,
     run.place,
-    (part, value) => enumerate(part, value, store),
+    (part, value) => enumerate(part, value, run.place, store),
     (part) => sameRule.push(part),
   );
 }
@@ -255,6 +253,7 @@ function runClauses(rule: FilterRule, flow: Flow, path: RulePath, run: Run, exit
     for (const part of flows) splitByAll(conditions, part, run.place, met, exits.onward);
     flows = [];
     for (const part of met) act(action, part, path, run, exits, flows);
+    run.place.budget.chain = path.chain;
   }
   for (const part of flows) exits.onward.push(part);
 }
@@ -268,6 +267,9 @@ function runRule(
   exits: Exits,
 ): void {
   const { onward, returned } = exits;
+  run.place.budget.hold(
+    onward.length + returned.length + run.accepted.length + run.translated.length + run.dropped.length,
+  );
   const first = rule.clauses[0];
   const holds = first !== undefined && glanceAtAll(first.conditions, flow, run.place);
   if (first === undefined || holds === false) {
@@ -296,13 +298,18 @@ function runRules(
   // One array is reused for every flow, since this is the hottest loop and most rules split nothing.
   const exits: Exits = { onward: [flow], returned };
   const { onward } = exits;
+  const { budget } = run.place;
   for (let index = 0; index < rules.length && onward.length > 0; index++) {
     const rule = rules[index] as FilterRule;
     const count = onward.length;
-    run.walk.spend(count);
+    budget.chain = chain;
+    budget.spend(count);
     if (count === 1) runRule(rule, onward.pop() as Flow, chain, caller, run, exits);
     else for (const part of onward.splice(0)) runRule(rule, part, chain, caller, run, exits);
-    if (onward.length > count) for (const part of merged(onward.splice(0))) onward.push(part);
+    if (onward.length <= count) continue;
+    budget.chain = chain;
+    budget.multiply(onward.length - count);
+    for (const part of merged(onward.splice(0))) onward.push(part);
   }
   for (const part of onward) returned.push(part);
 }

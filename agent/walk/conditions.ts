@@ -1,9 +1,13 @@
 import { contains, isSubset, overlaps } from "../../lib/ip/ranges.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { isLargeSet } from "../../lib/ruleset/build.ts";
 import type { Condition } from "../../lib/ruleset/model.ts";
 import { evaluate, isInputName, lookUp, peek, splitByValue } from "./evaluate.ts";
 import type { Flow, HookContext } from "./flow.ts";
 import { splitByClass } from "./source-classes.ts";
+
+/** A range of its own takes the memory of this many that are shared with another set. */
+const NEW_RANGE = 8;
 
 /** Whether it holds for the whole flow, or for none of it. Undefined where the flow would have to be split to tell. */
 function glance(condition: Condition, flow: Flow, place: HookContext): boolean | undefined {
@@ -27,7 +31,18 @@ export function glanceAtAll(conditions: readonly Condition[], flow: Flow, place:
   return holds;
 }
 
-function split(condition: Condition, flow: Flow, place: HookContext, met: Flow[], unmet: Flow[]): void {
+function plainFormOf(condition: Condition, { unmasked, budget }: HookContext): Condition {
+  if (condition.kind !== "in" || condition.unmask === undefined) return condition;
+  const { unmask } = condition;
+  return entryOf(unmasked, condition, () => {
+    const plain = unmask();
+    budget.keepRanges(plain.values.length * NEW_RANGE);
+    return plain;
+  });
+}
+
+function split(written: Condition, flow: Flow, place: HookContext, met: Flow[], unmet: Flow[]): void {
+  const condition = plainFormOf(written, place);
   const [inside, outside] = condition.negated ? [unmet, met] : [met, unmet];
   if (condition.kind === "in" && isInputName(condition.key)) (glance(condition, flow, place) ? met : unmet).push(flow);
   else if (condition.kind === "in") {
@@ -76,7 +91,12 @@ export function splitByAll(
   let passing = [flow];
   for (const condition of conditions) {
     const stillPassing: Flow[] = [];
-    for (const part of passing) split(condition, part, place, stillPassing, unmet);
+    for (const part of passing) {
+      const [passed, failed] = [stillPassing.length, unmet.length];
+      split(condition, part, place, stillPassing, unmet);
+      place.budget.cut(part, stillPassing, passed);
+      place.budget.cut(part, unmet, failed);
+    }
     passing = stillPassing;
   }
   if (passing.length === 0) unmet.splice(unmetBefore, unmet.length, flow);

@@ -131,9 +131,11 @@ export function peek(expression: Expression, flow: Flow, place: HookContext): Va
 }
 
 const MOST_CASES = 4096n;
+/** Each case makes a flow, which costs more than meeting a rule. */
+const STEPS_A_CASE = 4;
 
 /** Splits the flow until each part has one number. */
-export function enumerate(flow: Flow, value: Value, visit: Visit<bigint | Unknown>): void {
+export function enumerate(flow: Flow, value: Value, { budget }: HookContext, visit: Visit<bigint | Unknown>): void {
   if (typeof value === "bigint" || (typeof value === "object" && "unknown" in value)) {
     visit(flow, value);
     return;
@@ -142,6 +144,7 @@ export function enumerate(flow: Flow, value: Value, visit: Visit<bigint | Unknow
   if (size(values) > MOST_CASES)
     visit(flow, { unknown: "a calculation on a packet's address, port or a random number" });
   else {
+    budget.multiply(Number(size(values)) * STEPS_A_CASE);
     for (const [low, high] of values) {
       for (let one = low; one <= high; one++)
         visit(typeof value === "string" ? narrowed(flow, value, only(one)) : flow, one);
@@ -197,7 +200,9 @@ function evaluateInParts(
       part,
       place,
       (piece, value) =>
-        enumerate(piece, value, (one, number) => (typeof number === "bigint" ? then(one, number) : visit(one, number))),
+        enumerate(piece, value, place, (one, number) =>
+          typeof number === "bigint" ? then(one, number) : visit(one, number),
+        ),
       noValue,
     );
   const among = (value: Value, values: Ranges, result: Value): void => {
@@ -258,10 +263,17 @@ function search<T>(
   }
   const segments =
     (place.keyIndexes.get(elements) as Segments<Element<T>> | undefined) ??
-    segmentsOf(elements, (element) => element.keys[depth] ?? []);
+    segmentsOf(
+      elements,
+      (element) => element.keys[depth] ?? [],
+      (count) => place.budget.keepRanges(count),
+    );
   place.keyIndexes.set(elements, segments);
-  const descend = (part: Flow, index: number): void =>
+  const descend = (part: Flow, index: number): void => {
+    place.budget.spend(1);
+    place.budget.cut(flow, [part]);
     search(keys, depth + 1, segments.items[index] ?? [], part, place, visit, noKey);
+  };
   const byValue = (part: Flow, value: Value): void => {
     if (typeof value === "bigint") descend(part, segmentAt(segments, value));
     else if (typeof value === "string")

@@ -1,7 +1,8 @@
 import type { NetworkInterface } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import { type Ranges, span } from "../../lib/ip/ranges.ts";
-import type { Chain, Element, FilterRule, HookName, Lookup } from "../../lib/ruleset/model.ts";
+import type { Chain, Condition, Element, FilterRule, HookName, Lookup } from "../../lib/ruleset/model.ts";
+import type { Budget } from "./budget.ts";
 import type { Routing } from "./routing.ts";
 import type { Segments } from "./segments.ts";
 import type { BoundSocket } from "./sockets.ts";
@@ -109,6 +110,9 @@ export interface HookContext {
   readonly isOwn: boolean;
   readonly routing: Routing;
   readonly keyIndexes: KeyIndexes;
+  /** The plain forms of tests with a mask, made when first needed. */
+  readonly unmasked: WeakMap<Condition, Condition>;
+  readonly budget: Budget;
   /** Undefined if the sockets were not read. */
   readonly sockets: Lookup<BoundSocket> | undefined;
   /**

@@ -40,6 +40,7 @@ function runNat(rounds: readonly Round[], flow: Flow, place: HookContext, contex
       const result = runRound(chains, part, place, context);
       result.translated.forEach(finish);
       for (const piece of result.accepted) accepted.push(piece);
+      place.budget.hold(passing.length + accepted.length);
     }
     undecided = merged(accepted);
   }
@@ -57,7 +58,7 @@ function runStage(stage: Stage, flow: Flow, place: HookContext, context: WalkCon
     case "conntrack":
       return [flow.state.tracking === "not yet" ? tracked(flow) : flow];
     case "plane":
-      context.spend(1);
+      place.budget.spend(1);
       return context.translates ? stage.run(flow, place, context.exitsAt(place)) : [flow];
     case "nat": {
       if (!stage.mayBeIdle) return runNat(stage.rounds, flow, place, context);
@@ -65,7 +66,7 @@ function runStage(stage: Stage, flow: Flow, place: HookContext, context: WalkCon
       return [either, ...runNat(stage.rounds, either, place, context)];
     }
     case "unordered":
-      return inEveryOrder(stage.queues, [flow], place, context, (one, part) => runStage(one, part, place, context));
+      return inEveryOrder(stage.queues, [flow], place, (one, part) => runStage(one, part, place, context));
     case "filter": {
       const result = runRound(stage.chains, flow, place, context);
       return merged(result.translated.length === 0 ? result.accepted : [...result.accepted, ...result.translated]);
@@ -83,7 +84,8 @@ export function runStages(
   let passing = flows;
   for (const stage of stages) {
     const next: Flow[] = [];
-    for (const flow of passing) for (const part of runStage(stage, flow, place, context)) next.push(part);
+    for (const flow of passing)
+      for (const part of runStage(stage, flow, place, context)) place.budget.hold(next.push(part));
     passing = next;
   }
   return passing;

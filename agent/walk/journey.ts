@@ -52,7 +52,8 @@ function onSameSide(values: Ranges, set: Ranges, value: bigint): Ranges {
   return overlaps(values, set) ? subtract(values, set) : values;
 }
 
-export function travel(kernel: Kernel, packets: PacketSet): Journey {
+export function travel(kernel: Kernel, packets: PacketSet, budget = kernel.budget()): Journey {
+  budget.startJourney();
   const { family, protocol, device: arrival, translates, keepsTrace } = packets;
   const routing = kernel.routing(family);
   const loopback = kernel.device("lo");
@@ -76,6 +77,8 @@ export function travel(kernel: Kernel, packets: PacketSet): Journey {
       isOwn: arrival === undefined,
       routing,
       keyIndexes: kernel.keyIndexes,
+      unmasked: kernel.unmasked,
+      budget,
       sockets: kernel.sockets(family),
       askInput,
     };
@@ -89,9 +92,8 @@ export function travel(kernel: Kernel, packets: PacketSet): Journey {
     keepsTrace,
     translates,
     reads: (variable) => kernel.census.variables.has(variable),
-    spend: kernel.budget(),
     skips: packets.skips,
-    end: (flow, fate, hook, cause) => void outcomes.push({ flow, fate, hook, cause }),
+    end: (flow, fate, hook, cause) => budget.hold(outcomes.push({ flow, fate, hook, cause })),
     exitsAt,
   };
 
@@ -289,6 +291,13 @@ export function travel(kernel: Kernel, packets: PacketSet): Journey {
 
   const first = attempt(packets.flow);
   const all = kernel.census.variables.size === 0 ? first : first.flatMap(withSecondAttempt);
+  const listed = all.filter(
+    ({ fate, flow: { state } }) => fate !== "refused" || state.translatedBy !== undefined || state.doubt !== undefined,
+  );
+  budget.keepOutcomes(
+    all.map(({ flow }) => flow),
+    listed.map(({ flow }) => flow),
+  );
   // Entering a bridge by several ports is a decision by the interface too.
   if (arrival !== undefined && kernel.entrances(arrival, family).length > 1) alikeInputs = NOTHING;
   return { outcomes: all, alikeInputs };

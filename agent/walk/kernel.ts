@@ -3,10 +3,11 @@ import type { Family } from "../../lib/ip/address.ts";
 import { memoized } from "../../lib/memoize.ts";
 import type { ChainFinder } from "../../lib/ruleset/calls.ts";
 import type { Lookup, Table } from "../../lib/ruleset/model.ts";
+import { Budget, sizeOfRules } from "./budget.ts";
 import { type ChainIndex, createChainIndex } from "./chain-index.ts";
 import { type Census, censusOf } from "./chain-use.ts";
 import { deviceOf, entrancesOf } from "./devices.ts";
-import type { Device, KeyIndexes } from "./flow.ts";
+import type { Device, HookContext, KeyIndexes } from "./flow.ts";
 import type { PlaneStage, PlaneStages } from "./plane-stages.ts";
 import { type Routing, routingOf } from "./routing.ts";
 import { type BoundSocket, socketLookupOf } from "./sockets.ts";
@@ -23,6 +24,7 @@ export interface Kernel {
   /** Whether a data plane may still translate packets after they have been routed. */
   readonly translatesLate: boolean;
   readonly keyIndexes: KeyIndexes;
+  readonly unmasked: HookContext["unmasked"];
   chainIndex(protocol: bigint): ChainIndex;
   readonly census: Census;
   readonly findChain: ChainFinder;
@@ -34,17 +36,11 @@ export interface Kernel {
   switchPorts(master: string): readonly string[] | undefined;
   /** The ports of a bridge, bond or switch, if any stage looks at what comes in by them. */
   filteredPorts(master: string): readonly Device[];
-  /** Counts the steps of one journey, and throws TooIntricate when there are too many. */
-  budget(): (steps: number) => void;
+  /** A new one, for one journey or for several that belong together. */
+  budget(): Budget;
   /** The same node with more tables. It shares this one's indexes. */
   adding(tables: readonly Table[]): Kernel;
 }
-
-/** Rules can be written whose cases multiply without end. A scan must still finish. */
-export class TooIntricate extends Error {}
-
-const BASE_STEPS = 100_000;
-const STEPS_A_RULE = 200;
 
 /** Without `sockets`, a rule that asks about them is not settled. */
 export function kernelOf(
@@ -62,23 +58,21 @@ export function kernelOf(
     connectStages: supplied(({ connect }) => connect),
     translatesLate: planes.some((plane) => plane.hooked?.some(({ hook }) => hook !== "prerouting")),
     keyIndexes: new WeakMap(),
+    unmasked: new WeakMap(),
     chainIndex: memoized(createChainIndex),
     sockets: memoized((family: Family) => sockets && socketLookupOf(sockets, network, family)),
     device: memoized((name: string) => deviceOf(network, links.get(name), name)),
     switchPorts: (master: string) => planes.map((plane) => plane.portsOf?.(master)).find(Boolean),
   };
 
-  function withTables(all: readonly Table[], census: Census): Kernel {
+  function withTables(all: readonly Table[], census: Census, size: number): Kernel {
     const hooked = hookedChains(all);
-    const ruleCount = all
-      .flatMap(({ chains }) => [...chains.values()])
-      .reduce((sum, { rules }) => sum + rules.length, 0);
     const natUse = memoized((family: Family) => natUseOf(all, family));
     const kernel: Kernel = {
       ...shared,
       census,
       findChain: hooked.find,
-      adding: (added) => withTables([...all, ...added], censusOf(added, census)),
+      adding: (added) => withTables([...all, ...added], censusOf(added, census), size + sizeOfRules(added)),
       stages: memoized((family, hook) => ipStages(hooked, planes, family, hook, natUse(family))),
       deviceStages: memoized((hook, device) => {
         const [chains, programs] = [deviceStages(hooked, hook, device), supplied((plane) => plane[hook]?.(device))];
@@ -98,15 +92,9 @@ export function kernelOf(
         return isFiltered ? ports.map((name) => kernel.device(name)) : [];
       }),
       entrances: memoized((name, family) => entrancesOf(network, kernel.device(name), family, census.bridgePortTests)),
-      budget() {
-        let stepsLeft = BASE_STEPS + STEPS_A_RULE * (ruleCount + planeEntries);
-        return (steps) => {
-          stepsLeft -= steps;
-          if (stepsLeft < 0) throw new TooIntricate();
-        };
-      },
+      budget: () => new Budget(size),
     };
     return kernel;
   }
-  return withTables(tables, censusOf(tables));
+  return withTables(tables, censusOf(tables), sizeOfRules(tables) + planeEntries);
 }

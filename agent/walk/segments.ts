@@ -9,12 +9,25 @@ export interface Segments<T> {
   readonly covered: Ranges;
 }
 
-export function segmentsOf<T>(all: readonly T[], valuesOf: (item: T) => Ranges): Segments<T> {
+/**
+ * Items that overlap take the square of their number. `weigh` is told how many places the index will have before it is
+ * built, and may throw.
+ */
+export function segmentsOf<T>(
+  all: readonly T[],
+  valuesOf: (item: T) => Ranges,
+  weigh?: (places: number) => void,
+): Segments<T> {
   const sets = all.map(valuesOf);
   const edges: bigint[] = [];
   for (const set of sets) for (const [low, high] of set) edges.push(low, high + 1n);
   const starts = edges.sort((a, b) => (a < b ? -1 : a > b ? 1 : 0)).filter((edge, index) => edge !== edges[index - 1]);
   const pieces = starts.slice(1).map((next, index): Range => [starts[index] as bigint, next - 1n]);
+  if (weigh !== undefined) {
+    let places = 0;
+    for (const set of sets) for (const [low, high] of set) places += seek(pieces, high) - seek(pieces, low) + 1;
+    weigh(places);
+  }
   const lists: T[][] = [];
   for (const [position, set] of sets.entries()) {
     for (const [low, high] of set) {

@@ -12,13 +12,14 @@ function settingsOf(kernel: Kernel, { family, device }: PacketSet): string | und
   return isFiltered ? undefined : `${link.forwardsIpv4} ${link.forwardsIpv6} ${link.routeLocalnet}`;
 }
 
-/** Like `travel`, but packets that no rule tells apart by their interface are followed only once. */
+/** Like `travel`, but packets that no rule tells apart by their interface are followed only once. All share one budget. */
 export function sharingJourneys(kernel: Kernel): (packets: PacketSet) => readonly Outcome[] {
   const taken = new Map<string, (Journey & { packets: PacketSet })[]>();
+  const budget = kernel.budget();
   return (packets) => {
     const { family, protocol, device, translates, isForeign, flow } = packets;
     const settings = settingsOf(kernel, packets);
-    if (device === undefined || settings === undefined) return travel(kernel, packets).outcomes;
+    if (device === undefined || settings === undefined) return travel(kernel, packets, budget).outcomes;
     const journeys = entryOf(taken, `${family} ${protocol} ${translates} ${isForeign} ${settings}`, () => []);
     const name = kernel.device(device).value;
     const earlier = journeys.find(
@@ -27,7 +28,7 @@ export function sharingJourneys(kernel: Kernel): (packets: PacketSet) => readonl
         DIMENSIONS.every((dimension) => equal(journey.packets.flow[dimension], flow[dimension])),
     );
     if (earlier !== undefined) return earlier.outcomes;
-    const journey = travel(kernel, packets);
+    const journey = travel(kernel, packets, budget);
     if (size(journey.alikeInputs) > 1n) journeys.push({ ...journey, packets });
     return journey.outcomes;
   };

@@ -9,6 +9,8 @@ const MOST_CLASSES = 256;
 export interface SourceSet {
   /** Undefined for one that is written in its rule. */
   readonly name: string | undefined;
+  /** The name is that of a chain, which has a rule for each entry. */
+  readonly isChain?: boolean | undefined;
   readonly values: Ranges;
 }
 
@@ -88,7 +90,8 @@ export function splitByClass<T extends Senders>(
     return true;
   }
   const [members, others] =
-    partsOf(among, { name: set?.name, values })?.map((part) => ({ ...senders, among: part })) ?? [];
+    partsOf(among, { name: set?.name, isChain: set?.isChain, values })?.map((part) => ({ ...senders, among: part })) ??
+    [];
   if (members === undefined || others === undefined) return false;
   if (!hasSenders(members)) outside.push(senders);
   else if (!hasSenders(others)) inside.push(senders);

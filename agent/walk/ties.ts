@@ -11,7 +11,6 @@ export function inEveryOrder<T>(
   queues: readonly (readonly T[])[],
   flows: readonly Flow[],
   place: HookContext,
-  walk: Walk,
   run: (item: T, flow: Flow) => readonly Flow[],
 ): readonly Flow[] {
   const why = `the order of ${place.hook} chains that share a priority`;
@@ -23,11 +22,12 @@ export function inEveryOrder<T>(
       for (const flow of merged(point.flows)) {
         for (const [index, [item, ...rest]] of point.left.entries()) {
           if (item === undefined) continue;
-          walk.spend(1);
+          place.budget.spend(queues.length);
           const left = point.left.with(index, rest);
           const after = entryOf(next, left.map(({ length }) => length).join(), () => ({ left, flows: [] }));
           for (const part of run(item, flow)) after.flows.push(part);
         }
+        place.budget.hold(next.size);
       }
     }
     points = [...next.values()];
@@ -54,7 +54,7 @@ export function runTied(chains: readonly Chain[], flow: Flow, place: HookContext
     const { same, marked } = byEffect(isPlainDrop ? [...accepted, ...drops] : accepted, state);
     const taken = [...marked, ...translated, ...diverted.map((ending) => ending.flow), ...(isPlainDrop ? [] : drops)];
     if (taken.length === 0) return [piece];
-    for (const part of taken) contested.push({ ...part, state: flow.state });
+    for (const part of taken) place.budget.hold(contested.push({ ...part, state: flow.state }));
     return same.map((part) => {
       const kept = { ...part, state: piece.state };
       return part.state.doubt === undefined ? kept : doubted(kept, part.state.doubt);
@@ -66,6 +66,7 @@ export function runTied(chains: readonly Chain[], flow: Flow, place: HookContext
 
   /** Adds the packets that a chain has decided, less those for which one of `rivals` might have decided otherwise. */
   function keepDecided(result: ChainResult, rivals: readonly Chain[]): void {
+    place.budget.hold(total.translated.length + total.dropped.length + total.diverted.length);
     for (const piece of result.translated)
       for (const part of sparedByAll(rivals, piece, flow.state)) total.translated.push(part);
     for (const { flow: piece, by } of result.diverted)
@@ -90,7 +91,7 @@ export function runTied(chains: readonly Chain[], flow: Flow, place: HookContext
   }
 
   const queues = [...groupBy(chains, ({ table }) => table).values()];
-  const passed = inEveryOrder(queues, contested, place, walk, (chain, part) => {
+  const passed = inEveryOrder(queues, contested, place, (chain, part) => {
     const result = runBaseChain(chain, part, place, walk);
     keepDecided(result, []);
     return result.accepted;

@@ -53,7 +53,7 @@ function eachChoice(
       offered === undefined ? value : dimension === "port" ? (offered[0]?.[0] ?? 0n) : { choices: sample(offered) };
     for (const piece of kept) then(piece, undefined);
     for (const piece of moved) {
-      enumerate(piece, choices, (one, chosen) =>
+      enumerate(piece, choices, translator.place, (one, chosen) =>
         typeof chosen === "bigint" ? then(one, chosen) : translator.lost(one, chosen.unknown),
       );
     }

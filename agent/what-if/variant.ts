@@ -7,8 +7,9 @@ import type { NftTable } from "../../lib/ruleset/nft/schema.ts";
 import { parseRuleset } from "../../lib/ruleset/parse.ts";
 import { computeReachability, type Reachability, walkHintsOf } from "../exposure/reachability.ts";
 import { planesOf } from "../planes/index.ts";
+import { TooIntricate } from "../walk/budget.ts";
 import { type Outcome, type PacketSet, travel } from "../walk/journey.ts";
-import { type Kernel, kernelOf, TooIntricate } from "../walk/kernel.ts";
+import { type Kernel, kernelOf } from "../walk/kernel.ts";
 import { anySource, hasSenders } from "../walk/source-classes.ts";
 
 /** Nothing is walked until it is asked for. */

@@ -1,6 +1,6 @@
 // Short ways to write parts of the rule model, shared by both parsers.
 import { isSubset, only, overlaps, type Range, type Ranges, rangesOf, span } from "../ip/ranges.ts";
-import type { Action, Clause, Condition, Expression, Field, Operator } from "./model.ts";
+import type { Action, Clause, Condition, Expression, Field, Operator, ValueTest } from "./model.ts";
 import { ADDRESS_TYPE, ANY_VALUE, STATE } from "./values.ts";
 
 const ZERO = only(0n);
@@ -48,7 +48,7 @@ export function select(key: Expression, values: Ranges, inside: Expression, outs
   return { kind: "mapped", lookup: { keys: [key], elements } };
 }
 
-export function within(key: Expression, values: Ranges, negated = false): Condition {
+export function within(key: Expression, values: Ranges, negated = false): ValueTest {
   return { kind: "in", key, values, negated };
 }
 
@@ -56,7 +56,7 @@ export function fromSet(condition: Condition, name: string, entries: number): Co
   return condition.kind === "in" ? { ...condition, set: { name, entries } } : condition;
 }
 
-const MOST_ENTRIES_OF_SMALL_SET = 32;
+export const MOST_ENTRIES_OF_SMALL_SET = 32;
 
 export function isLargeSet(condition: Condition): boolean {
   return condition.kind === "in" && (condition.set?.entries ?? condition.values.length) > MOST_ENTRIES_OF_SMALL_SET;
@@ -104,12 +104,22 @@ export function isPacketType(type: string): Condition[] {
 
 /** Each bit that a mask skips above its lowest one doubles the number of ranges. */
 const MOST_SKIPPED_BITS = 15;
+/** With more, the ranges are made only for a rule that packets reach, and count against the walk's budget. */
+const FEW_SKIPPED_BITS = 4;
 
 /** `key & mask` in `values`, as a plain set of keys where that is small enough, which the walk can split. */
 export function maskedWithin(key: Expression, bits: number, mask: bigint, values: Ranges, negated: boolean): Condition {
   const digits = BigInt.asUintN(bits, mask).toString(2).padStart(bits, "0").replace(/0+$/, "");
-  if (digits.replaceAll("1", "").length > MOST_SKIPPED_BITS)
-    return within(operation(key, "&", constant(mask)), values, negated);
+  const skipped = digits.replaceAll("1", "").length;
+  const period = digits.includes("1") ? bits - digits.indexOf("1") : bits;
+  const unmask = (): ValueTest => within(key, keysWithin(bits, period, mask, values), negated);
+  if (skipped <= FEW_SKIPPED_BITS) return unmask();
+  const masked = within(operation(key, "&", constant(mask)), values, negated);
+  return skipped > MOST_SKIPPED_BITS ? masked : { ...masked, unmask };
+}
+
+/** Above the lowest `period` bits, which hold the mask, the pattern only repeats. */
+function keysWithin(bits: number, period: number, mask: bigint, values: Ranges): Ranges {
   const found: Range[] = [];
   const search = (start: bigint, freeBits: number): void => {
     const last = start | ((1n << BigInt(freeBits)) - 1n);
@@ -120,13 +130,11 @@ export function maskedWithin(key: Expression, bits: number, mask: bigint, values
       search(start | (1n << BigInt(freeBits - 1)), freeBits - 1);
     }
   };
-  // Above the mask's highest bit the pattern only repeats.
-  const period = digits.includes("1") ? bits - digits.indexOf("1") : bits;
   search(0n, period);
   const [step, end, repeated]: [bigint, bigint, Range[]] = [1n << BigInt(period), 1n << BigInt(bits), []];
   for (let base = 0n; base < end; base += step)
     for (const [low, high] of found) repeated.push([base + low, base + high]);
-  return within(key, rangesOf(repeated), negated);
+  return rangesOf(repeated);
 }
 
 function isVagueValue(key: Expression): boolean {

@@ -65,13 +65,17 @@ export type Condition =
       readonly key: Expression;
       readonly values: Ranges;
       readonly negated: boolean;
-      /** The named set that the values come from. */
-      readonly set?: { readonly name: string; readonly entries: number };
+      /** The named set that the values come from, or the chain that has a rule for each. */
+      readonly set?: { readonly name: string; readonly entries: number; readonly isChain?: boolean };
+      /** For a key with a mask: the same test of the bare key, which takes thousands of ranges. */
+      readonly unmask?: () => ValueTest;
     }
   /** An element whose value is false is an exception, like ipset's `nomatch`. */
   | { readonly kind: "member"; readonly lookup: Lookup<boolean>; readonly negated: boolean }
   /** Holds if all conditions of some option do. */
   | { readonly kind: "any"; readonly options: readonly (readonly Condition[])[]; readonly negated: boolean };
+
+export type ValueTest = Extract<Condition, { kind: "in" }>;
 
 export type Decision =
   | { readonly kind: "accept" | "drop" | "return" | "continue" }
@@ -153,6 +157,7 @@ export interface Chain {
   readonly hook?: Hook | undefined;
   /** For the body of a `jump { … }`, the chain in which that is written. */
   readonly writtenIn?: string | undefined;
+  /** A long run of rules that differ only in their sources is one rule here. */
   readonly rules: FilterRule[];
 }
 

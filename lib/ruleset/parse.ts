@@ -10,6 +10,7 @@ import { printRule } from "./nft/print.ts";
 import type { NftChain, NftRuleData, NftSet } from "./nft/schema.ts";
 import type { NamedSet, TableScope } from "./nft/scope.ts";
 import { clausesOf } from "./nft/statements.ts";
+import { withRunsJoined } from "./runs.ts";
 import { type Uses, usesOf } from "./uses.ts";
 
 const HOOKS: readonly HookName[] = ["ingress", "prerouting", "input", "forward", "output", "postrouting", "egress"];
@@ -81,7 +82,8 @@ function chainParser(table: TableName, names: Names): (facts: NftChain) => Parse
 
   function addChain(chain: Chain, rules: readonly NftRuleData[]): void {
     parsed.chains.push(chain);
-    for (const rule of rules) chain.rules.push(new Rule(rule, chain, scope));
+    const each = rules.map((rule) => new Rule(rule, chain, scope));
+    for (const rule of withRunsJoined(each, chain)) chain.rules.push(rule);
   }
 
   const scope: TableScope = {

@@ -35,6 +35,8 @@ function ruleScope(
     isOwn: false,
     routing: kernel.routing(family),
     keyIndexes: kernel.keyIndexes,
+    unmasked: kernel.unmasked,
+    budget: kernel.budget(),
     sockets: undefined,
     askInput: () => undefined,
   };

@@ -3,10 +3,12 @@ import type { Facts } from "../../../collectors/facts.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { familyOf } from "../../../lib/ip/address.ts";
 import { addressSet, toCidrs } from "../../../lib/ip/cidr.ts";
+import { isSubset, type Ranges, union } from "../../../lib/ip/ranges.ts";
+import { ANY_ADDRESS } from "../../../lib/ip/well-known.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
 import { cidrsOf } from "../../policy/resolve-scope.ts";
 import type { Scope } from "../../policy/scope.ts";
-import { sourcesButForBans } from "../../report/admitted.ts";
+import { looseBans, sourcesButForBans } from "../../report/admitted.ts";
 import type { Reach } from "../../report/model.ts";
 import { answering, answeringExternally, isLoopbackPath, waysIn } from "./reach.ts";
 
@@ -34,16 +36,23 @@ export function scopeAround(reach: readonly Reach[], facts: Facts): Scope {
   return [...(subnets.length === 0 || reach.some(isLoopbackPath) ? ["loopback"] : []), ...cidrsOf(addressSet(subnets))];
 }
 
+/** Bans come and go, so an entry names none. A hole in a list of allowed networks is no ban. */
+function lastingSources(path: Reach): Ranges {
+  const isForEveryone = (path.summary ?? path).sources?.[0]?.endsWith("/0");
+  return isForEveryone ? union(sourcesButForBans(path), looseBans(path)) : sourcesButForBans(path);
+}
+
 /** The terms that allow what is there and no more. Addresses that answer anyone and those that do not take one each. */
 export function observedTerms(port: ExposedPort, facts: Facts): Terms[] {
   const paths = groupBy(waysIn(port), ({ address }) => address);
-  const isRestricted = ({ address }: Reach): boolean =>
-    paths.get(address)?.every(({ verdict }) => verdict === "restricted") === true;
+  const keepsSomeOut = (path: Reach): boolean =>
+    path.verdict === "restricted" && !isSubset(ANY_ADDRESS[familyOf(path.address)], lastingSources(path));
+  const isRestricted = ({ address }: Reach): boolean => paths.get(address)?.every(keepsSomeOut) === true;
   const restricted = answeringExternally(port).filter(isRestricted);
   if (restricted.length === 0) return [{ scope: observedScope(port, facts) }];
   const sources = restricted
     .flatMap(({ address }) => paths.get(address) ?? [])
-    .flatMap((path) => toCidrs(familyOf(path.address), sourcesButForBans(path)));
+    .flatMap((path) => toCidrs(familyOf(path.address), lastingSources(path)));
   const from = cidrsOf(addressSet(sources));
   if (restricted.length === answeringExternally(port).length) return [{ scope: observedScope(port, facts), from }];
   const open = answering(port).filter((reach) => !restricted.includes(reach));

@@ -148,7 +148,10 @@ describe("what is not understood", () => {
     const [{ verdict, reason }] = verdictsUnder(Array.from({ length: 32 }, (_, bit) => toss(bit)));
     assert.deepEqual(
       [verdict, reason],
-      ["unknown", "It cannot be told, because the rules have too many cases to follow."],
+      [
+        "unknown",
+        "It cannot be told, because the rules have too many cases to follow, most of them in chain INPUT of table ip filter.",
+      ],
     );
   });
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { TooIntricate } from "../../../agent/walk/kernel.ts";
+import { TooIntricate } from "../../../agent/walk/budget.ts";
 import { sharingJourneys } from "../../../agent/walk/shared-journeys.ts";
 import { size } from "../../../lib/ip/ranges.ts";
 import { fatesOf, kernelWith, POD, packets, walk } from "./support.ts";

@@ -1,0 +1,165 @@
+// Rules can be written whose cases multiply without end. A scan must still finish, and within the pod's memory.
+import type { Ranges } from "../../lib/ip/ranges.ts";
+import type { Chain, Table } from "../../lib/ruleset/model.ts";
+import { DIMENSIONS, type Flow } from "./flow.ts";
+
+/** Each is a base, and a share for every rule and element, so that a large node is never refused for its size. */
+const LIMITS = {
+  /** The time of one journey. A step is one flow meeting one rule. */
+  journeySteps: { base: 200_000, each: 200, most: 5_000_000 },
+  /** The time of all journeys. */
+  steps: { base: 4_000_000, each: 400, most: 25_000_000 },
+  /** The flows that wait in one place. */
+  flows: { base: 50_000, each: 8, most: Number.POSITIVE_INFINITY },
+  /** The memory of what outlives the journeys, in outcomes. */
+  kept: { base: 150_000, each: 16, most: Number.POSITIVE_INFINITY },
+  /** The ranges of ports that one journey forwards. The report has an entry for each. */
+  forwards: { base: 10_000, each: 1, most: Number.POSITIVE_INFINITY },
+} as const;
+
+/** So many ranges cost about as much as one step, or one outcome. */
+const RANGES_A_UNIT = 8;
+/** With fewer ranges of ports than this, their overlaps are not worth counting. */
+const FEW_RANGES = 100;
+const PORT_EDGES = 65_537;
+
+export class TooIntricate extends Error {
+  /** Where most cases arose, as words to follow "cases". Empty if that was in no chain. */
+  readonly place: string;
+
+  constructor(chain: Chain | undefined) {
+    super("The rules have too many cases to follow.");
+    const { table, name, writtenIn = name } = chain ?? {};
+    this.place = table ? `, most of them in chain ${writtenIn} of table ${table.family} ${table.name}` : "";
+  }
+}
+
+/** The rules of these tables, and the elements of the sets and maps that they name. */
+export function sizeOfRules(tables: readonly Table[]): number {
+  const [lookups, sets] = [new Set<readonly unknown[]>(), new Set<Ranges>()];
+  let size = 0;
+  for (const { chains } of tables) {
+    for (const { rules } of chains.values()) {
+      size += rules.length;
+      for (const { clauses } of rules) {
+        for (const { conditions, action } of clauses) {
+          if ("lookup" in action) lookups.add(action.lookup.elements);
+          else if (action.kind === "dnat")
+            for (const to of [action.to.address, action.to.port])
+              if (to?.kind === "mapped") lookups.add(to.lookup.elements);
+          for (const condition of conditions) {
+            if (condition.kind === "member") lookups.add(condition.lookup.elements);
+            else if (condition.kind === "in" && condition.values.length > RANGES_A_UNIT) sets.add(condition.values);
+          }
+        }
+      }
+    }
+  }
+  for (const { length } of lookups) size += length;
+  for (const { length } of sets) size += length / RANGES_A_UNIT;
+  return size;
+}
+
+/** Cuts the ports wherever one of the sets begins or ends, and counts each set's pieces. */
+function countPieces(sets: readonly Ranges[]): number {
+  const count = sets.reduce((sum, { length }) => sum + length, 0);
+  if (count < FEW_RANGES) return count;
+  const edges = new Uint32Array(PORT_EDGES);
+  for (const set of sets) for (const [low, high] of set) edges[Number(low)] = edges[Number(high) + 1] = 1;
+  for (let port = 1; port < PORT_EDGES; port++) edges[port] = (edges[port] as number) + (edges[port - 1] as number);
+  let pieces = count;
+  for (const set of sets)
+    for (const [low, high] of set) pieces += (edges[Number(high)] as number) - (edges[Number(low)] as number);
+  return pieces;
+}
+
+function countDistinctRanges(sets: readonly Ranges[]): number {
+  const starts = new Set<bigint>();
+  for (const set of sets) for (const [low] of set) starts.add(low);
+  return starts.size;
+}
+
+/** What the journeys of one pass over a node may cost together. Past a limit, each method throws `TooIntricate`. */
+export class Budget {
+  /** The chain that is running. */
+  chain: Chain | undefined;
+  readonly #limits: Readonly<Record<keyof typeof LIMITS, number>>;
+  /** How many cases each chain has made in this journey. */
+  readonly #made = new Map<Chain | undefined, number>();
+  #steps = 0;
+  #lastStep: number;
+  #kept = 0;
+
+  constructor(size: number) {
+    const limit = ({ base, each, most }: (typeof LIMITS)[keyof typeof LIMITS]): number =>
+      Math.min(base + each * size, most);
+    this.#limits = {
+      journeySteps: limit(LIMITS.journeySteps),
+      steps: limit(LIMITS.steps),
+      flows: limit(LIMITS.flows),
+      kept: limit(LIMITS.kept),
+      forwards: limit(LIMITS.forwards),
+    };
+    this.#lastStep = this.#limits.journeySteps;
+  }
+
+  startJourney(): void {
+    this.chain = undefined;
+    this.#made.clear();
+    this.#lastStep = Math.min(this.#steps + this.#limits.journeySteps, this.#limits.steps);
+  }
+
+  spend(steps: number): void {
+    this.#steps += steps;
+    if (this.#steps > this.#lastStep) this.#giveUp();
+  }
+
+  /** Work that multiplies cases. The running chain answers for it. */
+  multiply(steps: number): void {
+    this.#made.set(this.chain, (this.#made.get(this.chain) ?? 0) + steps);
+    this.spend(steps);
+  }
+
+  /** The `parts` from `start` on were cut from `whole`. */
+  cut(whole: Flow, parts: readonly Flow[], start = 0): void {
+    let steps = 0;
+    for (let index = start; index < parts.length; index++) {
+      const part = parts[index] as Flow;
+      if (part === whole) continue;
+      for (const side of DIMENSIONS) if (part[side] !== whole[side]) steps += part[side].length / RANGES_A_UNIT;
+    }
+    if (steps > 0) this.multiply(steps);
+  }
+
+  /** So many flows wait in one place. */
+  hold(flows: number): void {
+    if (flows > this.#limits.flows) this.#giveUp();
+  }
+
+  /** Ranges, or places in an index, that stay in memory. */
+  keepRanges(count: number): void {
+    this.multiply(count / RANGES_A_UNIT);
+    this.#keep(count / RANGES_A_UNIT);
+  }
+
+  /** The flows that a journey has ended with, and those of them of which ports will be made. */
+  keepOutcomes(all: readonly Flow[], listed: readonly Flow[]): void {
+    const sets = new Set<Ranges>();
+    for (const flow of all) for (const side of DIMENSIONS) if (flow[side].length > 1) sets.add(flow[side]);
+    let ranges = countPieces(listed.map(({ port }) => port));
+    for (const { length } of sets) ranges += length;
+    this.#keep(all.length + ranges / RANGES_A_UNIT);
+    const forwards = listed.filter(({ state }) => state.translatedBy !== undefined).map(({ port }) => port);
+    if (countDistinctRanges(forwards) > this.#limits.forwards) this.#giveUp();
+  }
+
+  #keep(outcomes: number): void {
+    this.#kept += outcomes;
+    if (this.#kept > this.#limits.kept) this.#giveUp();
+  }
+
+  #giveUp(): never {
+    const made = [...this.#made].filter(([chain]) => chain !== undefined).sort(([, a], [, b]) => b - a);
+    throw new TooIntricate(made[0]?.[0] ?? this.chain);
+  }
+}
