@@ -19,6 +19,16 @@ export function escapeInvisible(text: string, invisible = /(?! )[\p{C}\p{Z}]/gu)
   return text.replace(invisible, (character) => character.split("").map(escaped).join(""));
 }
 
+/** The offset of the quote that closes the one at `open`, past any that are escaped, or else the end of the text. */
+export function closingQuote(text: string, open: number): number {
+  for (let end = text.indexOf('"', open + 1); end >= 0; end = text.indexOf('"', end + 1)) {
+    let backslashes = 0;
+    while (text[end - backslashes - 1] === "\\") backslashes++;
+    if (backslashes % 2 === 0) return end;
+  }
+  return text.length;
+}
+
 /** Breaks prose into lines at spaces. A longer word, or `code in backticks`, stays whole so that it can be copied. */
 export function wrap(text: string, width: number): string[] {
   const lines: string[] = [];

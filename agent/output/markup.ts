@@ -1,3 +1,4 @@
+import escapeHtml from "escape-html";
 import { printable } from "../../lib/text.ts";
 
 /** HTML or XML that is safe as it stands. */
@@ -7,18 +8,10 @@ export interface Markup {
 
 type Content = Markup | string | number | false | undefined | readonly Content[];
 
-const ENTITIES: Readonly<Record<string, string>> = {
-  "&": "&amp;",
-  "<": "&lt;",
-  ">": "&gt;",
-  '"': "&quot;",
-  "'": "&#39;",
-};
-
 function sourceOf(content: Content): string {
   if (content === undefined || content === false) return "";
   if (typeof content === "object") return "source" in content ? content.source : content.map(sourceOf).join("");
-  return printable(String(content)).replace(/[&<>"']/g, (character) => ENTITIES[character] ?? character);
+  return escapeHtml(printable(String(content)));
 }
 
 /** A template that escapes whatever is put into it, other than markup. So escaping cannot be forgotten. */

@@ -130,18 +130,3 @@ export const policySchema = (ruleNames: readonly string[], isIncluded = false) =
       })
       .meta({ title: "portscope policy", patternProperties: { "^x-": {} } }),
   );
-
-/** For editors: schemas/policy.schema.json. */
-export function policyJsonSchema(ruleNames: readonly string[]): object {
-  return z.toJSONSchema(policySchema(ruleNames), {
-    io: "input",
-    target: "draft-7",
-    override({ jsonSchema }) {
-      if (jsonSchema.type !== "array") return;
-      // A single value may stand for a list of one.
-      const { type, items, minItems } = jsonSchema;
-      Object.assign(jsonSchema, { type: undefined, items: undefined, minItems: undefined });
-      jsonSchema.anyOf = [{ type, items, minItems }, items as z.core.JSONSchema.BaseSchema];
-    },
-  });
-}

@@ -1,3 +1,4 @@
+import { attempt } from "../../lib/attempt.ts";
 import { parseYamlStream } from "../../lib/input/yaml-stream.ts";
 
 export type Mapping = Readonly<Record<string, unknown>>;
@@ -14,15 +15,13 @@ const MAX_REMEMBERED = 16;
 /** The same few files are read on every scan. */
 const parsed = new Map<string, Mapping | undefined>();
 
+/** The parser's message is dropped: it quotes the file, which may hold credentials. */
 function parseOnce(text: string): Mapping | undefined {
-  try {
+  return attempt(() => {
     const values: unknown[] = [];
     parseYamlStream(text, ({ value }) => value === null || values.push(value));
     return values.length === 1 ? mappingOf(values[0]) : undefined;
-  } catch {
-    // The parser's message quotes the file, which may hold credentials.
-    return undefined;
-  }
+  });
 }
 
 /** Undefined unless the text is a YAML mapping. As in Kubernetes, the last of two equal keys wins. */

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { getSystemErrorName } from "node:util";
 import { messageOf } from "../../lib/errors.ts";
+import { memoized } from "../../lib/memoize.ts";
 
 /** A C function whose result is a number. A pointer is passed as a Buffer or a string. */
 export type CFunction = (...parameters: readonly (number | string | Buffer | null)[]) => number;
@@ -31,13 +32,8 @@ function load(): Libc {
   // require() loads it in half the time of import().
   const koffi: typeof import("koffi") = createRequire(import.meta.url)("koffi");
   const self = koffi.load(null);
-  const functions = new Map<string, CFunction>();
   return {
-    func(prototype: string): CFunction {
-      const bound: CFunction = functions.get(prototype) ?? self.func(prototype);
-      functions.set(prototype, bound);
-      return bound;
-    },
+    func: memoized((prototype: string): CFunction => self.func(prototype)),
     errorName: (): string => getSystemErrorName(-koffi.errno()),
   };
 }

@@ -49,9 +49,7 @@ function readCaFile(path: string): string[] {
 /** Throws an InputError unless the file holds sound certificates. OpenSSL would skip a damaged one in silence. */
 export function checkCaFile(path: string): void {
   for (const [index, pem] of readCaFile(path).entries()) {
-    try {
-      new X509Certificate(pem);
-    } catch {
+    if (attempt(() => new X509Certificate(pem)) === undefined) {
       throw new InputError(`Certificate ${index + 1} in --tls.ca-file ${path} is damaged.`);
     }
   }

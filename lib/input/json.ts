@@ -1,4 +1,5 @@
 import { type JSONPath, printParseErrorCode, visit } from "jsonc-parser";
+import { closingQuote } from "../text.ts";
 import { MAX_DEPTH, nestedTooDeeply, type Parsed, ParseError } from "./parsed.ts";
 import { shown } from "./shown.ts";
 
@@ -6,7 +7,7 @@ import { shown } from "./shown.ts";
 const MAX_VALUES = 5_000_000;
 const SHORT_TEXT = 2 ** 20;
 
-const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
+const [QUOTE, COMMA] = [0x22, 0x2c];
 const isOpening = (code: number): boolean => code === 0x5b || code === 0x7b;
 const isClosing = (code: number): boolean => code === 0x5d || code === 0x7d;
 
@@ -28,9 +29,7 @@ export function parseJson(text: string): Parsed {
 function isDeeperThan(value: unknown, depth: number): boolean {
   if (typeof value !== "object" || value === null) return false;
   if (depth === 0) return true;
-  for (const member of Array.isArray(value) ? value : Object.values(value))
-    if (isDeeperThan(member, depth - 1)) return true;
-  return false;
+  return (Array.isArray(value) ? value : Object.values(value)).some((member) => isDeeperThan(member, depth - 1));
 }
 
 /** Before parsing, since JSON.parse cannot be stopped. It is several times faster than the library's scanner. */
@@ -39,23 +38,13 @@ function checkLimits(text: string): void {
   let values = 0;
   for (let offset = 0; offset < text.length; offset++) {
     const code = text.charCodeAt(offset);
-    if (code === QUOTE) offset = endOfString(text, offset);
+    if (code === QUOTE) offset = closingQuote(text, offset);
     else if (isClosing(code)) depth--;
     else if (code === COMMA || isOpening(code)) {
       if (code !== COMMA && ++depth > MAX_DEPTH) throw nestedTooDeeply(offset);
       if (++values > MAX_VALUES) throw new ParseError(`it holds more than ${MAX_VALUES.toLocaleString("en")} values`);
     }
   }
-}
-
-/** The offset of the closing quote, or the end of the text. */
-function endOfString(text: string, start: number): number {
-  for (let end = text.indexOf('"', start + 1); end >= 0; end = text.indexOf('"', end + 1)) {
-    let backslashes = 0;
-    while (text.charCodeAt(end - backslashes - 1) === BACKSLASH) backslashes++;
-    if (backslashes % 2 === 0) return end;
-  }
-  return text.length;
 }
 
 /** Stops the library, which would read on to the end, at the first fault. */

@@ -4,7 +4,7 @@ import { commentIn, required } from "./values.ts";
 
 const RULE = { HANDLE: 3, EXPRESSIONS: 4, USERDATA: 7 } as const;
 
-const IMMEDIATE = { DREG: 1, DATA: 2 } as const;
+export const IMMEDIATE = { INTO: 1, DATA: 2 } as const;
 export const LIMIT = { RATE: 1, UNIT: 2, BURST: 3, TYPE: 4, FLAGS: 5 } as const;
 export const EXTENSION = { NAME: 1, REVISION: 2, INFO: 3 } as const;
 

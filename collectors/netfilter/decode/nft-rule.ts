@@ -1,7 +1,7 @@
 // A rule, from the kernel's expressions to statements in the shape that libnftables-json(5) gives them.
 import { asList, isObject, type Json, type JsonObject } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
-import { constantIn, type KernelExpression, type KernelRule, numberIn, verdictIn } from "./expressions.ts";
+import { constantIn, IMMEDIATE, type KernelExpression, type KernelRule, numberIn, verdictIn } from "./expressions.ts";
 import { areAlike, converted, type DataType, indexType, rangeOf, TYPES } from "./nft-constants.ts";
 import { type SetDescription, verdictJson } from "./nft-elements.ts";
 import { isHeader } from "./nft-headers.ts";
@@ -23,7 +23,6 @@ export interface RuleSurroundings {
 }
 
 // The attributes of each expression, from nf_tables.h. That for the end of a range follows that for its start.
-const IMMEDIATE = { INTO: 1, DATA: 2 } as const;
 const COMPARE = { FROM: 1, OPERATOR: 2, VALUE: 3, LAST_VALUE: 4 } as const;
 const BITWISE = { FROM: 1, INTO: 2, MASK: 4, XOR: 5, OPERATOR: 6, SHIFT: 7 } as const;
 const BYTEORDER = { FROM: 1, INTO: 2, LENGTH: 4, SIZE: 5 } as const;

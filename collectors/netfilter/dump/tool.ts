@@ -1,3 +1,4 @@
+import { attempt } from "../../../lib/attempt.ts";
 import { codeOf } from "../../../lib/errors.ts";
 
 const TIME_LIMIT_SECONDS = 20;
@@ -63,11 +64,8 @@ export async function runTool(command: string, args: readonly string[], closing:
       reject(error);
       for (const stream of [child.stdout, child.stderr]) stream?.destroy();
       child.unref();
-      try {
-        if (child.pid !== undefined) process.kill(-child.pid, "SIGKILL");
-      } catch {
-        // It ended by itself in the meantime.
-      }
+      // It may have ended by itself in the meantime.
+      attempt(() => child.pid !== undefined && process.kill(-child.pid, "SIGKILL"));
     };
     const onClosing = (): void => giveUp(broken(command, "was stopped"));
     const timer = setTimeout(

@@ -1,4 +1,5 @@
 import { InputError } from "../../errors.ts";
+import { closingQuote } from "../../text.ts";
 
 export interface SavedChain {
   /** Only a built-in chain has one. */
@@ -12,15 +13,6 @@ export interface SavedTable {
   readonly chains: Map<string, SavedChain>;
 }
 
-/** The index of the quote that closes the one at `open`, or -1. */
-function closingQuote(text: string, open: number): number {
-  for (let index = open + 1; index < text.length; index++) {
-    if (text[index] === "\\") index++;
-    else if (text[index] === '"') return index;
-  }
-  return -1;
-}
-
 /** A quoted comment may hold line breaks. A quote inside a word, as in an interface's name, opens nothing. */
 function* logicalLines(text: string): Generator<string> {
   let quote = text.indexOf(' "');
@@ -28,7 +20,7 @@ function* logicalLines(text: string): Generator<string> {
     let end = text.indexOf("\n", start);
     while (quote >= 0 && quote < end) {
       const close = closingQuote(text, quote + 1);
-      if (close < 0) throw new InputError("it ends inside a quoted comment");
+      if (close === text.length) throw new InputError("it ends inside a quoted comment");
       if (close > end) end = text.indexOf("\n", close);
       quote = text.indexOf(' "', close);
     }
@@ -38,18 +30,11 @@ function* logicalLines(text: string): Generator<string> {
   }
 }
 
+const WORD = /("[^"\\]*(?:\\.[^"\\]*)*)"?|[^ ]+/gs;
+
 /** A line's words. A quoted one keeps its opening quote, so that it is never taken for an option. */
 export function wordsOf(line: string): string[] {
-  const words: string[] = [];
-  for (let start = 0; start < line.length; ) {
-    const isQuoted = line[start] === '"';
-    const found = isQuoted ? closingQuote(line, start) : line.indexOf(" ", start);
-    const end = found < 0 ? line.length : found;
-    const word = line.slice(start, end);
-    if (word !== "") words.push(isQuoted && word.includes("\\") ? word.replace(/\\(.)/gs, "$1") : word);
-    start = end + 1;
-  }
-  return words;
+  return Array.from(line.matchAll(WORD), ([word, quoted]) => quoted?.replace(/\\(.)/gs, "$1") ?? word);
 }
 
 /** Splits the output of iptables-save into tables and chains. Output that was cut short is refused. */

@@ -4,10 +4,11 @@ import fc from "fast-check";
 import { loadPolicy } from "../../../agent/audit/load-policy.ts";
 import { matchesGlob } from "../../../agent/policy/glob.ts";
 import { countExpired } from "../../../agent/policy/policy.ts";
-import { policyJsonSchema, policySchema } from "../../../agent/policy/schema.ts";
+import { policySchema } from "../../../agent/policy/schema.ts";
 import { parseScopeText } from "../../../agent/policy/scope.ts";
 import { RULE_NAMES } from "../../../agent/rules/index.ts";
 import { InputError } from "../../../lib/errors.ts";
+import { policyJsonSchema } from "../../../scripts/policy-json-schema.ts";
 import { policyFile, policyFrom } from "../../support/judging.ts";
 import { PROJECT } from "../../support/processes.ts";
 
