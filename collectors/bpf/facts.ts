@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { calicoFactsSchema } from "./calico/facts.ts";
 import { ciliumFactsSchema } from "./cilium/facts.ts";
 
 const hookSchema = z.enum(["xdp", "tcx", "tc", "sk_lookup"]);
@@ -24,6 +25,7 @@ export const bpfFactsSchema = z.object({
   /** The hooks whose programs could not be listed, and for which nobody has vouched. */
   unseenHooks: z.array(hookSchema).optional(),
   // One line for each data plane whose maps are read, under its name.
+  calico: calicoFactsSchema.optional(),
   cilium: ciliumFactsSchema.optional(),
 });
 

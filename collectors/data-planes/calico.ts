@@ -1,3 +1,4 @@
+import { createCalicoReader } from "../bpf/calico/reader.ts";
 import type { DataPlane } from "./plane.ts";
 
 export const calico: DataPlane = {
@@ -5,4 +6,7 @@ export const calico: DataPlane = {
   title: "Calico's eBPF data plane",
   program: "calico-node",
   seemsToServe: (hasInterface, hasMap) => hasMap(/^cali_v[46]_nat_fe/) || hasInterface("bpfin.cali"),
+  openMaps: createCalicoReader,
+  inMaps: ({ calico: maps }) =>
+    maps === undefined || maps.unrecognised !== undefined ? undefined : { serves: maps.devices.length > 0 },
 };

@@ -46,6 +46,7 @@ export const LINK_FORMS: readonly LinkForm[] = [
   { name: /^(flannel\.ipip|tunl0|cilium_ipip4|cilium_tunl)$/, kinds: ["ipip"] },
 
   { name: /^cali[0-9a-f]{11}$/, kinds: PAIRED_KINDS, later: ["cali*"] },
+  { name: /^bpf(in|out)\.cali$/, kinds: VETH },
   { name: /^vxlan(-v6)?\.calico$/, kinds: ["vxlan"] },
   { name: /^(wireguard|wg-v6)\.cali$/, kinds: ["wireguard"] },
 

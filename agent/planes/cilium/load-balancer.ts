@@ -10,7 +10,7 @@ import { splitByValue } from "../../walk/evaluate.ts";
 import { doubted, type Flow, type Forward, type HookContext } from "../../walk/flow.ts";
 import { type PlaneStage, type StageExits, translated } from "../../walk/plane-stages.ts";
 import { lookUpRoutes } from "../../walk/route-lookup.ts";
-import { addressesOf, dispatch, type ServiceRow, type ServiceTable, tableOf } from "./service-table.ts";
+import { addressesOf, dispatch, type ServiceRow, type ServiceTable, tableOf } from "../service-table.ts";
 
 export const HOST_DEVICE = "cilium_host";
 const SCTP = BigInt(PROTOCOL_NUMBERS.sctp);
@@ -67,7 +67,10 @@ function admitted(flow: Flow, { sources, family }: FrontEnd, entry: string, exit
   return sources.deny ? outside : inside;
 }
 
-function tablesOf(rows: readonly ServiceRow[], takesSctp: boolean): (family: Family, protocol: bigint) => ServiceTable {
+function tablesOf(
+  rows: readonly ServiceRow<FrontEnd>[],
+  takesSctp: boolean,
+): (family: Family, protocol: bigint) => ServiceTable<FrontEnd> {
   return memoized((family: Family, protocol: bigint) =>
     tableOf(protocol === SCTP && !takesSctp ? [] : rows, family, protocol),
   );

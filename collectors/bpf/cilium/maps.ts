@@ -1,11 +1,8 @@
 // Cilium's pinned maps: which layouts are known, and reading a map only once its layout has been checked.
 import type { Family } from "../../../lib/ip/address.ts";
 import type { FileTree } from "../../node/files.ts";
+import { MAP_TYPE, UnknownLayout } from "../map-contents.ts";
 import type { Bpf, BpfMap, MapContents } from "../syscall.ts";
-
-const HASH = 1;
-const PROG_ARRAY = 3;
-const LPM_TRIE = 11;
 
 export interface Layout {
   /** The pin's name, less its version and its endpoint's number. */
@@ -21,30 +18,27 @@ const sized = (family: Family, ipv4: number, ipv6: number): number => (family ==
 export const LAYOUTS = {
   services: (family: Family): Layout => ({
     stem: `cilium_lb${family}_services`,
-    type: HASH,
+    type: MAP_TYPE.hash,
     keySize: sized(family, 12, 24),
     versions: { _v2: [12] },
   }),
   backends: (family: Family): Layout => ({
     stem: `cilium_lb${family}_backends`,
-    type: HASH,
+    type: MAP_TYPE.hash,
     keySize: 4,
     versions: { _v3: [sized(family, 12, 24)] },
   }),
   sourceRanges: (family: Family): Layout => ({
     stem: `cilium_lb${family}_source_range`,
-    type: LPM_TRIE,
+    type: MAP_TYPE.trie,
     keySize: sized(family, 12, 24),
     versions: { "": [1] },
   }),
-  endpoints: { stem: "cilium_lxc", type: HASH, keySize: 20, versions: { "": [48] } },
-  ipcache: { stem: "cilium_ipcache", type: LPM_TRIE, keySize: 24, versions: { "": [12], _v2: [24] } },
-  policy: { stem: "cilium_policy", type: LPM_TRIE, keySize: 12, versions: { "": [24], _v2: [8, 12, 24] } },
-  deviceCalls: { stem: "cilium_calls_netdev", type: PROG_ARRAY, keySize: 4, versions: { "": [4] } },
+  endpoints: { stem: "cilium_lxc", type: MAP_TYPE.hash, keySize: 20, versions: { "": [48] } },
+  ipcache: { stem: "cilium_ipcache", type: MAP_TYPE.trie, keySize: 24, versions: { "": [12], _v2: [24] } },
+  policy: { stem: "cilium_policy", type: MAP_TYPE.trie, keySize: 12, versions: { "": [24], _v2: [8, 12, 24] } },
+  deviceCalls: { stem: "cilium_calls_netdev", type: MAP_TYPE.programs, keySize: 4, versions: { "": [4] } },
 } as const;
-
-/** Its message names the map and its sizes. */
-export class UnknownLayout extends Error {}
 
 export interface Maps {
   readonly pins: readonly string[];
@@ -68,7 +62,7 @@ export function openMaps(bpf: Bpf, globals: FileTree, pins: readonly string[]): 
       const name = stem + suffix + ending;
       return bpf.withMap(globals.path(name), (map) => {
         if (map.type === type && map.keySize === keySize && versions[suffix]?.includes(map.valueSize)) return read(map);
-        throw new UnknownLayout(`${name} (type ${map.type}, ${map.keySize}-byte keys, ${map.valueSize}-byte values)`);
+        throw new UnknownLayout(name, map);
       });
     },
   };

@@ -6,12 +6,13 @@ import type { MapReader } from "../../data-planes/plane.ts";
 import { writeU32 } from "../../netlink/bytes.ts";
 import type { NetworkFacts, NetworkInterface } from "../../network/facts.ts";
 import type { HostFiles } from "../../node/host-files.ts";
+import { UnknownLayout } from "../map-contents.ts";
 import { BPFFS, bpffsOf } from "../origins.ts";
 import { isRefusal } from "../syscall.ts";
 import type { CiliumFacts, FrontEnd } from "./facts.ts";
 import { createFrontEndReader } from "./front-ends.ts";
 import { createHostFirewallReader } from "./host-firewall.ts";
-import { LAYOUTS, type Maps, openMaps, UnknownLayout } from "./maps.ts";
+import { LAYOUTS, type Maps, openMaps } from "./maps.ts";
 import { ciliumsPrograms } from "./programs.ts";
 import { createSettingsReader } from "./settings.ts";
 

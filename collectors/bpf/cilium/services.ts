@@ -1,8 +1,8 @@
 // From the bytes of one family's service, backend and source-range maps to its front ends.
-import { addressFromBytes, compareAddresses, type Family, formatAddress } from "../../../lib/ip/address.ts";
+import type { Family } from "../../../lib/ip/address.ts";
 import { PROTOCOL_NUMBERS, PROTOCOLS } from "../../../lib/ip/protocol.ts";
-import { withoutUndefined } from "../../../lib/plain.ts";
 import { readU16, readU32 } from "../../netlink/bytes.ts";
+import { addressAt, addressSize, itemsAt, joinedByAddress, WORD, wordsOf } from "../map-contents.ts";
 import type { MapContents } from "../syscall.ts";
 import type { CiliumBackend, FrontEnd } from "./facts.ts";
 
@@ -32,14 +32,6 @@ const BACKEND = { keySize: 4, tailSize: 8 } as const;
 /** The prefix length counts the front end's id and its padding. */
 const RANGE_KEY = { frontEndId: 4, address: 8, fixedBits: 32 } as const;
 const ENDPOINT = { keySize: 20, family: 16, valueSize: 48, flags: 8, isHost: 1 } as const;
-const WORD = 4;
-
-const addressSize = (family: Family): number => (family === 4 ? 4 : 16);
-
-function addressAt(bytes: Buffer, start: number, family: Family): string {
-  if (family === 4) return `${bytes[start]}.${bytes[start + 1]}.${bytes[start + 2]}.${bytes[start + 3]}`;
-  return formatAddress(addressFromBytes(bytes.subarray(start, start + 16)));
-}
 
 /** Undefined for a ClusterIP. */
 function typeOf(flags: number, flags2: number): FrontEnd["type"] | undefined {
@@ -95,33 +87,6 @@ function worthKeeping(backends: readonly CiliumBackend[]): CiliumBackend[] {
   );
   const firstRemote = sorted.find(({ place }) => place === "remote");
   return sorted.filter((backend) => backend.place !== "remote" || backend === firstRemote);
-}
-
-/** Joins those that differ only in their address, and puts them in an order that does not depend on the map's. */
-function grouped(entries: readonly (readonly [string, Omit<FrontEnd, "addresses">])[]): FrontEnd[] {
-  const groups = new Map<string, FrontEnd>();
-  for (const [address, entry] of entries) {
-    const key = `${String(entry.port).padStart(5)} ${JSON.stringify(entry)}`;
-    if (!groups.has(key)) groups.set(key, withoutUndefined({ ...entry, addresses: [] }));
-    groups.get(key)?.addresses.push(address);
-  }
-  for (const { addresses } of groups.values()) addresses.sort(compareAddresses);
-  return [...groups.keys()].sort().flatMap((key) => groups.get(key) ?? []);
-}
-
-/** In the machine's own order, as the maps' ids are. Every key and value here is a whole number of words. */
-function wordsOf(bytes: Buffer): Uint32Array {
-  return new Uint32Array(bytes.buffer, bytes.byteOffset, bytes.length / WORD);
-}
-
-function itemsAt(bytes: Buffer, indexes: readonly number[], size: number): Buffer {
-  const [words, width] = [wordsOf(bytes), size / WORD];
-  const picked = new Uint32Array(indexes.length * width);
-  for (let item = 0, end = 0; item < indexes.length; item++) {
-    const start = (indexes[item] as number) * width;
-    for (let word = 0; word < width; word++) picked[end++] = words[start + word] as number;
-  }
-  return Buffer.from(picked.buffer);
 }
 
 /** Most of a large map, and most changes to it, are ClusterIPs. This runs in most scans, hence the bare loops. */
@@ -209,5 +174,5 @@ export function decodeFrontEnds(maps: ServiceMaps, family: Family): FrontEnd[] {
     return [[addressAt(keys, index * keySize, family), entry]];
   }
 
-  return grouped(frontEnds.flatMap(decode));
+  return joinedByAddress(frontEnds.flatMap(decode));
 }

@@ -1,26 +1,37 @@
-// Cilium's front ends, arranged by protocol and port, and the lookup that gives each its packets.
-import type { FrontEnd } from "../../../collectors/bpf/cilium/facts.ts";
-import type { Family } from "../../../lib/ip/address.ts";
-import { addressSet } from "../../../lib/ip/cidr.ts";
-import { PROTOCOL_NUMBERS, type Protocol } from "../../../lib/ip/protocol.ts";
-import { contains, intersect, only, type Range, type Ranges, rangesOf, subtract } from "../../../lib/ip/ranges.ts";
-import { type Flow, narrowed } from "../../walk/flow.ts";
+// A load balancer's front ends, arranged by protocol and port, and the lookup that gives each its packets.
+import type { Family } from "../../lib/ip/address.ts";
+import { addressSet } from "../../lib/ip/cidr.ts";
+import { PROTOCOL_NUMBERS, type Protocol } from "../../lib/ip/protocol.ts";
+import { contains, intersect, only, type Range, type Ranges, rangesOf, subtract } from "../../lib/ip/ranges.ts";
+import { type Flow, narrowed } from "../walk/flow.ts";
 
-export interface ServiceRow {
+interface Keyed {
+  readonly family: Family;
+  readonly addresses: readonly string[];
+  /** Left out where it takes every protocol. */
+  readonly protocol?: Protocol | undefined;
+  readonly port: number;
+}
+
+export interface ServiceRow<FrontEnd> {
   readonly frontEnd: FrontEnd;
   /** No two rows of one port share an address. */
   readonly addresses: Ranges;
 }
 
 /** The rows of one family and protocol, by port. */
-export type ServiceTable = ReadonlyMap<bigint, readonly ServiceRow[]>;
+export type ServiceTable<FrontEnd> = ReadonlyMap<bigint, readonly ServiceRow<FrontEnd>[]>;
 
-export function addressesOf({ addresses, family }: FrontEnd): Ranges {
+export function addressesOf({ addresses, family }: Keyed): Ranges {
   return addressSet(addresses)[family];
 }
 
 /** Where rows overlap, one for this very protocol wins over one for any, and then the earlier. */
-export function tableOf(rows: readonly ServiceRow[], family: Family, protocolNumber: bigint): ServiceTable {
+export function tableOf<FrontEnd extends Keyed>(
+  rows: readonly ServiceRow<FrontEnd>[],
+  family: Family,
+  protocolNumber: bigint,
+): ServiceTable<FrontEnd> {
   const isExact = (protocol: Protocol | undefined): boolean =>
     protocol !== undefined && BigInt(PROTOCOL_NUMBERS[protocol]) === protocolNumber;
   const ofFamily = rows.filter(({ frontEnd }) => frontEnd.family === family && frontEnd.port !== 0);
@@ -28,7 +39,7 @@ export function tableOf(rows: readonly ServiceRow[], family: Family, protocolNum
     ...ofFamily.filter(({ frontEnd }) => isExact(frontEnd.protocol)),
     ...ofFamily.filter(({ frontEnd }) => frontEnd.protocol === undefined),
   ];
-  const table = new Map<bigint, ServiceRow[]>();
+  const table = new Map<bigint, ServiceRow<FrontEnd>[]>();
   const taken = new Set<string>();
   for (const { frontEnd, addresses } of inOrder) {
     const port = BigInt(frontEnd.port);
@@ -41,7 +52,11 @@ export function tableOf(rows: readonly ServiceRow[], family: Family, protocolNum
 }
 
 /** Hands each front end its packets, and returns those that none takes, in as few flows as will hold them. */
-export function dispatch(table: ServiceTable, flow: Flow, take: (part: Flow, frontEnd: FrontEnd) => void): Flow[] {
+export function dispatch<FrontEnd>(
+  table: ServiceTable<FrontEnd>,
+  flow: Flow,
+  take: (part: Flow, frontEnd: FrontEnd) => void,
+): Flow[] {
   const passedOver = new Map<string, { readonly destination: Ranges; readonly ports: Range[] }>();
   const looked: Range[] = [];
   for (const [port, rows] of table) {
