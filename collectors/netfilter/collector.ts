@@ -13,6 +13,7 @@ import { NEEDS_PRIVILEGE, type RunTool, runTool, ToolError } from "./dump/tool.t
 import { createIpsetReader } from "./kernel/ipsets.ts";
 import { CHANGE_GROUP, createJournal } from "./kernel/journal.ts";
 import { connectNfTables } from "./kernel/nf-tables.ts";
+import { readRecentLists } from "./kernel/recent.ts";
 import { createMirror } from "./mirror/mirror.ts";
 import { createSurroundings } from "./mirror/surroundings.ts";
 
@@ -58,7 +59,8 @@ function detailOf(error: unknown): string {
 export function createNetfilterCollector({ paths }: CollectOptions): Collector<NetfilterFacts, Needed> {
   const closing = new AbortController();
   const run: RunTool = (command, ...args) => runTool(command, args, closing.signal);
-  const readLegacy = createLegacyReader(run, filesUnder(paths.procfs));
+  const proc = filesUnder(paths.procfs);
+  const readLegacy = createLegacyReader(run, proc);
   const ipsetNames = new WeakMap<TableFacts, readonly string[]>();
   let readers: Readers | undefined;
   let last = NO_RULES;
@@ -73,7 +75,7 @@ export function createNetfilterCollector({ paths }: CollectOptions): Collector<N
     const tables = [...((await readers?.nfTables(network)) ?? []), ...(await readLegacy())];
     let ipsets: IpSet[];
     try {
-      ipsets = readers?.ipsets(tables.flatMap(ipsetsNamedIn)) ?? [];
+      ipsets = [...(readers?.ipsets(tables.flatMap(ipsetsNamedIn)) ?? []), ...readRecentLists(proc, last.ipsets)];
     } catch (error) {
       // The other rules still stand, and only the verdicts that need a set are unknown.
       return { status: "failed", detail: detailOf(error), facts: { tables, ipsets: [] } };

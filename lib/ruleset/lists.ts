@@ -1,11 +1,14 @@
 // Sets and maps that rules change as the packet passes. Other clients' entries are in the listing.
-import { only, type Ranges, span } from "../ip/ranges.ts";
-import { anyOf, assign, constant, equals, field, operation, variable, varying } from "./build.ts";
+import { only, type Ranges, rangesOf, span } from "../ip/ranges.ts";
+import { anyOf, assign, constant, equals, field, operation, variable, varying, within } from "./build.ts";
 import type { Action, Condition, Element, Expression } from "./model.ts";
 import { ANY_VALUE, SIDE } from "./values.ts";
 
-/** What a rule did with a key. A `limited` entry has a limit of its own, which ends the rule of every lookup that finds it. */
-export const LISTED = { unchanged: 0, added: 1, removed: 2, limited: 3 } as const;
+/**
+ * What a rule did with a key. A `limited` entry has a limit of its own, which ends the rule of every lookup that finds
+ * it. That of a `sometimesLimited` one ends some.
+ */
+export const LISTED = { unchanged: 0, added: 1, removed: 2, limited: 3, sometimesLimited: 16 } as const;
 
 export interface ListEntry {
   readonly list: string;
@@ -32,13 +35,16 @@ function row(change: Ranges, isListChanged: Ranges, value: Expression): Element<
   return { keys: [change, isListChanged], value, text: () => "" };
 }
 
+const PRESENT = rangesOf([LISTED.added, LISTED.limited].flatMap((how) => only(BigInt(how))));
+
 const CHANGES = [
+  row(only(BigInt(LISTED.sometimesLimited)), ANY_VALUE, { kind: "oneOf", values: PRESENT }),
   ...[LISTED.added, LISTED.removed, LISTED.limited].map((how) => row(only(BigInt(how)), ANY_VALUE, constant(how))),
   row(ANY_VALUE, only(0n), constant(LISTED.unchanged)),
   row(ANY_VALUE, ANY_VALUE, UNDER_OTHER_KEY),
 ];
 
-/** One of `LISTED`. */
+/** One of `LISTED`, where `sometimesLimited` is `added` or `limited` by chance. */
 export function changeOf(entry: ListEntry): Expression {
   const keys = [withSides(variable(`${entry.list} ${entry.key}`), entry), variable(entry.list)];
   return { kind: "mapped", lookup: { keys, elements: CHANGES } };
@@ -47,6 +53,6 @@ export function changeOf(entry: ListEntry): Expression {
 /** `listed` tells whether the key was on the list as it was read. */
 export function isOnList(entry: ListEntry, listed: Condition, negated: boolean): Condition {
   const change = changeOf(entry);
-  const joined = negated ? [LISTED.added, LISTED.limited] : [LISTED.added];
-  return anyOf([...joined.map((how) => [equals(change, how)]), [equals(change, LISTED.unchanged), listed]], negated);
+  const joined = negated ? within(change, PRESENT) : equals(change, LISTED.added);
+  return anyOf([[joined], [equals(change, LISTED.unchanged), listed]], negated);
 }

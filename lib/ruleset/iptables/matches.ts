@@ -1,4 +1,4 @@
-// What each `-m` extension means for the first packet of a polite client's connection.
+// What each `-m` extension means for the first packet of a connection.
 import { only, rangesOf, span } from "../../ip/ranges.ts";
 import {
   ALWAYS,
@@ -30,6 +30,7 @@ import {
   SOME_LABEL,
   SOME_SENDER,
 } from "../first-packet.ts";
+import { conditionOf, passageOf } from "../limits.ts";
 import type { Action, Condition, Expression, Field } from "../model.ts";
 import {
   ADDRESS_TYPE,
@@ -220,6 +221,16 @@ const inGroup =
     return masked({ kind: "link", of, attribute: "group" }, mask, value & mask, option.negated);
   };
 
+function rateLimit(stem: string): Match {
+  return (options) => {
+    const above = findOption(options, `${stem}-above`);
+    const rate = above ?? findOption(options, `${stem}-upto`) ?? findOption(options, stem);
+    const perSecond = Number(rate?.values[0]?.match(/^(\d+)\/s/)?.[1] ?? 0);
+    const burst = Number(findArgument(options, `${stem}-burst`));
+    return [conditionOf(passageOf({ perSecond, burst, isOver: (above !== undefined) !== (rate?.negated ?? false) }))];
+  };
+}
+
 const hopLimit: Match = (options) =>
   options.map((option) => {
     const value = numberOf(argument(option));
@@ -335,14 +346,14 @@ const MATCHES: Readonly<Record<string, Match>> = {
   policy: (options) => [fixed(findArgument(options, "--pol") === "none")],
   // Anti-spoofing: a source is taken to arrive where it should.
   rpfilter: (options) => [fixed(findOption(options, "--invert") === undefined)],
-  hashlimit: decidedBy({ "--hashlimit": true, "--hashlimit-upto": true, "--hashlimit-above": false }),
+  hashlimit: rateLimit("--hashlimit"),
   connlimit: (options, context) => {
     const limit = findOption(options, "--connlimit-above") ?? findOption(options, "--connlimit-upto");
     if (limit === undefined) throw new Unsupported();
     const isAbove = numberOf(argument(limit)) === 0n;
     return [holds(isAbove === (limit.name === "--connlimit-above"))(limit, context, options)];
   },
-  limit: always,
+  limit: rateLimit("--limit"),
   comment: always,
   nfacct: always,
   helper: decidedBy({ "--helper": false }),
@@ -368,7 +379,7 @@ function extensionMatch(name: string, options: readonly Option[], context: Parse
 
 /** A match's conditions, and in their order the changes that some matches make as well. */
 export function matchSteps(name: string, options: readonly Option[], context: ParseContext): (Condition | Action)[] {
-  if (name === "recent") return recentSteps(options);
+  if (name === "recent") return recentSteps(options, context);
   const conditions = extensionMatch(name, options, context);
   if (name === "connlabel" && findOption(options, "--set")) return [assign(LABELS, SOME_LABEL), ...conditions];
   if (name !== "socket" || !findOption(options, "--restore-skmark")) return conditions;

@@ -41,7 +41,7 @@ export function findArgument(options: readonly Option[], name: string): string |
   return option && argument(option);
 }
 
-function addressValue(text: string): bigint {
+export function addressValue(text: string): bigint {
   const address = parseAddress(text);
   if (address === undefined) throw new Unsupported(text);
   return address.value;

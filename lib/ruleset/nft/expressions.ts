@@ -2,6 +2,7 @@
 import { type Range, type Ranges, rangesOf } from "../../ip/ranges.ts";
 import { equals, NEVER, oneOf, operation, unknownCondition, varying, within } from "../build.ts";
 import { IS_PROTOCOL, SEGMENT_SIZE } from "../first-packet.ts";
+import { type Passage, passageOf, passesAll } from "../limits.ts";
 import { changeOf, LISTED, type ListEntry } from "../lists.ts";
 import type { Element, Expression, Lookup, Operator } from "../model.ts";
 import { ANY_VALUE, Unsupported } from "../values.ts";
@@ -123,29 +124,47 @@ export function isChanged(set: Json | undefined, { table }: Scope): set is strin
   return typeof set === "string" && table.changedSets.has(set.slice(1));
 }
 
-/** Whether a polite client gets past a limit, a quota or a count of connections. */
-export function letsPass(kind: string, { inv, val }: JsonObject): boolean {
-  return kind === "ct count" ? (inv === true) === (val === 0) : inv !== true;
+/** Whether a client gets past a limit, a quota or a count of connections. */
+export function letsPass(
+  kind: string,
+  { inv, val, rate, rate_unit: unit = "packets", per, burst }: JsonObject,
+): Passage {
+  if (kind !== "limit") return kind === "ct count" ? (inv === true) === (val === 0) : inv !== true;
+  const perSecond = unit === "packets" && per === "second" ? Number(rate) : 0;
+  return passageOf({ perSecond, burst: Number(burst), isOver: inv === true });
 }
 
 export const LIMITS: ReadonlySet<string> = new Set(["limit", "quota", "ct count"]);
 
-/** Whether a polite client gets past the limits among these statements. Undefined if there is none. */
-export function passesLimits(statements: readonly Json[]): boolean | undefined {
+/** Whether a client gets past the limits among these statements. Undefined if there is none. */
+export function passesLimits(statements: readonly Json[]): Passage | undefined {
   const limits = statements
     .filter(isObject)
     .flatMap((statement) => Object.entries(statement).filter(([kind]) => LIMITS.has(kind)));
-  return limits.length === 0 ? undefined : limits.every(([kind, body]) => !isObject(body) || letsPass(kind, body));
+  return limits.length === 0
+    ? undefined
+    : passesAll(limits.map(([kind, body]) => !isObject(body) || letsPass(kind, body)));
 }
 
-/** A lookup also runs the limit of the element that it finds. With `passing`, only those that let the rule go on. */
+/** A lookup also runs the limit of the element that it finds, or else that of the set. */
+function passageIn(set: Json | undefined, scope: Scope): (element: Json) => Passage {
+  const byDefault = passesLimits(namedSet(set, scope)?.statements ?? []) ?? true;
+  return (element) => {
+    const key = isList(element) ? element[0] : element;
+    return isObject(key) && key.elem !== undefined ? (passesLimits([key.elem]) ?? byDefault) : byDefault;
+  };
+}
+
+/** With `passing`, only those that may let the rule go on. */
 function elementsIn(set: Json | undefined, scope: Scope, passing: boolean): readonly Json[] {
-  const named = namedSet(set, scope);
-  const all = named?.elements ?? asList(asObject(set).set);
-  const byDefault = passesLimits(named?.statements ?? []) ?? true;
-  const passes = (element: Json | undefined): boolean =>
-    isObject(element) && element.elem !== undefined ? (passesLimits([element.elem]) ?? byDefault) : byDefault;
-  return passing ? all.filter((element) => passes(isList(element) ? element[0] : element)) : all;
+  const all = namedSet(set, scope)?.elements ?? asList(asObject(set).set);
+  return passing ? all.filter(passageIn(set, scope)) : all;
+}
+
+/** Whether it has an element whose limit lets only some lookups go on. */
+export function passesByChance(set: Json | undefined, scope: Scope): boolean {
+  const passage = passageIn(set, scope);
+  return elementsIn(set, scope, false).some((element) => passage(element) === "sometimes");
 }
 
 /** A set with one key, as numbers. */
@@ -176,16 +195,19 @@ function lookupOf<T>(
   const parts = partsOf(key).map((part) => expressionOf(part, scope));
   const named: Element<T>[] = [];
   const catchAll: Element<T>[] = [];
+  const passage = passing && passesByChance(set, scope) ? passageIn(set, scope) : undefined;
   for (const element of elementsIn(set, scope, passing)) {
     const [wrapped, data] = isList(element) ? element : [element];
     const { value, comment } = bareElement(wrapped);
     const items = partsOf(value);
     if (value !== "*" && items.length !== parts.length) throw new Unsupported();
     const keys = parts.map(({ type }, index) => [value === "*" ? EVERYTHING : constantRange(items[index], type)]);
+    if (passage !== undefined) keys.push([[0n, passage(element) === true ? 1n : 0n]]);
     (value === "*" ? catchAll : named).push({ keys, value: dataOf(data), comment, text: () => printElement(element) });
   }
   const name = typeof set === "string" ? set.slice(1) : undefined;
-  return { name, keys: parts.map((part) => part.expression), elements: named.concat(catchAll) };
+  const keys = [...parts.map((part) => part.expression), ...(passage ? [oneOf([0n, 1n])] : [])];
+  return { name, keys, elements: named.concat(catchAll) };
 }
 
 export function setOf(key: Json | undefined, set: Json | undefined, scope: Scope, passing = true): Lookup<boolean> {

@@ -1,4 +1,4 @@
-// nft's comparisons, for the first packet of a polite client's connection.
+// nft's comparisons, for the first packet of a connection.
 import { only, type Ranges, span } from "../../ip/ranges.ts";
 import {
   ALWAYS,
@@ -26,6 +26,7 @@ import {
   listEntry,
   namedSet,
   partsOf,
+  passesByChance,
   rangesIn,
   setOf,
 } from "./expressions.ts";
@@ -100,7 +101,7 @@ function specialMatch({ op, left, right }: JsonObject, scope: Scope): Condition 
 
 function membership(left: Json | undefined, set: Json | undefined, negated: boolean, scope: Scope): Condition {
   const listed = (isNegated: boolean): Condition => {
-    if (partsOf(left).length > 1)
+    if (partsOf(left).length > 1 || (!negated && passesByChance(set, scope)))
       return { kind: "member", lookup: setOf(left, set, scope, !negated), negated: isNegated };
     const key = expressionOf(left, scope);
     const condition = keyWithin(key, rangesIn(set, key.type, scope, !negated), isNegated);

@@ -9,13 +9,13 @@ import {
   constant,
   DROP,
   field,
-  fixed,
   hasAnyBit,
   IS_TRACKED,
   NEVER,
   unknownCondition,
 } from "../build.ts";
 import { IS_FAMILY, IS_PROTOCOL, isQuotaLeft, SEGMENT_SIZE } from "../first-packet.ts";
+import { conditionOf, type Passage } from "../limits.ts";
 import { changeList, LISTED } from "../lists.ts";
 import type { Action, Clause, Condition, Decision } from "../model.ts";
 import { STATUS, Unsupported } from "../values.ts";
@@ -63,16 +63,16 @@ function decisionOf(verdict: Json | undefined, table: TableScope): Decision {
 }
 
 function limitOf(kind: string, body: Json | undefined, scope: Scope): Condition {
-  const named = (name: Json | undefined): boolean => letsPass(kind, known(scope.table.objects.get(`${kind} ${name}`)));
-  const settled = (passes: boolean): Condition => (kind === "quota" ? isQuotaLeft(!passes) : fixed(passes));
+  const named = (name: Json | undefined): Passage => letsPass(kind, known(scope.table.objects.get(`${kind} ${name}`)));
+  const settled = (passes: Passage): Condition => (kind === "quota" ? isQuotaLeft(!passes) : conditionOf(passes));
   if (typeof body === "string") return settled(named(body));
   const { map } = asObject(body);
   if (map === undefined) return settled(letsPass(kind, asObject(body)));
-  const picks = (passes: boolean): Condition[] => [
+  const picks = (passes: Passage): Condition[] => [
     { kind: "member", lookup: mapOf(asObject(map), scope, (name) => named(name) === passes), negated: false },
     settled(passes),
   ];
-  return anyOf([picks(true), picks(false)]);
+  return anyOf([picks(true), picks(false), picks("sometimes")]);
 }
 
 /** An update of a set, a map or a meter. It needs its key, and then goes on only if the element's limits let it. */
@@ -86,14 +86,16 @@ function update(body: JsonObject, scope: RuleScope): void {
     scope.guards.push(unknownCondition(`whether the full set ${reference} holds the client`));
   // The statements that a rule gives to its element take the place of the set's.
   const statements = removes ? [] : asList(body.stmt).length > 0 ? asList(body.stmt) : (set?.statements ?? []);
-  const change = removes ? LISTED.removed : passesLimits(statements) === false ? LISTED.limited : LISTED.added;
+  const passage = passesLimits(statements) ?? true;
+  const kept = passage === "sometimes" ? LISTED.sometimesLimited : passage ? LISTED.added : LISTED.limited;
+  const change = removes ? LISTED.removed : kept;
   if (reference !== undefined)
     for (const action of changeList(listEntry(asText(reference), key, scope), change)) scope.act(action);
   for (const inner of statements) {
     // An element's limit or quota is the client's own.
     const passes = passesLimits([inner]);
     if (passes === undefined) run(inner, true, scope);
-    else scope.guards.push(fixed(passes));
+    else scope.guards.push(conditionOf(passes));
   }
 }
 

@@ -82,7 +82,7 @@ describe("iptables-save output", () => {
   });
 
   for (const [match, matches] of [
-    ["-m limit --limit 3/min", true],
+    ["-m limit --limit 5000/sec --limit-burst 5000", true],
     ["-m recent --set --name x --rsource", true],
     ["-m recent --update --seconds 30 --hitcount 6 --name x", false],
     ["-m hashlimit --hashlimit-above 5/sec --hashlimit-name x", false],
