@@ -112,6 +112,8 @@ function forwardEntries({ protocol, kind, owner, items }: Group): PortEntry[] {
 
 const HOLDERS: ReadonlyMap<string, readonly PortKind[]> = new Map<string, readonly PortKind[]>([
   ["docker-proxy", ["docker"]],
+  // Swarm's ingress belongs to no container.
+  ["dockerd", ["docker"]],
   ["conmon", ["docker"]],
   ["kube-proxy", ["nodeport", "service"]],
   ...DATA_PLANES.filter((one) => one.reservesPorts).map(({ program }) => [program, ["nodeport", "service"]] as const),

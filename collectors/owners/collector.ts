@@ -10,10 +10,13 @@ import { actsForInit, type ProcessState } from "./process.ts";
 import { cgroupIdsOf, type SocketHolder } from "./search.ts";
 import { findActivatedUnit } from "./socket-units.ts";
 import { createTracker, type Holdings, type OwnerInput } from "./tracker.ts";
-import { explainUnknown } from "./unheld.ts";
+import { explainUnknown, type Miss, TALOS_SERVICE } from "./unheld.ts";
 
-const KERNEL: Holder = { kernel: true };
-const DOCKER_RESOLVER: Holder = { process: "dockerd", outside: true };
+const UNSEEN_HOLDERS: Readonly<Record<NonNullable<Miss["heldBy"]>, (listener: Listener) => Holder>> = {
+  kernel: () => ({ kernel: true }),
+  docker: () => ({ process: "dockerd", outside: true }),
+  talos: ({ uid }) => ({ process: TALOS_SERVICE, user: uid === 0 ? "root" : `${uid}`, outside: true }),
+};
 /** How many more scans look for the container of a relay that has none. */
 const NAMING_RETRIES = 3;
 
@@ -49,7 +52,7 @@ export function createOwnerCollector(view: View, nodeName: string): Collector<Ow
         holders[listener.inode] = holder;
       } else {
         const heldBy = misses.get(listener.inode)?.heldBy;
-        if (heldBy !== undefined) holders[listener.inode] = heldBy === "kernel" ? KERNEL : DOCKER_RESOLVER;
+        if (heldBy !== undefined) holders[listener.inode] = UNSEEN_HOLDERS[heldBy](listener);
       }
     }
     return { holders, dockerContainers: [...names.docker.values()].filter(({ published }) => published.length > 0) };

@@ -4,7 +4,7 @@ import { addressSchema, portSchema, protocolSchema } from "../../lib/ip/schema.t
 /** Who holds a socket: of several processes, the oldest that is not init. */
 export const holderSchema = z.object({
   kernel: z.literal(true).optional(),
-  /** Known by its address, and held from outside the node's pid namespace, so it has no pid. */
+  /** Known by its address or by the node's system, and held from outside the node's pid namespace, so it has no pid. */
   outside: z.literal(true).optional(),
   pid: z.number().optional(),
   /** Clock ticks since boot, to choose the oldest of a daemon's workers. */

@@ -5,10 +5,13 @@ import { canReadFilesOf } from "./descriptors.ts";
 const MAX_WAIT = 512;
 const DOCKER_RESOLVER_ADDRESS = "127.0.0.11";
 
+/** Stands for a process's name. It is longer than any that a process can give itself. */
+export const TALOS_SERVICE = "a service of Talos";
+
 /** A socket for which a search found no process. It is remembered, or each scan would search them all again. */
 export interface Miss {
   /** Who must hold it, where its kind and its address tell. */
-  readonly heldBy: "kernel" | "docker" | undefined;
+  readonly heldBy: "kernel" | "docker" | "talos" | undefined;
   /** A process that could not be read, and so may be the holder. */
   readonly hiddenPid: number | undefined;
   /** In scans: how long to wait before the next search, and when that is. */
@@ -29,10 +32,17 @@ export function recordMiss(
   return { heldBy, hiddenPid: heldBy ? undefined : hiddenPid, wait, due: scan + wait };
 }
 
-/** Where the node is a Docker container, as in kind and k3d, dockerd opens its resolver's sockets from outside. */
+/**
+ * Where the node is a Docker container, as in kind and k3d, dockerd opens its resolver's sockets from outside. Talos
+ * runs every workload in one nested pid namespace, and only its own services above it.
+ */
 function unseenHolder(view: View, listener: Listener): Miss["heldBy"] {
   if (view.processes === "nested" && listener.address === DOCKER_RESOLVER_ADDRESS) return "docker";
-  return couldBeKernels(view, listener) ? "kernel" : undefined;
+  const isOnTalos =
+    view.processes === "nested" && view.files.proc.text("sys/kernel/osrelease").value?.includes("-talos");
+  // Without netlink, machined's DNS socket looks like a tunnel's.
+  if (couldBeKernels(view, listener) && !(isOnTalos && listener.port === 53)) return "kernel";
+  return isOnTalos ? "talos" : undefined;
 }
 
 function couldBeKernels({ processes }: View, { protocol, uid, tunnelLike }: Listener): boolean {

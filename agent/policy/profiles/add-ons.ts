@@ -17,10 +17,11 @@ export const metallb: Profile = {
       reason: "MetalLB's member list",
       remedy: { summary: "Give the speaker the variable METALLB_ML_BIND_ADDR, taken from the field status.podIP." },
     },
-    { ports: [7472, 9120], owners: SPEAKER, reason: "MetalLB's metrics" },
+    { ports: [7472, 9120, 9121], owners: SPEAKER, reason: "MetalLB's metrics" },
     { ports: [17472], owners: SPEAKER, bind: "loopback", reason: "MetalLB's health check" },
     // metallb/frr-k8s: charts/frr-k8s/values.yaml
     { ports: [9140, 9141], owners: FRR, reason: "frr-k8s's metrics, behind an authenticating proxy" },
+    { ports: [19443], owners: FRR, reason: "frr-k8s's admission webhook" },
     { ports: [7572, 7573], owners: FRR, bind: "loopback", reason: "frr-k8s's metrics, which ask for no credentials" },
   ],
 };

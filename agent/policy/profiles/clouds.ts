@@ -1,6 +1,6 @@
 // The nodes of managed Kubernetes services. Their kubelet and kube-proxy are in the kubeadm profile.
 import { PROXY_METRICS, proxyMetricsIn } from "./kubeadm.ts";
-import { hostPrograms, type Profile, shippedWide, systemPods, units } from "./profile.ts";
+import { hostPrograms, type Profile, shippedWide, systemPods, TCP_AND_UDP, units } from "./profile.ts";
 import { DISTRIBUTIONS } from "./signs.ts";
 
 const AWS_NODE = systemPods("aws-node");
@@ -23,6 +23,12 @@ export const eks: Profile = {
     },
     { ports: [2705], owners: POD_IDENTITY, reason: "Pod Identity's metrics" },
     { ports: [2703], owners: POD_IDENTITY, bind: "loopback", reason: "Pod Identity's health check" },
+    // aws/eks-node-monitoring-agent: its chart
+    {
+      ports: [8002, 8003],
+      owners: systemPods("eks-node-monitoring-agent"),
+      reason: "The node monitoring agent's health check and metrics",
+    },
     // Not checked against upstream.
     shippedWide(proxyMetricsIn("the ConfigMap kube-system/kube-proxy-config"), "EKS", DISTRIBUTIONS.eks),
   ],
@@ -54,6 +60,15 @@ export const aks: Profile = {
       bind: "address",
       reason: "AKS's node_exporter",
     },
+    // Azure/AgentBaker: parts/linux/cloud-init/artifacts/localdns.sh
+    {
+      ports: [53],
+      protocols: TCP_AND_UDP,
+      owners: units("localdns"),
+      addresses: ["169.254.10.10/31"],
+      reason: "LocalDNS, on its own link-local addresses",
+    },
+    { ports: [9353], owners: units("localdns"), reason: "LocalDNS's metrics" },
     // kubernetes-sigs/azuredisk-csi-driver: deploy/csi-azuredisk-node.yaml
     { ports: [29603, 29605], owners: systemPods("csi-azuredisk-node"), reason: "The disk driver's health and metrics" },
     // kubernetes-sigs/azurefile-csi-driver: deploy/csi-azurefile-node.yaml

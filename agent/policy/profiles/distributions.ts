@@ -1,4 +1,5 @@
 // What each distribution opens beyond the kubeadm profile, or opens under another owner.
+import { TALOS_SERVICE } from "../../../collectors/owners/unheld.ts";
 import type { OwnerPattern } from "../policy.ts";
 import { CONTROLLER_METRICS, PROXY_METRICS, proxyMetricsIn, SCHEDULER_METRICS } from "./kubeadm.ts";
 import {
@@ -26,6 +27,7 @@ export const rke2: Profile = {
   entries: [
     { ports: [9345], owners: [...hostPrograms("rke2"), ...onHost("/opt/rke2/bin/rke2")], reason: "RKE2's supervisor" },
     { ports: [9091, 9099], owners: systemPods("rke2-canal"), reason: "Canal's metrics and health check" },
+    { ports: [80, 443], owners: systemPods("rke2-traefik"), asHostPort: true, reason: "The bundled Traefik ingress" },
     inRke2(PROXY_METRICS, 'kube-proxy-arg: ["metrics-bind-address=127.0.0.1"]'),
     inRke2(CONTROLLER_METRICS, 'kube-controller-manager-arg: ["bind-address=127.0.0.1"]'),
     inRke2(SCHEDULER_METRICS, 'kube-scheduler-arg: ["bind-address=127.0.0.1"]'),
@@ -45,17 +47,33 @@ export const k0s: Profile = {
   ],
 };
 
+/** From 1.14 on pods are in a nested pid namespace, where Talos's own services show only by their sockets' user. */
+const unseen = (user: string): OwnerPattern => ({
+  process: TALOS_SERVICE,
+  user,
+  exe: "",
+  container: "",
+  namespace: "",
+});
+
 /** siderolabs/talos: pkg/machinery/constants/constants.go and internal/app/machined/pkg/controllers/etcd/spec.go */
 export const talos: Profile = {
   evidence: DISTRIBUTIONS.talos,
   entries: [
-    { ports: [50000], owners: [TALOS_APID], reason: "The Talos API" },
-    { ports: [50001], owners: [{ ...TALOS_APID, exe: "/trustd", user: "51" }], reason: "Talos's trustd" },
+    { ports: [50000], owners: [TALOS_APID, unseen("50")], reason: "The Talos API" },
+    { ports: [50001], owners: [{ ...TALOS_APID, exe: "/trustd", user: "51" }, unseen("51")], reason: "Talos's trustd" },
     {
       ports: [2379, 2380, 2383],
       owners: [{ ...TALOS_APID, exe: "/usr/local/bin/etcd", user: "60" }],
       keptPrivate: true,
       reason: "etcd's clients and peers, which Talos binds to a wildcard",
+    },
+    {
+      ports: [53],
+      protocols: TCP_AND_UDP,
+      owners: [unseen("root")],
+      addresses: ["127.0.0.53/32", "169.254.116.108/32"],
+      reason: "machined's DNS cache, on its own addresses",
     },
     tunnel(51820, "KubeSpan's WireGuard tunnel", "kubespan"),
   ],

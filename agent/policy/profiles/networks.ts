@@ -75,6 +75,7 @@ export const FLANNEL_TUNNELS: readonly ProfileEntry[] = [
 export const flannel: Profile = {
   entries: [
     ...FLANNEL_TUNNELS,
+    overlay(4789, "Flannel's VXLAN tunnel, on the port that Talos and RKE2 give it", "flannel.*", "flannel-v6.*"),
     {
       ports: [8285],
       protocols: UDP,

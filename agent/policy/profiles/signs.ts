@@ -1,5 +1,6 @@
 // How a node shows which product it runs. A sign never allows a port by itself: the entry's owner must match too.
 import type { Facts } from "../../../collectors/facts.ts";
+import { TALOS_SERVICE } from "../../../collectors/owners/unheld.ts";
 import { matchesGlob } from "../glob.ts";
 import type { OwnerPattern } from "../policy.ts";
 import { type Evidence, hostPrograms, programs, systemPods, units } from "./profile.ts";
@@ -23,7 +24,7 @@ export const DISTRIBUTIONS = {
   k3s: { owners: [...units("k3s", "k3s-*"), ...programs("k3s")] },
   rke2: { owners: [...units("rke2-server", "rke2-agent"), ...hostPrograms("rke2")] },
   k0s: { owners: [...units("k0scontroller", "k0sworker"), { exe: "/var/lib/k0s/bin/*", namespace: "" }] },
-  talos: { systems: ["Talos*"], owners: [TALOS_APID] },
+  talos: { systems: ["Talos*"], owners: [TALOS_APID, { process: TALOS_SERVICE, exe: "" }] },
   microk8s: { labels: ["microk8s.io/cluster"], owners: [{ exe: "/snap/microk8s/*", namespace: "" }] },
   minikube: { labels: ["minikube.k8s.io/name"], owners: [{ exe: "/var/lib/minikube/binaries/*", namespace: "" }] },
   kubespray: { owners: systemPods("nodelocaldns", "nginx-proxy") },

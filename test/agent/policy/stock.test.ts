@@ -26,8 +26,10 @@ describe("a stock node", () => {
     it(`reports a stranger on each of its ports: ${name}`, () => {
       const facts = stockFacts(name);
       for (const { inode, port, address } of facts.sockets.listeners) {
-        for (const stranger of strangers(facts.owners.holders[inode])) {
-          const report = audit(withHolders(facts, { ...facts.owners.holders, [inode]: stranger }), BUILT_IN_POLICY);
+        for (const stranger of strangers({ exe: "/usr/bin/tunnel", ...facts.owners.holders[inode] })) {
+          const taken = facts.sockets.listeners.filter((one) => one.port === port).map((one) => [one.inode, stranger]);
+          const holders = { ...facts.owners.holders, ...Object.fromEntries(taken) };
+          const report = audit(withHolders(facts, holders), BUILT_IN_POLICY);
           const { approval, expected } = report.ports.find((found) => found.port === port);
           assert.deepEqual([port, approval, expected], [port, undefined, address === "127.0.0.1"]);
         }
@@ -47,6 +49,20 @@ describe("a stock node", () => {
     assert.deepEqual(loud(audit(facts, BUILT_IN_POLICY)), [
       "warning scope-exceeded/tcp/80/kube-system/eks-pod-identity-agent",
     ]);
+  });
+
+  it("knows Talos's services by their users, where their processes are out of sight", () => {
+    const facts = stockFacts("talos");
+    const seenAs = (users) => {
+      const outside = facts.sockets.listeners
+        .filter(({ port }) => port in users)
+        .map(({ inode, port }) => [inode, { process: "a service of Talos", user: users[port], outside: true }]);
+      return loud(
+        audit(withHolders(facts, { ...facts.owners.holders, ...Object.fromEntries(outside) }), BUILT_IN_POLICY),
+      );
+    };
+    assert.deepEqual(seenAs({ 50000: "50", 50001: "51" }), []);
+    assert.deepEqual(seenAs({ 50000: "1000", 50001: "51" }), ["warning wildcard-bind/tcp/50000"]);
   });
 
   it("allows port 53 only as a forward to Docker's resolver", async () => {

@@ -42,6 +42,15 @@ describe("a holder that is a container engine's", () => {
     assert.equal(await holderOf(nodeWith(), { address: "127.0.0.11", uid: 1000 }), undefined);
   });
 
+  it("is one of Talos's own services, known by its user, where Talos nests the pods' pid namespace", async () => {
+    const node = nodeWith();
+    node.write("proc/sys/kernel/osrelease", "6.18.9-talos\n");
+    assert.equal(await holderOf(node, { address: "0.0.0.0", uid: 50 }), undefined);
+    node.link("proc/1/ns/pid", "pid:[4026532999]");
+    const service = { process: "a service of Talos", user: "50", outside: true };
+    assert.deepEqual(await holderOf(node, { address: "0.0.0.0", uid: 50 }), service);
+  });
+
   it("has the name of Podman's container, even if its conmon starts after the first scan", async () => {
     const node = nodeWith();
     node.addProcess(40, { name: "rootlessport", sockets: [5, 70] });

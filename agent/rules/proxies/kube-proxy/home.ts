@@ -98,7 +98,7 @@ const HOMES: Readonly<Partial<Record<Distribution, (facts: Facts) => ProxyHome>>
   }),
   talos: () => ({
     ...inFile(
-      "cluster.proxy.extraArgs of the control plane's machine configuration",
+      "cluster.proxy.extraArgs of the control plane's machine configuration (if that has a KubeProxyConfig document, as from 1.14, give the list as its config.nodePortAddresses instead)",
       (terms) => `nodeport-addresses: "${terms.join()}"`,
       "mode: iptables, under cluster.proxy",
     ),
