@@ -1,7 +1,7 @@
 // The main thread. Every command runs on one worker thread: Node reports a worker's full heap as an error, where its
 // own would end the process with a stack dump. This thread stays free for signals and for the agent's requests.
 import { Worker } from "node:worker_threads";
-import { codeOf, InputError, messageOf } from "../lib/errors.ts";
+import { codeOf, messageOf } from "../lib/errors.ts";
 import { EXIT } from "./cli/exit-code.ts";
 import type { Request } from "./cli/main-thread.ts";
 import { complain } from "./output/write.ts";
@@ -22,7 +22,7 @@ const worker = new Worker(new URL("run.js", import.meta.url), {
 
 function fail(error: unknown): never {
   if (codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY") complain(FULL_HEAP);
-  else complain(error instanceof InputError ? error.message : `Internal error: ${messageOf(error)}`);
+  else complain(`Internal error: ${messageOf(error)}`);
   // Left alone, Node exits 1 on a crash, which here means findings.
   process.exit(EXIT.error);
 }
@@ -49,4 +49,7 @@ worker.on("message", async (request: Request) => {
 
 // Not pipe(), which gives up at the first error: a log on a full disk may work again later.
 process.stderr.on("error", () => {});
-for await (const chunk of worker.stderr) await new Promise((written) => process.stderr.write(chunk, written));
+worker.stderr.on("data", (chunk: Buffer) => {
+  worker.stderr.pause();
+  process.stderr.write(chunk, () => worker.stderr.resume());
+});

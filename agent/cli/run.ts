@@ -25,8 +25,12 @@ async function main(): Promise<number> {
 
 // Left alone, Node exits 0 when a promise never settles.
 process.exitCode = EXIT.error;
-process.exitCode = await main().catch((error: unknown) => {
-  if (!(error instanceof InputError)) throw error;
-  complain(error.message);
-  return EXIT.error;
-});
+main().then(
+  (code) => {
+    process.exitCode = code;
+  },
+  (error: unknown) => {
+    if (!(error instanceof InputError)) throw error;
+    complain(error.message);
+  },
+);

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import type { MessagePort } from "node:worker_threads";
-import { messageOf } from "../../lib/errors.ts";
+import { InputError, messageOf } from "../../lib/errors.ts";
 import { createFaultLog, type Logger } from "../../lib/log.ts";
 import { writeOutputFile } from "../output/write.ts";
 import type { GroupedReport } from "../report/model.ts";
-import type { ServerMessage } from "../server/agent-server.ts";
+import type { ServerMessage, ServerStart } from "../server/agent-server.ts";
 import { createPageCache } from "../server/page-cache.ts";
 import type { Status } from "../server/status.ts";
 import type { Notifier } from "./alertmanager/notifier.ts";
@@ -83,7 +83,8 @@ export async function runAgent(
       notifier = startNotifier(settings, scanner.status, log);
     }
     server = serve?.();
-    if (server) await once(server, "message");
+    const { refusal }: ServerStart = server ? (await once(server, "message"))[0] : {};
+    if (refusal !== undefined) throw new InputError(refusal);
     // A scan that is under way is not waited for: closing the scanner ends its rule tools.
     if (!stopping.aborted) await Promise.race([once(stopping, "abort"), scanUntilStopped()]);
   } finally {

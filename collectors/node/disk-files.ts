@@ -1,4 +1,4 @@
-// The files on the host's disks. Any of them may lie on a mount that does not answer, so each read has a deadline.
+// The files on the host's disks. One that lies on a mount which may not answer is read with a deadline.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Stats } from "node:fs";
 import { join } from "node:path";
@@ -6,11 +6,12 @@ import { messageOf } from "../../lib/errors.ts";
 import { checkInput } from "../../lib/output-guard.ts";
 import { listed } from "../../lib/text.ts";
 import type { FileRequest } from "./file-reader.ts";
-import { type FileTree, type Found, filesUnder, look } from "./files.ts";
+import { type FileTree, type Found, filesUnder, filesWithin, look } from "./files.ts";
+import { localPath } from "./mounts.ts";
 import { type ReaderProcess, startReaderProcess } from "./reader-process.ts";
 
 const DEADLINE_SECONDS = 3;
-/** With this many paths given up on, nothing more is read. That bounds both the wait and the stuck processes. */
+/** With this many paths given up on, no more such mounts are asked. That bounds both the wait and the stuck processes. */
 const MOST_GIVEN_UP = 6;
 /** Longer than the pause between the two readings of a single audit. */
 const RETRY_AFTER_MS = 10_000;
@@ -38,12 +39,31 @@ function unread(path: string, cause: string): Found<never> {
   return { problem: "failed", error: new Error(cause) };
 }
 
+/** Undefined if the file is not known to be local. */
+function readDirectly({ top, isRoot, method, name, maxMebibytes }: FileRequest): Found<unknown> | undefined {
+  const path = isRoot
+    ? localPath(top, name)
+    : top === "" || top.startsWith("/")
+      ? localPath("", `${top}/${name}`)
+      : undefined;
+  if (path === undefined) return undefined;
+  if (method === "path") return { value: path };
+  if (method === "link") return (isRoot ? filesWithin(top) : filesUnder(top)).link(name);
+  return filesUnder("")[method](path, maxMebibytes);
+}
+
 function ask<T>(request: FileRequest): Found<T> {
   // A path is tried again only when the process that was stuck on it has gone.
   for (const [path, { reader }] of givenUp) {
     if (reader.hasEnded() && performance.now() - lastGivenUpAt > RETRY_AFTER_MS) givenUp.delete(path);
   }
   const path = join(request.top, `/${request.name}`);
+  const direct = readDirectly(request);
+  if (direct !== undefined) {
+    // The mount that hung there has gone.
+    if (givenUp.get(path)?.reader.hasEnded()) givenUp.delete(path);
+    return direct as Found<T>;
+  }
   const earlier = givenUp.get(path) ?? (givenUp.size >= MOST_GIVEN_UP ? [...givenUp.values()][0] : undefined);
   if (earlier) return unread(path, earlier.cause);
 
@@ -66,9 +86,10 @@ function ask<T>(request: FileRequest): Found<T> {
   return unread(path, cause);
 }
 
-function createTree(top: string, isRoot: boolean): FileTree {
+function createTree(top: string, isRoot: boolean, folder = ""): FileTree {
+  const within = (name: string): string => (folder === "" ? name : `${folder}/${name.replace(/^\//, "")}`);
   const call = <T>(method: FileRequest["method"], name: string, maxMebibytes?: number): Found<T> =>
-    ask({ top, isRoot, method, name, maxMebibytes });
+    ask({ top, isRoot, method, name: within(name), maxMebibytes });
   const path = (name: string): string =>
     isRoot ? (call<string>("path", name).value ?? NO_PATH) : filesUnder(top).path(name);
   return {
@@ -94,7 +115,7 @@ function createTree(top: string, isRoot: boolean): FileTree {
       const found = call<string>("version", name);
       return found.problem === undefined ? { value: `${found.value} ${unreadCount}` } : found;
     },
-    under: (name) => filesOnDisk(path(name)),
+    under: (name) => (isRoot ? createTree(top, true, within(name)) : filesOnDisk(path(name))),
   };
 }
 

@@ -26,7 +26,7 @@ export interface FileTree {
   list(name: string): Found<string[]>;
   /** Changes whenever the file, or the folder's list, does. */
   version(name: string): Found<string>;
-  /** The files below one of its folders, whose path is worked out once. Links within it are left to the kernel. */
+  /** The files below one of its folders. */
   under(name: string): FileTree;
 }
 
@@ -73,7 +73,7 @@ export function filesUnder(top: string): FileTree {
 
 /** Follows links as if `root` were /. */
 export function filesWithin(root: string): FileTree {
-  return createTree((name) => resolveWithin(root, name));
+  return createTree((name) => resolveWithin(root, name, () => true) as string);
 }
 
 /** Remembers what `read` makes of a file or folder, until that changes. */
@@ -129,14 +129,15 @@ function readToEnd(fd: number): string {
   }
 }
 
-/** Follows each link in `path` as if `root` were /. */
-function resolveWithin(root: string, path: string): string {
+/** Follows each link in `path` as if `root` were /. Undefined if `mayEnter` refuses a step, which is then not taken. */
+export function resolveWithin(root: string, path: string, mayEnter: (step: string) => boolean): string | undefined {
   const pending = path.split("/");
   const done: string[] = [];
   for (let links = 0, name = pending.shift(); name !== undefined; name = pending.shift()) {
     if (name === "..") done.pop();
     if (name === "" || name === "." || name === "..") continue;
     const here = [root, ...done, name].join("/");
+    if (!mayEnter(here)) return undefined;
     const stats = look(() => lstatSync(here, { throwIfNoEntry: false })).value;
     // Opening it will fail in the same way, and say why.
     if (stats === undefined) return [here, ...pending].join("/");

@@ -1,5 +1,5 @@
-// A thread that waits for a FUSE daemon's answer cannot be killed, and keeps its whole process from ending. So the
-// host's disks are read by a child process, which we can stop waiting for.
+// A thread that waits for a FUSE daemon's answer cannot be killed, and keeps its whole process from ending. So a
+// mount that may not answer is read by a child process, which we can stop waiting for.
 import { fork } from "node:child_process";
 import { readSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";

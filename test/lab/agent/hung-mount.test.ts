@@ -22,6 +22,9 @@ for (const mode of ["unread", "read"]) {
       await daemon?.exited;
     }
 
+    const countChildren = async () =>
+      Number(await node.sh("pgrep --parent $(pgrep --oldest --full 'bin/[p]ortscope') | wc -l || true"));
+
     beforeEach(async () => {
       node = await createNode();
       await node.sh("mount -t tmpfs lib /var/lib && mkdir /var/lib/docker");
@@ -40,16 +43,23 @@ for (const mode of ["unread", "read"]) {
       assert.match(detail, UNREAD);
     });
 
+    it("does not follow a link from a local disk into it", async () => {
+      await node.sh("mount -t tmpfs log /var/log && ln -s ../lib/docker/pods /var/log/pods");
+      await hang();
+      const { report } = await node.audit("--fail-on=never");
+      assert.match(report.collectors.find(({ name }) => name === "owners").detail, /\/var\/log\/pods/);
+    });
+
     it("leaves the agent serving, with no pile of processes, until it recovers or is stopped", async () => {
       const agent = startAgent(node);
       await agent.ready();
+      assert.equal(await countChildren(), 0);
       await hang();
       await logged(agent, UNREAD);
       await agent.scans(20);
       await agent.finds([8123]);
       assert.equal(await agent.metric("audit_complete"), 0);
-      const children = await node.sh("pgrep --count --parent $(pgrep --oldest --full 'bin/[p]ortscope')");
-      assert.equal(Number(children), mode === "read" ? 2 : 1);
+      assert.equal(await countChildren(), mode === "read" ? 1 : 0);
 
       await release();
       await eventually(async () => assert.equal(await agent.metric("audit_complete"), 1));
