@@ -3,6 +3,7 @@ import type { Facts } from "../../collectors/facts.ts";
 import { type Coverage, coverageOf } from "../report/coverage.ts";
 import type { Gap } from "../report/model.ts";
 import type { Reachability } from "./reachability.ts";
+import { unknownNetworkGaps } from "./unknown-network.ts";
 
 /** The parts of the facts that verdicts rest on, and that were not read. */
 function missingParts(facts: Facts, { topology, proxy }: Reachability): Gap[] {
@@ -35,6 +36,10 @@ function areUnreadPortsInferred({ bpf, kubernetes }: Facts, name: string): boole
 
 /** The collectors' states, with every gap that the analysis found. */
 export function coverageOfNode(facts: Facts, reachability: Reachability): Coverage {
-  const gaps = [...missingParts(facts, reachability), ...reachability.gaps];
+  const gaps = [
+    ...missingParts(facts, reachability),
+    ...unknownNetworkGaps(reachability.topology.network),
+    ...reachability.gaps,
+  ];
   return coverageOf({ collectors: facts.collectors, gaps });
 }

@@ -1,17 +1,27 @@
 import type { Route } from "../../collectors/network/facts.ts";
+import { addressSet } from "../../lib/ip/cidr.ts";
 import { only, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
+import { field, usually, within } from "../../lib/ruleset/build.ts";
+import type { Condition } from "../../lib/ruleset/model.ts";
 import { splitByAll } from "./conditions.ts";
 import { fieldValue } from "./evaluate.ts";
 import { type Flow, type HookContext, narrowed } from "./flow.ts";
 import { LOCAL_ROUTE_TYPES, prefixLengthOf } from "./routing.ts";
 import { type Segments, segmentAt, splitBySegments } from "./segments.ts";
 
+/** Which of the packets for its destination a route takes. Undefined for all. A client chooses its type of service. */
+function conditionOf({ family, destination, from, tos }: Route): Condition | undefined {
+  if (from !== undefined) return within(field("source"), addressSet([from])[family]);
+  return tos === undefined ? undefined : usually(false, `the type of service, by which ${destination} is routed`);
+}
+
 /** Splits addresses by what their routes do, since thousands of routes may do the same. */
 function alikeRoutes(table: Segments<Route>, addresses: Ranges): Iterable<{ index: number; sets: Ranges[] }> {
   const groups = new Map<string, { index: number; sets: Ranges[] }>();
   splitBySegments(table, addresses, (part, index) => {
     const route = table.items[index]?.[0];
-    const key = route?.type === "unicast" ? `${prefixLengthOf(route)} ${route.interfaces}` : `${route?.type}`;
+    const effect = route?.type === "unicast" ? `${prefixLengthOf(route)} ${route.interfaces}` : `${route?.type}`;
+    const key = route && conditionOf(route) ? `segment ${index}` : effect;
     groups.get(key)?.sets.push(part) ?? groups.set(key, { index, sets: [part] });
   });
   return groups.values();
@@ -39,14 +49,18 @@ function followRules(flow: Flow, place: HookContext, position: number, tableFor:
     else if (jump > position) followRules(part, place, jump, tableFor, found);
     else if (table === undefined) passed.push(part);
     else {
-      const take = (piece: Flow, index: number): void => {
-        const route = table.items[index]?.[0];
+      const take = (piece: Flow, index: number, rank = 0): void => {
+        const route = table.items[index]?.[rank];
+        const condition = route && conditionOf(route);
+        const [taken, others]: [Flow[], Flow[]] = [condition ? [] : [piece], []];
+        if (condition) splitByAll([condition], piece, place, taken, others);
+        for (const other of others) take(other, index, rank + 1);
         const isSuppressed =
           route?.type === "unicast" &&
           rule.suppressPrefixLength !== undefined &&
           prefixLengthOf(route) <= rule.suppressPrefixLength;
-        if (route === undefined || route.type === "throw" || isSuppressed) passed.push(piece);
-        else found(piece, route);
+        if (route === undefined || route.type === "throw" || isSuppressed) passed.push(...taken);
+        else for (const one of taken) found(one, route);
       };
       const destination = fieldValue("destination", part, place);
       if (typeof destination === "bigint") take(part, segmentAt(table, destination));

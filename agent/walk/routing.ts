@@ -24,7 +24,7 @@ export interface AddressClass {
 export interface Routing {
   readonly interfaces: ReadonlyMap<string, NetworkInterface>;
   readonly rules: readonly SelectingRule[];
-  /** The best route of each segment comes first. */
+  /** Each segment has its routes in the order in which the kernel tries them. */
   readonly tables: ReadonlyMap<number, Segments<Route>>;
   /** With the routes that are packed in blocks. It holds for these addresses only. Undefined if none is packed. */
   readonly wholeTable: ((table: number, addresses: Ranges) => Segments<Route> | undefined) | undefined;
@@ -80,8 +80,21 @@ function firstAddress(devices: readonly (NetworkInterface | undefined)[], family
   return parseAddress(global ?? addresses[0] ?? "")?.value;
 }
 
-function tableOf(routes: Route[]): Segments<Route> {
-  routes.sort((a, b) => prefixLengthOf(b) - prefixLengthOf(a) || a.metric - b.metric);
+/** Of the routes to one destination, that for the fewest sources comes first, or that for a type of service. */
+function selectivityOf({ from, tos = 0 }: Route): number {
+  return from === undefined ? tos : Number(from.split("/")[1] ?? 128);
+}
+
+function tableOf(all: readonly Route[]): Segments<Route> {
+  // Once a prefix has a route for some sources, the kernel takes other sources to a shorter prefix, not to its plain route.
+  const bySource = new Set(
+    all.filter((route) => route.from && prefixLengthOf(route) > 0).map(({ destination }) => destination),
+  );
+  const routes = all
+    .filter(({ from, destination }) => from !== undefined || !bySource.has(destination))
+    .sort(
+      (a, b) => prefixLengthOf(b) - prefixLengthOf(a) || selectivityOf(b) - selectivityOf(a) || a.metric - b.metric,
+    );
   return segmentsOf(routes, ({ destination, family }) => addressSet([destination])[family]);
 }
 
@@ -97,7 +110,9 @@ export function routingOf(network: NetworkFacts, family: Family): Routing {
     const found = new Set(blocks.flatMap((block) => (block.table === table ? routesWithin(block, addresses) : [])));
     if (found.size === 0) return plain;
     if (plain !== undefined)
-      splitBySegments(plain, addresses, (_, index) => plain.items[index]?.[0] && found.add(plain.items[index][0]));
+      splitBySegments(plain, addresses, (_, index) => {
+        for (const route of plain.items[index] ?? []) found.add(route);
+      });
     return tableOf([...found]);
   }
 

@@ -10,7 +10,9 @@ import {
 } from "../netlink/socket.ts";
 import { describeOtherNetwork, type View } from "../node/view.ts";
 import type { NetworkFacts } from "./facts.ts";
+import { withGroups } from "./groups.ts";
 import type { LinksAndRoutes } from "./link.ts";
+import { dumpNextHops, type NextHops } from "./next-hops.ts";
 import { followRoutes } from "./route-changes.ts";
 import { CHANGE_GROUPS, dumpTopology } from "./rtnetlink.ts";
 import { readBridgeCalls, readSysctl } from "./sysctls.ts";
@@ -28,10 +30,12 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
   let changes: NetlinkSubscription | undefined;
   let facts: NetworkFacts | undefined;
   let last: { readonly at: number; readonly signs: unknown } | undefined;
+  /** As of the last listing, which any change to them repeats. */
+  let hops: NextHops = new Map();
   let polledDevices: readonly string[] = [];
 
   function publish({ links, ...routing }: LinksAndRoutes): NetworkFacts {
-    const fresh = { interfaces: assignZones(links, routing.routes), ...routing };
+    const fresh = withGroups({ interfaces: assignZones(links, routing.routes), ...routing }, proc);
     if (facts === undefined || !isDeepStrictEqual(fresh, facts)) facts = fresh;
     polledDevices = facts.interfaces
       .filter(({ zone, addresses }) => zone === "external" || addresses.some(({ address }) => address.includes(".")))
@@ -45,7 +49,7 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
       if (changes?.hasNews() ?? true) last = undefined;
       return;
     }
-    const followed = followRoutes(facts, changes, isAfterListing);
+    const followed = followRoutes(facts, changes, hops, isAfterListing);
     if (followed === undefined) last = undefined;
     else facts = followed;
   }
@@ -58,11 +62,14 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
     // that comes during the listing.
     const localnet = ["all", ...polledDevices].map((device) => readSysctl(proc, "ipv4", device, "route_localnet"));
     const signs = [localnet, readBridgeCalls(proc)];
-    if (facts && last && isDeepStrictEqual(signs, last.signs) && performance.now() - last.at <= MAX_AGE_MS)
+    if (facts && last && isDeepStrictEqual(signs, last.signs) && performance.now() - last.at <= MAX_AGE_MS) {
+      facts = withGroups(facts, proc);
       return facts;
+    }
     const listed = publish(dumpTopology(netlink, proc));
     last = { at: performance.now(), signs };
     if (listed.routeBlocks !== undefined) {
+      hops = dumpNextHops(netlink);
       changes?.setRoom(ROOM_FOR_ROUTES);
       catchUp(true);
     }

@@ -20,6 +20,8 @@ const interfaceSchema = z.object({
   /** The UDP port on which a VXLAN or Geneve device listens in this namespace. */
   tunnelPort: portSchema.optional(),
   addresses: z.array(z.object({ address: addressSchema, prefixLength: z.int().min(0).max(128) })),
+  /** The multicast groups that an external interface has joined. Older snapshots lack them. */
+  groups: z.array(addressSchema).optional(),
   /** The settings in effect, with `conf/all` already folded in as the kernel does it. */
   forwardsIpv4: z.boolean(),
   forwardsIpv6: z.boolean(),
@@ -37,14 +39,21 @@ const routeSchema = z.object({
   /** One for each next hop. */
   interfaces: z.array(z.string()),
   gateway: addressSchema.optional(),
+  /** It is only for these sources, or for this type of service. */
+  from: cidrSchema.optional(),
+  tos: z.number().optional(),
+  /** An attribute or an encapsulation that is not understood. */
+  unknown: z.string().optional(),
 });
 
 /** Routes that differ only in their destination's address. None is a default route, or leads to a container. */
-const routeBlockSchema = routeSchema.omit({ destination: true, gateway: true }).extend({
-  prefixLength: z.int().min(1).max(128),
-  /** In order and with nothing between them: the bytes of each address that its prefix reaches into, in hex. */
-  networks: z.string().refine((text) => !/[^0-9a-f]/.test(text), "not hex digits"),
-});
+const routeBlockSchema = routeSchema
+  .omit({ destination: true, gateway: true, from: true, tos: true, unknown: true })
+  .extend({
+    prefixLength: z.int().min(1).max(128),
+    /** In order and with nothing between them: the bytes of each address that its prefix reaches into, in hex. */
+    networks: z.string().refine((text) => !/[^0-9a-f]/.test(text), "not hex digits"),
+  });
 
 const routingRuleSchema = z.object({
   family: familySchema,

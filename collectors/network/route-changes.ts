@@ -2,6 +2,7 @@
 import { entryOf } from "../../lib/memoize.ts";
 import type { NetlinkSubscription } from "../netlink/socket.ts";
 import type { NetworkFacts, RouteBlock } from "./facts.ts";
+import type { NextHops } from "./next-hops.ts";
 import { type BlockShape, offsetOf, widthOf } from "./route-blocks.ts";
 import { keyOf, shapeOf } from "./route-packer.ts";
 import { destinationIn, parseRoute } from "./rtnetlink-routes.ts";
@@ -38,14 +39,15 @@ function arePeers(a: BlockShape, b: BlockShape): boolean {
 export function followRoutes(
   facts: NetworkFacts,
   changes: NetlinkSubscription,
+  hops: NextHops,
   isAfterListing: boolean,
 ): NetworkFacts | undefined {
   let blocks: Map<string, { readonly block: RouteBlock; readonly edits: Edits }> | undefined;
   const nameOf = (index: number): string | undefined => facts.interfaces.find((link) => link.index === index)?.name;
 
   function apply(message: Buffer, isRemoval: boolean): boolean {
-    const route = parseRoute(message, nameOf);
-    const shape = route && shapeOf(route, message);
+    const route = parseRoute(message, nameOf, hops);
+    const shape = route && shapeOf(route);
     const address = destinationIn(message, 0, message.length)?.bytes().toString("hex");
     if (!route || !shape || !address || (isAfterListing && route.family === 6)) return false;
     if (facts.routes.some(({ table, destination }) => destination === route.destination && table === route.table))

@@ -4,6 +4,7 @@ import { aligned, readU16, readU32 } from "../netlink/bytes.ts";
 import { familyFromNumber } from "../netlink/families.ts";
 import { attributesOf, InPlace } from "../netlink/in-place.ts";
 import type { Route, RoutingRule } from "./facts.ts";
+import type { NextHop, NextHops } from "./next-hops.ts";
 import { ROUTE_TYPES } from "./route-types.ts";
 import { addressText } from "./rtnetlink-links.ts";
 
@@ -11,7 +12,26 @@ import { addressText } from "./rtnetlink-links.ts";
 export const RTMSG_SIZE = 12;
 const AT = { family: 0, destinationLength: 1, sourceLength: 2, tos: 3, table: 4, type: 7, flags: 8 } as const;
 
-const RTA = { DST: 1, OIF: 4, GATEWAY: 5, PRIORITY: 6, MULTIPATH: 9, TABLE: 15 } as const;
+const RTA = {
+  DST: 1,
+  SRC: 2,
+  OIF: 4,
+  GATEWAY: 5,
+  PRIORITY: 6,
+  MULTIPATH: 9,
+  TABLE: 15,
+  ENCAP_TYPE: 21,
+  NH_ID: 30,
+} as const;
+/** With those that choose no way: PREFSRC, METRICS, FLOW, CACHEINFO, VIA, PREF, ENCAP, EXPIRES and PAD. */
+const ROUTE_ATTRIBUTES: ReadonlySet<number> = new Set([...Object.values(RTA), 7, 8, 11, 12, 18, 20, 22, 23, 24]);
+/** LWTUNNEL_ENCAP_*, as `ip route` names them. */
+const ENCAPSULATIONS = ["none", "mpls", "ip", "ila", "ip6", "seg6", "bpf", "seg6local", "rpl", "ioam6", "xfrm"];
+/** These only wrap a packet that leaves. Another may unwrap or redirect one that arrives. */
+const WRAPPINGS: ReadonlySet<number> = new Set(
+  ["mpls", "ip", "ip6", "seg6", "xfrm"].map((name) => ENCAPSULATIONS.indexOf(name)),
+);
+const TYPE_MASK = 0x3fff;
 const RTM_F_CLONED = 0x200;
 const RTNEXTHOP_SIZE = 8;
 
@@ -39,6 +59,8 @@ const OTHER_SELECTORS = [
   [26, "flowlabel"],
 ] as const;
 const FRA_DPORT_MASK = 29;
+/** With those that select nothing: FLOW, PAD and PROTOCOL. */
+const RULE_ATTRIBUTES: ReadonlySet<number> = new Set([...Object.values(FRA), FRA_DPORT_MASK, 11, 18, 21]);
 const FIB_RULE_INVERT = 0x2;
 const RULE_ACTIONS: Readonly<Record<number, RoutingRule["action"]>> = { 1: "lookup", 2: "goto", 3: "nop" };
 const UNSET = 0xffffffff;
@@ -51,17 +73,21 @@ export function destinationIn(buffer: Buffer, start: number, end: number): InPla
   return new InPlace(buffer, start + RTMSG_SIZE, end).get(RTA.DST);
 }
 
-/** Whether the route is only for some sources, or for one type of service. */
-export function hasSelectors(message: Buffer): boolean {
-  return message[AT.sourceLength] !== 0 || message[AT.tos] !== 0;
+/** The type of the first attribute that is not among `known`. */
+function firstUnknown(attributes: InPlace, known: ReadonlySet<number>): number | undefined {
+  return attributes
+    .items()
+    .map(({ buffer, start }) => readU16(buffer, start - 2) & TYPE_MASK)
+    .find((type) => !known.has(type));
 }
 
 /** struct rtmsg with its attributes. Undefined for a cached route, or another family's. */
-export function parseRoute(message: Buffer, nameOf: NameOf): Route | undefined {
+export function parseRoute(message: Buffer, nameOf: NameOf, objects?: NextHops): Route | undefined {
   const family = message.length < RTMSG_SIZE ? undefined : familyFromNumber(message[AT.family]);
   if (family === undefined || readU32(message, AT.flags) & RTM_F_CLONED) return undefined;
   const attributes = attributesOf(message, RTMSG_SIZE);
-  const hops = nextHops(attributes);
+  const object = attributes.u32(RTA.NH_ID);
+  const hops = objects?.get(object ?? 0) ?? nextHops(attributes, family);
   const route: Route = {
     family,
     table: attributes.u32(RTA.TABLE) ?? message.readUInt8(AT.table),
@@ -70,19 +96,30 @@ export function parseRoute(message: Buffer, nameOf: NameOf): Route | undefined {
     metric: attributes.u32(RTA.PRIORITY) ?? 0,
     interfaces: hops.flatMap(({ index }) => nameOf(index) ?? []),
   };
-  const gateway = addressText(hops[0]?.gateway, family);
-  if (gateway !== undefined) route.gateway = gateway;
+  if (hops[0]?.gateway !== undefined) route.gateway = hops[0].gateway;
+  if (message[AT.sourceLength])
+    route.from = prefix(attributes.get(RTA.SRC), message.readUInt8(AT.sourceLength), family);
+  if (message[AT.tos]) route.tos = message.readUInt8(AT.tos);
+  const attribute = firstUnknown(attributes, ROUTE_ATTRIBUTES);
+  const odd = hops.find(({ encapsulation }) => encapsulation && !WRAPPINGS.has(encapsulation))?.encapsulation;
+  if (attribute !== undefined) route.unknown = `attribute ${attribute}`;
+  else if (odd !== undefined) route.unknown = `encapsulation ${ENCAPSULATIONS[odd] ?? odd}`;
+  else if (object !== undefined && route.type === "unicast" && !hops[0]?.index) route.unknown = `next hop ${object}`;
   return route;
 }
 
-function nextHops(attributes: InPlace): { readonly index: number; readonly gateway: InPlace | undefined }[] {
+function nextHops(attributes: InPlace, family: Family): NextHop[] {
+  const hopOf = (index: number, own: InPlace): NextHop => ({
+    index,
+    gateway: addressText(own.get(RTA.GATEWAY), family),
+    encapsulation: own.get(RTA.ENCAP_TYPE)?.hostNumber(),
+  });
   const list = attributes.get(RTA.MULTIPATH)?.bytes();
-  if (list === undefined) return [{ index: attributes.u32(RTA.OIF) ?? 0, gateway: attributes.get(RTA.GATEWAY) }];
+  if (list === undefined) return [hopOf(attributes.u32(RTA.OIF) ?? 0, attributes)];
   const hops = [];
   for (let start = 0; start + RTNEXTHOP_SIZE <= list.length; ) {
     const length = Math.max(RTNEXTHOP_SIZE, readU16(list, start));
-    const gateway = attributesOf(list.subarray(start, start + length), RTNEXTHOP_SIZE).get(RTA.GATEWAY);
-    hops.push({ index: readU32(list, start + 4), gateway });
+    hops.push(hopOf(readU32(list, start + 4), attributesOf(list.subarray(start, start + length), RTNEXTHOP_SIZE)));
     start += aligned(length);
   }
   return hops;
@@ -107,7 +144,10 @@ export function parseRoutingRule(message: Buffer): RoutingRule | undefined {
   const portMask = attributes.get(FRA_DPORT_MASK);
   const masksPort = portMask?.length === 2 && portMask.number() !== 0xffff;
   const suppressed = number(FRA.SUPPRESS_PREFIXLEN);
-  const other = OTHER_SELECTORS.find(([type]) => attributes.get(type))?.[1];
+  const unknown = firstUnknown(attributes, RULE_ATTRIBUTES);
+  const other =
+    OTHER_SELECTORS.find(([type]) => attributes.get(type))?.[1] ??
+    (unknown === undefined ? undefined : `attribute ${unknown}`);
   const rule: RoutingRule = {
     family,
     priority: number(FRA.PRIORITY) ?? 0,
