@@ -1,16 +1,20 @@
-import { includesAddress, listedLess } from "../../lib/ip/cidr.ts";
+import { type AddressSet, addressSet, listedLess } from "../../lib/ip/cidr.ts";
 import { isSubset } from "../../lib/ip/ranges.ts";
 import { PRIVATE } from "../../lib/ip/well-known.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import { EXPOSURES, type Exposure, type Reach } from "../report/model.ts";
 
-function classify({ address, zone, verdict, sources }: Reach): Exposure {
+function isPrivate(set: AddressSet): boolean {
+  return isSubset(set[4], PRIVATE[4]) && isSubset(set[6], PRIVATE[6]);
+}
+
+function classify({ address, network = address, cast, zone, verdict, sources }: Reach): Exposure {
   if (verdict === "blocked") return "none";
   if (zone !== "external") return zone;
-  if (includesAddress(PRIVATE, address)) return "private";
+  // Routers pass on neither, unless they are set up to.
+  if (cast === "multicast" || cast === "broadcast" || isPrivate(addressSet([network]))) return "private";
   if (sources === undefined) return "public";
-  const allowed = listedLess(sources);
-  return isSubset(allowed[4], PRIVATE[4]) && isSubset(allowed[6], PRIVATE[6]) ? "private" : "public";
+  return isPrivate(listedLess(sources)) ? "private" : "public";
 }
 
 /**

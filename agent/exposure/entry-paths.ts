@@ -1,6 +1,6 @@
 // Where an entry answers: a verdict for each address, on each interface.
 import { groupBy } from "../../lib/group.ts";
-import { contains } from "../../lib/ip/ranges.ts";
+import { contains, only, rangesOf } from "../../lib/ip/ranges.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import type { Coverage } from "../report/coverage.ts";
 import type { Exposure, PortKind, Reach } from "../report/model.ts";
@@ -11,8 +11,9 @@ import type { PortEntry } from "./group-ports.ts";
 import type { Likeness } from "./likeness.ts";
 import { covers, type ListenerGroup, type ListenerIndex, receivers } from "./listeners.ts";
 import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
+import { piecesOf } from "./prefixes.ts";
 import type { Reachability } from "./reachability.ts";
-import type { NodeAddress } from "./topology.ts";
+import { type NodeAddress, STAND_IN } from "./topology.ts";
 import { createVerdictResolver, type DestinationAddress, type VerdictResolver } from "./verdicts.ts";
 
 export interface Setting {
@@ -104,11 +105,12 @@ function proberOf(entry: PortEntry, setting: Context, redirectedTo: Set<Listener
       return found.length > 0 || unread !== undefined;
     });
     if (pastFirewall && isPastFirewall(via, target.value, port, delivered, setting)) pastFirewall.push(target.address);
+    // Every socket that could take a multicast or broadcast packet gets a copy.
+    const isCopied = target.cast === "multicast" || target.cast === "broadcast";
+    const rivals = isCopied ? entry.listeners : listeners.on(protocol, Number(port));
     if (
       sockets.length > 0 &&
-      receivers(listeners.on(protocol, Number(port)), family, target.value, device).some((listener) =>
-        entry.listeners.includes(listener),
-      )
+      receivers(rivals, family, target.value, device).some((one) => entry.listeners.includes(one))
     ) {
       for (const outcome of outcomesForSockets(via, setting))
         if (contains(outcome.port, port) && contains(outcome.destination, target.value)) delivered.push(outcome);
@@ -127,18 +129,58 @@ function proberOf(entry: PortEntry, setting: Context, redirectedTo: Set<Listener
       ? sockets.some((socket) => socket.value === value)
       : kind !== "socket" || sockets.some((socket) => covers(socket, family, value));
 
+  /** The pieces of the node's prefixes, and of what a routing rule delivers. A socket on one address has its own path. */
+  function inPrefixes(via: InterfaceOutcomes, translated: readonly PortOutcome[]): DestinationAddress[] {
+    const { family, prefixes, direct } = via.ingress;
+    if (prefixes.length === 0 && setting.reachability.topology.localByRule[family].length === 0) return [];
+    const isWild = sockets.some((socket) => covers(socket, family, STAND_IN[family]));
+    if (kind === "socket" && !isWild) return [];
+    const own = isWild ? outcomesForSockets(via, setting).filter((outcome) => contains(outcome.port, port)) : NONE;
+    const cuts = [...translated, ...own].map(({ destination }) => destination);
+    for (const { sockets: bound } of listeners.on(protocol, Number(port)))
+      cuts.push(...bound.map(({ value }) => only(value)));
+    const byRule = rangesOf(
+      own.flatMap(({ isForeign, doubt, destination }) => (isForeign && !doubt ? destination : [])),
+    );
+    return [
+      ...piecesOf(family, rangesOf(prefixes.flat()), cuts),
+      ...piecesOf(family, byRule, cuts).map((piece) => ({ ...piece, local: false as const })),
+    ].filter(({ network, value }) => network !== undefined || !direct.some((held) => held.value === value));
+  }
+
+  /** A port is listed on a shared address if it answers there, or is bound to it. */
+  function onShared(via: InterfaceOutcomes, translated: readonly PortOutcome[]): Pick<Paths, "reach" | "indirect"> {
+    const { family, device, shared } = via.ingress;
+    const [reach, indirect]: [Reach[], Reach[]] = [[], []];
+    for (const target of protocol === "udp" ? shared : NONE) {
+      // A dual-stack socket hears only the IPv4 groups that it has joined itself, and no program joins all-hosts.
+      const isTaken =
+        sockets.some(
+          (socket) => covers(socket, family, target.value) && (socket.family === 4 || target.address !== "224.0.0.1"),
+        ) || translated.some(({ destination }) => contains(destination, target.value));
+      if (!isTaken) continue;
+      const { reach: path, isDelivered } = reachAt(via, translated, target);
+      const answers = isDelivered && path.verdict !== "blocked";
+      if (target.device !== device) indirect.push(...(answers ? [path] : []));
+      else if (answers || sockets.some(({ value }) => value === target.value)) reach.push(path);
+    }
+    return { reach, indirect };
+  }
+
   return {
     toNode(via, translated): Paths {
       const pastFirewall: string[] = [];
       const targets = translated.length === 0 && sockets.length === 0 ? NONE : via.ingress.indirect;
+      const shared = onShared(via, translated);
       return {
-        reach: via.ingress.direct
-          .filter(isListed)
-          .map((target) => reachAt(via, translated, target, pastFirewall).reach),
+        reach: [...via.ingress.direct.filter(isListed), ...inPrefixes(via, translated)]
+          .map((target) => reachAt(via, translated, target, pastFirewall).reach)
+          .concat(shared.reach),
         indirect: targets
           .map((target) => reachAt(via, translated, target))
           .filter(({ isDelivered, reach }) => isDelivered && reach.verdict !== "blocked")
-          .map(({ reach }) => reach),
+          .map(({ reach }) => reach)
+          .concat(shared.indirect),
         pastFirewall,
       };
     },

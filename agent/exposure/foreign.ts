@@ -1,7 +1,9 @@
 // Which addresses that are not the node's a forward is listed on.
 import { type Family, formatAddress } from "../../lib/ip/address.ts";
-import { size } from "../../lib/ip/ranges.ts";
-import type { PortOutcome } from "./outcomes.ts";
+import type { AddressSet } from "../../lib/ip/cidr.ts";
+import { intersect, type Ranges, rangesOf, size, subtract } from "../../lib/ip/ranges.ts";
+import { memoized } from "../../lib/memoize.ts";
+import type { InterfaceOutcomes, PortOutcome } from "./outcomes.ts";
 import type { DestinationAddress } from "./verdicts.ts";
 
 const MOST_NAMED_ADDRESSES = 256n;
@@ -12,6 +14,29 @@ const WIDEST_NAMED: Readonly<Record<Family, bigint>> = { 4: 1n << 24n, 6: 1n << 
 
 export function namesForeignAddresses({ destination, via, isForeign }: PortOutcome): boolean {
   return isForeign && size(destination) <= WIDEST_NAMED[via.ingress.family];
+}
+
+/**
+ * A forward that names no address also takes those that other forwards or `local` routes name. That part becomes an
+ * outcome of its own.
+ */
+export function splitCatchAlls(all: readonly InterfaceOutcomes[], routed: AddressSet): void {
+  const namedIn = memoized((family: Family): Ranges => {
+    const outcomes = all.filter(({ ingress }) => ingress.family === family).flatMap((via) => via.outcomes);
+    const naming = outcomes.filter((outcome) => outcome.claim !== undefined && namesForeignAddresses(outcome));
+    const narrow = routed[family].filter((range) => size([range]) <= WIDEST_NAMED[family]);
+    return rangesOf([...new Set(naming.map(({ destination }) => destination)), narrow].flat());
+  });
+  for (const { ingress, outcomes } of all) {
+    for (let at = outcomes.length - 1; at >= 0; at--) {
+      const outcome = outcomes[at] as PortOutcome;
+      if (!outcome.isForeign || outcome.claim === undefined || namesForeignAddresses(outcome)) continue;
+      const named = intersect(outcome.destination, namedIn(ingress.family));
+      if (named.length === 0) continue;
+      outcomes[at] = { ...outcome, destination: subtract(outcome.destination, named) };
+      outcomes.push({ ...outcome, destination: named });
+    }
+  }
 }
 
 /** Whether listing each address for each of these entries would swamp the report. */

@@ -93,12 +93,14 @@ function portsInRules({ tables }: Ruleset, inbound: Inbound): Range[] {
 export function namedUdpPorts(
   ruleset: Ruleset,
   planes: readonly Plane[],
-  { addresses }: Topology,
+  { addresses, ingresses }: Topology,
   byInterface: readonly InterfaceOutcomes[],
 ): Ranges {
   const matched = portsInRules(ruleset, {
     protocol: only(BigInt(PROTOCOL_NUMBERS.udp)),
-    destination: rangesOf(addresses.flatMap(({ value }) => only(value))),
+    destination: rangesOf(
+      [...addresses, ...ingresses.flatMap(({ shared }) => shared)].flatMap(({ value }) => only(value)),
+    ),
   });
   const redirectedTo = byInterface
     .filter(({ protocol }) => protocol === "udp")

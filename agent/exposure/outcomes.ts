@@ -12,6 +12,7 @@ import type { Kernel } from "../walk/kernel.ts";
 import { sharingJourneys } from "../walk/shared-journeys.ts";
 import { anySource, hasSenders } from "../walk/source-classes.ts";
 import type { Attributor } from "./attribute/attribute.ts";
+import { splitCatchAlls } from "./foreign.ts";
 import { type Ingress, STAND_IN, type Topology } from "./topology.ts";
 
 /** An outcome, less what only the walk needed. */
@@ -88,12 +89,12 @@ function record(
   });
 }
 
-function destinationsOf(ingresses: readonly Ingress[]): Ranges {
-  const addresses = ingresses.flatMap(({ family, zone, direct, indirect }) => [
-    ...[...direct, ...indirect].map(({ value }) => value),
+function destinationsOf(ingresses: readonly Ingress[], protocol: Protocol): Ranges {
+  const addresses = ingresses.flatMap(({ family, zone, direct, indirect, shared }) => [
+    ...[...direct, ...indirect, ...(protocol === "udp" ? shared : [])].map(({ value }) => value),
     ...(zone === "loopback" ? [] : [STAND_IN[family]]),
   ]);
-  return rangesOf([...new Set(addresses)].flatMap(only));
+  return rangesOf([...[...new Set(addresses)].flatMap(only), ...ingresses.flatMap(({ prefixes }) => prefixes.flat())]);
 }
 
 export function outcomesByInterface(
@@ -109,20 +110,24 @@ export function outcomesByInterface(
   const translators = new Map<unknown, number>();
 
   // The same for every external interface, with the link-local addresses of them all, so that they can share a journey.
-  const fromOutside = memoized((family: Family) =>
-    destinationsOf(topology.ingresses.filter((ingress) => ingress.zone === "external" && ingress.family === family)),
+  const fromOutside = memoized((family: Family, protocol: Protocol) =>
+    destinationsOf(
+      topology.ingresses.filter((ingress) => ingress.zone === "external" && ingress.family === family),
+      protocol,
+    ),
   );
 
   function follow(ingress: Ingress, protocol: Protocol): InterfaceOutcomes {
     const { family, zone } = ingress;
-    const own = zone === "external" ? fromOutside(family) : destinationsOf([ingress]);
+    const own = zone === "external" ? fromOutside(family, protocol) : destinationsOf([ingress], protocol);
     const toNode = packetSetOf(ingress, protocol, own, ALL_PORTS, sourcePorts);
     const via: InterfaceOutcomes = { ingress, protocol, outcomes: [], refusedByInput: [] };
     for (const outcome of travel(toNode)) record(via, outcome, false, attribute, translators);
     if (zone !== "external") return via;
 
     const elsewhere = packetSetOf(ingress, protocol, topology.foreign[family], ALL_PORTS, sourcePorts);
-    for (const outcome of travel({ ...elsewhere, isForeign: true })) record(via, outcome, true, attribute, translators);
+    const isForeign = topology.localByRule[family].length === 0;
+    for (const outcome of travel({ ...elsewhere, isForeign })) record(via, outcome, true, attribute, translators);
     if (!via.outcomes.some(({ fate }) => fate === "forwarded")) return via;
     // A data plane also takes packets past the rules that come before routing.
     const atDevice = [...kernel.switchStages(ingress.device), ...kernel.deviceStages("ingress", ingress.device)];
@@ -134,5 +139,7 @@ export function outcomesByInterface(
     return via;
   }
 
-  return topology.ingresses.flatMap((ingress) => PROTOCOLS.map((protocol) => follow(ingress, protocol)));
+  const all = topology.ingresses.flatMap((ingress) => PROTOCOLS.map((protocol) => follow(ingress, protocol)));
+  splitCatchAlls(all, topology.localByRule);
+  return all;
 }

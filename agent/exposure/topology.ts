@@ -1,7 +1,7 @@
 // Which packets are worth following: to which addresses, on which interfaces, and from whom.
 
 import type { NetworkFacts, NetworkInterface, Route, Zone } from "../../collectors/network/facts.ts";
-import { SERVICE_DEVICES } from "../../collectors/network/link.ts";
+import { LOCAL_TABLE, SERVICE_DEVICES } from "../../collectors/network/link.ts";
 import {
   ADDRESS_BITS,
   compareAddresses,
@@ -12,9 +12,20 @@ import {
   parseAddress,
 } from "../../lib/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress, networkOf } from "../../lib/ip/cidr.ts";
-import { contains, intersect, only, overlaps, type Ranges, rangesOf, subtract, union } from "../../lib/ip/ranges.ts";
-import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, MULTICAST } from "../../lib/ip/well-known.ts";
+import {
+  contains,
+  intersect,
+  isSubset,
+  only,
+  overlaps,
+  type Ranges,
+  rangesOf,
+  subtract,
+  union,
+} from "../../lib/ip/ranges.ts";
+import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK } from "../../lib/ip/well-known.ts";
 import type { OwnAddress } from "../planes/plane.ts";
+import { createSharedAddressFinder, type SharedAddress } from "./shared-addresses.ts";
 
 /** A made-up address that the walk treats as local. No rule names it, so a forward that takes it takes any address. */
 export const STAND_IN: Readonly<Record<Family, bigint>> = { 4: 0xc05863fen, 6: (0x3fff0fffn << 96n) | 0xfffen };
@@ -27,7 +38,7 @@ export interface NodeAddress extends OwnAddress {
   readonly family: Family;
   /** The interface that holds it. Undefined where packets for it come in by any external one. */
   readonly device: string | undefined;
-  /** A multicast or broadcast address, which only a socket bound to it is listed on. */
+  /** A container link's broadcast or link-local address, which only a socket bound to it is listed on. */
   readonly isShared: boolean;
 }
 
@@ -37,6 +48,10 @@ export interface Ingress {
   readonly zone: Zone;
   readonly direct: readonly NodeAddress[];
   readonly indirect: readonly NodeAddress[];
+  /** The prefixes that `local` routes give the node, on an external link. */
+  readonly prefixes: readonly Ranges[];
+  /** On an external link. Those of other links are reached indirectly. */
+  readonly shared: readonly SharedAddress[];
   readonly plausibleSources: Ranges;
   /** A port that answers all of these is open. */
   readonly usualSources: Ranges;
@@ -49,6 +64,8 @@ export interface Topology {
   readonly ingresses: readonly Ingress[];
   /** Addresses that are not the node's, which a rule may yet name. */
   readonly foreign: AddressSet;
+  /** Those of them that a `local` route in a table of its own delivers, if a routing rule leads there. */
+  readonly localByRule: AddressSet;
   readonly hasServiceDevice: boolean;
 }
 
@@ -94,8 +111,31 @@ function routed(routes: readonly Route[], keep: (route: Route) => boolean): Addr
   return addressSet(routes.filter(keep).map((route) => route.destination));
 }
 
-function addressesOf(network: NetworkFacts, binds: readonly string[], local: AddressSet): NodeAddress[] {
-  const held = heldAddresses(network);
+/** What the `local` routes give the node beside its interfaces' addresses: single addresses, and prefixes. */
+function routedToNode({ routes, interfaces }: NetworkFacts): { single: string[]; prefixes: AddressSet[] } {
+  const assigned = addressSet([
+    ...interfaces.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
+    "127.0.0.0/8",
+    "::1",
+  ]);
+  const [single, prefixes]: [string[], AddressSet[]] = [[], []];
+  const local = routes.filter(({ type, table }) => table === LOCAL_TABLE && type === "local");
+  for (const [destination, family] of new Map(local.map((route) => [route.destination, route.family]))) {
+    const [set, [address = "", length = ADDRESS_BITS[family]]] = [addressSet([destination]), destination.split("/")];
+    if (isSubset(set[family], assigned[family])) continue;
+    if (Number(length) === ADDRESS_BITS[family]) single.push(address);
+    else prefixes.push(set);
+  }
+  return { single, prefixes };
+}
+
+function addressesOf(
+  network: NetworkFacts,
+  binds: readonly string[],
+  floating: readonly string[],
+  local: AddressSet,
+): NodeAddress[] {
+  const held = [...heldAddresses(network), ...floating.map((address) => nodeAddress(address, "external", undefined))];
   const known = new Set(held.map(({ address }) => address));
   const broadcasts = network.routes.filter((route) => route.type === "broadcast");
   const bound = binds
@@ -107,9 +147,8 @@ function addressesOf(network: NetworkFacts, binds: readonly string[], local: Add
         ({ name, addresses }) =>
           name === link || (!SERVICE_DEVICES.includes(name) && addresses.some((own) => own.address === address)),
       );
+      if (link !== undefined && holder?.zone === "external") return [];
       if (holder !== undefined) return [nodeAddress(address, holder.zone, holder.name, true)];
-      if (includesAddress(MULTICAST, address) || address === "255.255.255.255")
-        return [nodeAddress(address, "external", undefined, true)];
       return includesAddress(local, address) ? [nodeAddress(address, "external", undefined)] : [];
     });
   return [...held, ...bound].sort((a, b) => compareAddresses(a.address, b.address));
@@ -141,7 +180,9 @@ function innerNetworks(network: NetworkFacts, podNetworks: AddressSet, family: F
 export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterAddresses }: TopologyHints): Topology {
   const local = routed(network.routes, ({ type, table }) => table === 255 && type === "local");
   const own = routed(network.routes, ({ table }) => table === 255);
-  const addresses = addressesOf(network, binds, local);
+  const { single, prefixes } = routedToNode(network);
+  const addresses = addressesOf(network, binds, single, local);
+  const sharedOn = createSharedAddressFinder(network, binds);
   const unicast = (family: Family): Ranges => subtract(ANY_ADDRESS[family], NOT_UNICAST[family]);
 
   const byName = network.interfaces.toSorted((a, b) => (a.name < b.name ? -1 : 1));
@@ -155,6 +196,9 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
     );
     const neighbours = subtract(unicast(family), union(own[family], only(STAND_IN[family])));
     const outsiders = subtract(neighbours, innerNetworks(network, podNetworks, family));
+    const wide = prefixes
+      .map((prefix) => intersect(prefix[family], unicast(family)))
+      .filter(({ length }) => length > 0);
     const routedThrough = new Set(
       [...network.routes, ...(network.routeBlocks ?? [])]
         .filter((route) => route.family === family && route.type === "unicast")
@@ -163,12 +207,25 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
     return byName.flatMap((link): Ingress[] => {
       const { name, zone, up } = link;
       const held = ofFamily.filter(({ device }) => device === name);
-      // An unnumbered uplink has no address, and yet brings the packets for a virtual one.
-      const isUnnumbered = zone === "external" && routedThrough.has(name) && receivesPackets(link, network);
+      // A link with no address still takes packets for the node's others, unless rp_filter finds no route back by it.
+      const isHeard = routedThrough.has(name) || (family === 4 && link.rpFilter === 0);
+      const isUnnumbered = zone === "external" && isHeard && receivesPackets(link, network);
       if ((held.length === 0 && !isUnnumbered) || (!up && zone === "loopback")) return [];
       if (zone === "loopback") {
         const self = only(family === 4 ? 0x7f000001n : 1n);
-        return [{ family, device: name, zone, direct: held, indirect: [], plausibleSources: self, usualSources: self }];
+        return [
+          {
+            family,
+            device: name,
+            zone,
+            direct: held,
+            indirect: [],
+            prefixes: [],
+            shared: [],
+            plausibleSources: self,
+            usualSources: self,
+          },
+        ];
       }
       const isExternal = zone === "external";
       const plausibleSources = isExternal ? outsiders : neighbours;
@@ -185,6 +242,8 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
           zone,
           direct: isExternal ? [...held, ...ofFamily.filter(({ device }) => device === undefined)] : held,
           indirect: isExternal ? routable.filter(isIndirect) : [],
+          prefixes: isExternal ? wide : [],
+          shared: isExternal ? sharedOn(link, family) : [],
           plausibleSources,
           usualSources: subtract(intersect(plausibleSources, IN_USE[family]), LINK_LOCAL[family]),
         },
@@ -223,6 +282,7 @@ export function topologyOf(network: NetworkFacts, { binds, podNetworks, clusterA
     addresses,
     ingresses,
     foreign: { 4: foreign(4), 6: foreign(6) },
+    localByRule: routed(network.routes, ({ type, table }) => table !== LOCAL_TABLE && type === "local"),
     hasServiceDevice: network.interfaces.some(({ name }) => SERVICE_DEVICES.includes(name)),
   };
 }

@@ -13,6 +13,9 @@ import type { Ingress } from "./topology.ts";
 export interface DestinationAddress {
   readonly address: string;
   readonly value: bigint;
+  /** The prefix that it stands for. */
+  readonly network?: string;
+  readonly cast?: Reach["cast"];
   readonly local?: false;
   /** Of an address of this node: where it is held. */
   readonly zone?: Zone;
@@ -110,11 +113,16 @@ export function createVerdictResolver({ blindness, refusalsInDoubt }: Coverage):
     const seen = unread ? unknown(unread) : delivered.length === 0 ? BLOCKED : weigh(via, target, port, delivered);
     const refuses = seen.verdict === "blocked" || seen.verdict === "restricted";
     const detail = refuses && refusalsInDoubt !== undefined ? unknown(refusalsInDoubt) : seen;
-    const known = reaches.get(ingress)?.get(target.address)?.get(detail);
+    const { address, network, cast, local, zone, device } = target;
+    const known = reaches
+      .get(ingress)
+      ?.get(network ?? address)
+      ?.get(detail);
     if (known !== undefined) return known;
-    const { address, local, zone, device } = target;
     const reach: Reach = {
       address,
+      ...(network && { network }),
+      ...(cast && { cast }),
       interface: ingress.device,
       zone: ingress.zone,
       ...detail,
@@ -123,7 +131,7 @@ export function createVerdictResolver({ blindness, refusalsInDoubt }: Coverage):
     };
     entryOf(
       entryOf(reaches, ingress, () => new Map()),
-      address,
+      network ?? address,
       () => new Map(),
     ).set(detail, reach);
     return reach;

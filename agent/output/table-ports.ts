@@ -2,6 +2,7 @@ import { groupBy } from "../../lib/group.ts";
 import { familyOf } from "../../lib/ip/address.ts";
 import { counted, formatNumber, listed, type Paint } from "../../lib/text.ts";
 import { conditionText, detours, linkLocalLast, ownerName, portName, portRuns } from "../report/describe.ts";
+import { isEcho } from "../report/echoes.ts";
 import type { Port, Reach, Report } from "../report/model.ts";
 import { type Cell, type Column, columns } from "./columns.ts";
 import { type PortFindings, portsWithFindings } from "./port-findings.ts";
@@ -80,7 +81,7 @@ function statusText({ status, findings: [worst] }: Row): string {
 /** A line for each group of addresses that answer alike. External addresses come first. */
 function answersOf(port: Port): string[] {
   const answering = port.reach
-    .filter(({ verdict }) => verdict !== "blocked")
+    .filter((path) => path.verdict !== "blocked" && !isEcho(path, port.reach))
     .sort((a, b) => Number(b.zone === "external") - Number(a.zone === "external"));
   const lines = [...groupBy(answering, (reach) => conditionText(reach, 3))].map(
     ([condition, group]) => addressesText(port, group) + condition,
@@ -115,14 +116,20 @@ function isNews(path: Reach, { reach }: Port): boolean {
   return path.routedTo === undefined || !reach.some(isAsOpen);
 }
 
+function placeName({ address, network }: Reach): string {
+  return network ?? address;
+}
+
 function addressesText({ wildcard, reach }: Port, group: readonly Reach[]): string {
-  const addresses = new Set(group.map(({ address }) => address));
-  const families = new Set([...addresses].map(familyOf));
+  const addresses = new Set(group.map(placeName));
+  const families = new Set(group.map(({ address }) => familyOf(address)));
   // A report may leave out the family in which nothing listens.
-  const candidates = new Set(reach.map(({ address }) => address).filter((address) => families.has(familyOf(address))));
+  const candidates = new Set(
+    reach.filter(({ address, cast }) => cast === undefined && families.has(familyOf(address))).map(placeName),
+  );
   const others = [...candidates].filter((address) => !addresses.has(address));
   const isNearlyAll = others.length === 0 || (others.length <= EXCEPTIONS_SHOWN && addresses.size > ADDRESSES_SHOWN);
-  if (!wildcard || !isNearlyAll) return listed(linkLocalLast(addresses), ADDRESSES_SHOWN);
+  if (!wildcard || candidates.size === 0 || !isNearlyAll) return listed(linkLocalLast(addresses), ADDRESSES_SHOWN);
   const every = families.size === 1 ? `every IPv${[...families][0]} address` : "every address";
   return others.length === 0 ? every : `${every} but ${others.join(", ")}`;
 }

@@ -4,8 +4,10 @@ import type { SelinuxMode } from "../../collectors/selinux/facts.ts";
 import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, familyOf } from "../../lib/ip/address.ts";
 import { type AddressSet, addressSet, includesAddress, toCidrs } from "../../lib/ip/cidr.ts";
+import { isSubset } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, PRIVATE } from "../../lib/ip/well-known.ts";
 import { entryOf, memoized } from "../../lib/memoize.ts";
+import { addressesSpeakingFor } from "../exposure/shared-addresses.ts";
 import { linkAddressesOf } from "../exposure/topology.ts";
 import { coverageOf } from "../report/coverage.ts";
 import type { Reach } from "../report/model.ts";
@@ -34,9 +36,8 @@ export function createScopeResolver(facts: Facts): ScopeResolver {
   const primary = facts.kubernetes?.node?.internalAddresses ?? defaultRouteAddresses(facts, held);
   const isGuessed = facts.kubernetes?.node === undefined && coverageOf(facts).isUnread("kubernetes");
 
-  const holders = memoized(() =>
-    groupBy(facts.network === undefined ? [] : linkAddressesOf(facts.network), ({ address }) => address),
-  );
+  const onLinks = memoized(() => (facts.network === undefined ? [] : linkAddressesOf(facts.network)));
+  const holders = memoized(() => groupBy(onLinks(), ({ address }) => address));
 
   const isPrimary = (scope: Scope, address: string): boolean => scope.includes("primary") && primary.includes(address);
   /** Linux takes a packet for any of its addresses on any interface, so the scope has to name both. */
@@ -54,11 +55,16 @@ export function createScopeResolver(facts: Facts): ScopeResolver {
   }));
 
   return {
-    covers(scope, { address, interface: name }) {
+    covers(scope, { address, network = address, cast, interface: name }) {
       const { fixed, answers } = coverage(scope);
+      const family = familyOf(address);
+      const holds = (one: string): boolean => includesAddress(fixed, one) || isPrimary(scope, one);
       const isCovered = (): boolean =>
-        includesAddress(fixed, address) || isPrimary(scope, address) || isByNamedInterface(scope, address, name);
-      return entryOf(answers, `${address} ${name}`, isCovered);
+        isSubset(addressSet([network])[family], fixed[family]) ||
+        (network === address && isPrimary(scope, address)) ||
+        isByNamedInterface(scope, network, name) ||
+        (cast !== undefined && addressesSpeakingFor(onLinks(), name, family).some(holds));
+      return entryOf(answers, `${network} ${name}`, isCovered);
     },
     networks: perScope((scope) => {
       const subnets = held

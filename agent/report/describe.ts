@@ -3,6 +3,7 @@
 import { titleOf } from "../../collectors/data-planes/index.ts";
 import { groupBy } from "../../lib/group.ts";
 import { counted, formatNumber, listed } from "../../lib/text.ts";
+import { isEcho } from "./echoes.ts";
 import { lastingUnit } from "./lasting-names.ts";
 import {
   type Finding,
@@ -96,7 +97,7 @@ export function detours({ reach, indirect }: Pick<Port, "reach" | "indirect">): 
         (direct.verdict === "open" || conditionText(direct) === conditionText(path)) &&
         direct.verdict !== "blocked",
     );
-  return indirect.filter((path) => !isKnown(path));
+  return indirect.filter((path) => !isKnown(path) && !isEcho(path, reach) && !isEcho(path, indirect));
 }
 
 /** What follows an address in a message or a table: nothing if it is open to all. */

@@ -1,6 +1,8 @@
 import { familyOf } from "../../lib/ip/address.ts";
+import { addressSet } from "../../lib/ip/cidr.ts";
 import { isSubset, subtract } from "../../lib/ip/ranges.ts";
 import { looseBans, sourcesButForBans, sourcesOf } from "./admitted.ts";
+import { isEcho } from "./echoes.ts";
 import { EXPOSURES, type Port, type Reach, type Report } from "./model.ts";
 
 /** Bans come and go all day. More than these, and more than half of them, lifted at once is a list that was dropped. */
@@ -23,6 +25,13 @@ function covers(was: Reach, now: Reach): boolean {
   return was.verdict === "restricted" && now.summary?.refused !== undefined && isSubset(sourcesOf(now), sourcesOf(was));
 }
 
+/** Rules may cut a prefix into other pieces than before. */
+function isWithin(now: Reach, was: Reach): boolean {
+  if (was.network === undefined) return now.network === undefined && was.address === now.address;
+  const family = familyOf(now.address);
+  return isSubset(addressSet([now.network ?? now.address])[family], addressSet([was.network])[family]);
+}
+
 function answers({ verdict }: Reach): boolean {
   return verdict === "open" || verdict === "restricted";
 }
@@ -37,12 +46,18 @@ export function wideningTest(report: Report): (before: Port, after: Port) => str
   const knownInterfaces = new Set(everyReach.map((reach) => reach.interface));
 
   function isGain(now: Reach, before: Port, after: Port): boolean {
-    const samePlace = before.reach.find((was) => was.address === now.address && was.interface === now.interface);
+    if (isEcho(now, after.reach) || isEcho(now, before.reach)) return false;
+    const samePlace = before.reach.find((was) => isWithin(now, was) && was.interface === now.interface);
     if (samePlace !== undefined) return !covers(samePlace, now);
+    // A shared address is listed only while it answers.
+    if (now.cast !== undefined) return true;
     if (knownAddresses.has(now.address) && !before.wildcard) return true;
     // An address that is new to the node, by DHCP or with a pod, is held against the port's others of its sort.
     const isAlike = (reach: Reach): boolean =>
-      reach.zone === now.zone && reach.local === now.local && familyOf(reach.address) === familyOf(now.address);
+      reach.zone === now.zone &&
+      reach.local === now.local &&
+      reach.cast === undefined &&
+      familyOf(reach.address) === familyOf(now.address);
     const alike = before.reach.filter(isAlike);
     if (before.wildcard && now.zone === "container" && alike.length === 0) return false;
     const hasMore = !before.wildcard && after.reach.filter(isAlike).filter(answers).length > alike.length;
@@ -55,7 +70,8 @@ export function wideningTest(report: Report): (before: Port, after: Port) => str
     // Whoever reached the port at an external address gains nothing by routing to a bridge's.
     const isSameWay = (was: Reach): boolean =>
       was.interface === now.interface && familyOf(was.address) === familyOf(now.address);
-    if (now.routedTo !== undefined && before.reach.some((was) => isSameWay(was) && covers(was, now))) return false;
+    if ((now.routedTo ?? now.cast) !== undefined && before.reach.some((was) => isSameWay(was) && covers(was, now)))
+      return false;
     return !before.indirect.some(
       (was) => was.address === now.address && was.interface === now.interface && covers(was, now),
     );
@@ -66,7 +82,7 @@ export function wideningTest(report: Report): (before: Port, after: Port) => str
     const isComparable = before.reach.length > 0 || knownAddresses.size > 0;
     const gains = [
       ...after.reach.filter((now) => isComparable && answers(now) && isGain(now, before, after)),
-      ...after.indirect.filter((now) => answers(now) && isIndirectGain(now, before)),
+      ...after.indirect.filter((now) => answers(now) && !isEcho(now, after.reach) && isIndirectGain(now, before)),
     ];
     const isKnown = isComparable && after.reach.every(({ verdict }) => verdict !== "unknown");
     const isMoreExposed =

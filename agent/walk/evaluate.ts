@@ -225,7 +225,8 @@ function evaluateInParts(
   } else if (expression.kind === "addressType") {
     const device = expression.on && (expression.on === "inputInterface" ? place.askInput() : place.output);
     const address = fieldValue(expression.of, flow, place);
-    for (const { type, addresses } of place.routing.addressClasses(device?.name)) among(address, addresses, type);
+    for (const { type, addresses } of place.routing.addressClasses(device?.name, expression.anycastFirst))
+      among(address, addresses, type);
   } else if (expression.kind === "link") {
     const device = expression.of === "input" ? place.askInput() : place.output;
     const value = device && attributeOf(device, expression.attribute);

@@ -3,7 +3,7 @@
 import type { Route } from "../../collectors/network/facts.ts";
 import type { Family } from "../../lib/ip/address.ts";
 import { contains, intersect, isSubset, NOTHING, overlaps, type Ranges, subtract } from "../../lib/ip/ranges.ts";
-import { LOOPBACK, MULTICAST } from "../../lib/ip/well-known.ts";
+import { LOOPBACK } from "../../lib/ip/well-known.ts";
 import type { HookName } from "../../lib/ruleset/model.ts";
 import { ANY_VALUE, STATUS } from "../../lib/ruleset/values.ts";
 import { noted, type Walk } from "./chain.ts";
@@ -14,7 +14,7 @@ import type { Kernel } from "./kernel.ts";
 import { merged } from "./merge.ts";
 import { type StageExits, translated } from "./plane-stages.ts";
 import { lookUpRoutes } from "./route-lookup.ts";
-import { LOCAL_ROUTE_TYPES } from "./routing.ts";
+import { LOCAL_ROUTE_TYPES, NEEDS_NO_ROUTE } from "./routing.ts";
 import type { IpHook } from "./stages.ts";
 
 export interface Outcome {
@@ -131,7 +131,7 @@ export function travel(kernel: Kernel, packets: PacketSet, budget = kernel.budge
 
   /** Those for the node itself, and the others by the interface that they leave on. */
   function route(flows: readonly Flow[], place: HookContext): { local: readonly Flow[]; remote: Map<string, Flow[]> } {
-    const [local, unicast] = byAddress(flows, "destination", MULTICAST[family]);
+    const [local, unicast] = byAddress(flows, "destination", NEEDS_NO_ROUTE[family]);
     const remote = new Map<string, Flow[]>();
     const sort = (flow: Flow, found: Route | undefined): void => {
       if (found !== undefined && LOCAL_ROUTE_TYPES.has(found.type)) local.push(flow);

@@ -3,7 +3,7 @@
 import type { NetworkFacts, NetworkInterface, Route, RoutingRule } from "../../collectors/network/facts.ts";
 import { routesWithin } from "../../collectors/network/route-blocks.ts";
 import { type Family, parseAddress } from "../../lib/ip/address.ts";
-import { type AddressSet, addressSet, includesAddress } from "../../lib/ip/cidr.ts";
+import { type AddressSet, addressSet, inAny, includesAddress } from "../../lib/ip/cidr.ts";
 import { intersect, NOTHING, type Ranges, subtract, union } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK, MULTICAST } from "../../lib/ip/well-known.ts";
 import { entryOf, memoized } from "../../lib/memoize.ts";
@@ -14,6 +14,9 @@ import { type Segments, segmentsOf, splitBySegments } from "./segments.ts";
 const LOCAL_TABLE = 255;
 const DEFAULT_TABLES = [LOCAL_TABLE, 254, 253];
 const ALL_HOSTS = addressSet(["255.255.255.255"]);
+
+/** The kernel takes a packet for one of these with no look at its routes. */
+export const NEEDS_NO_ROUTE: AddressSet = inAny([MULTICAST, ALL_HOSTS]);
 
 export interface AddressClass {
   readonly type: bigint;
@@ -29,7 +32,7 @@ export interface Routing {
   /** With the routes that are packed in blocks. It holds for these addresses only. Undefined if none is packed. */
   readonly wholeTable: ((table: number, addresses: Ranges) => Segments<Route> | undefined) | undefined;
   /** What `addrtype` and `fib` say of every address, when asked about one interface or about none. */
-  addressClasses(device?: string): readonly AddressClass[];
+  addressClasses(device?: string, anycastFirst?: boolean): readonly AddressClass[];
   /** The interface's own address. */
   mainAddress(device: string): bigint | undefined;
   /** The source that the kernel gives to a packet which leaves by this interface. */
@@ -42,7 +45,12 @@ export function prefixLengthOf({ destination, family }: Route): number {
   return Number(destination.split("/")[1] ?? (family === 4 ? 32 : 128));
 }
 
-function classesOf(family: Family, localRoutes: readonly Route[], device: string | undefined): AddressClass[] {
+function classesOf(
+  family: Family,
+  localRoutes: readonly Route[],
+  device: string | undefined,
+  anycastFirst: boolean,
+): AddressClass[] {
   const ofType = (type: string): AddressSet =>
     addressSet(
       localRoutes
@@ -50,14 +58,18 @@ function classesOf(family: Family, localRoutes: readonly Route[], device: string
         .map((route) => route.destination),
     );
   const own = union(ofType("local")[family], device === undefined || device === "lo" ? LOOPBACK[family] : NOTHING);
+  const prefixes = localRoutes.filter((route) => route.type === "local" && prefixLengthOf(route) < 127);
+  const firsts = addressSet(
+    anycastFirst && family === 6 ? prefixes.map(({ destination }) => destination.split("/")[0] as string) : [],
+  );
   const candidates: [number, Ranges][] = [
     [ADDRESS_TYPE.multicast, MULTICAST[family]],
     [
       ADDRESS_TYPE.broadcast,
       subtract(union(ofType("broadcast")[family], ALL_HOSTS[family]), subtract(own, LOOPBACK[family])),
     ],
-    [ADDRESS_TYPE.local, own],
-    [ADDRESS_TYPE.anycast, ofType("anycast")[family]],
+    [ADDRESS_TYPE.local, subtract(own, firsts[family])],
+    [ADDRESS_TYPE.anycast, union(ofType("anycast")[family], intersect(own, firsts[family]))],
     [ADDRESS_TYPE.unicast, ANY_ADDRESS[family]],
   ];
   let left = ANY_ADDRESS[family];
@@ -122,7 +134,7 @@ export function routingOf(network: NetworkFacts, family: Family): Routing {
       ? listed.sort((a, b) => a.priority - b.priority)
       : DEFAULT_TABLES.map((target, priority): RoutingRule => ({ family, priority, action: "lookup", target }));
   const localRoutes = routes.filter((route) => route.table === LOCAL_TABLE);
-  const classes = new Map<string | undefined, readonly AddressClass[]>();
+  const classes = new Map<string, readonly AddressClass[]>();
   const interfaces = new Map(network.interfaces.map((device) => [device.name, device]));
   return {
     interfaces,
@@ -135,8 +147,10 @@ export function routingOf(network: NetworkFacts, family: Family): Routing {
     }),
     tables,
     wholeTable: blocks.length > 0 ? wholeTable : undefined,
-    addressClasses(device) {
-      return entryOf(classes, device, () => classesOf(family, localRoutes, device));
+    addressClasses(device, anycastFirst = false) {
+      return entryOf(classes, `${anycastFirst} ${device ?? ""}`, () =>
+        classesOf(family, localRoutes, device, anycastFirst),
+      );
     },
   };
 }

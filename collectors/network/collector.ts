@@ -35,7 +35,7 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
   let polledDevices: readonly string[] = [];
 
   function publish({ links, ...routing }: LinksAndRoutes): NetworkFacts {
-    const fresh = withGroups({ interfaces: assignZones(links, routing.routes), ...routing }, proc);
+    const fresh = withGroups({ interfaces: assignZones(links, routing.routes), ...routing }, view.net);
     if (facts === undefined || !isDeepStrictEqual(fresh, facts)) facts = fresh;
     polledDevices = facts.interfaces
       .filter(({ zone, addresses }) => zone === "external" || addresses.some(({ address }) => address.includes(".")))
@@ -63,7 +63,7 @@ export function createNetworkCollector(options: CollectOptions, view: View): Col
     const localnet = ["all", ...polledDevices].map((device) => readSysctl(proc, "ipv4", device, "route_localnet"));
     const signs = [localnet, readBridgeCalls(proc)];
     if (facts && last && isDeepStrictEqual(signs, last.signs) && performance.now() - last.at <= MAX_AGE_MS) {
-      facts = withGroups(facts, proc);
+      facts = withGroups(facts, view.net);
       return facts;
     }
     const listed = publish(dumpTopology(netlink, proc));

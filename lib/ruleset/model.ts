@@ -33,7 +33,13 @@ export type Expression =
   | { readonly kind: "constant"; readonly value: bigint }
   /** Chosen afresh for each connection: a random number, a hash, a range to translate into. */
   | { readonly kind: "oneOf"; readonly values: Ranges }
-  | { readonly kind: "addressType"; readonly of: "source" | "destination"; readonly on?: Field | undefined }
+  /** The first address of a local IPv6 prefix is anycast too. `anycastFirst` calls it that, as nft does. */
+  | {
+      readonly kind: "addressType";
+      readonly of: "source" | "destination";
+      readonly on?: Field | undefined;
+      readonly anycastFirst?: true;
+    }
   | { readonly kind: "operation"; readonly operator: Operator; readonly left: Expression; readonly right: Expression }
   | { readonly kind: "mapped"; readonly lookup: Lookup<Expression> }
   | { readonly kind: "link"; readonly of: "input" | "output"; readonly attribute: LinkAttribute }

@@ -1,4 +1,4 @@
-// Holds a report against probes: `{ protocol, address, port, from, source?, indirect?, reachable }`.
+// Holds a report against probes: `{ protocol, address, port, from, source?, indirect?, device?, reachable }`.
 import { addressSet, includesAddress } from "../../lib/ip/cidr.ts";
 import { LINKS } from "./links.ts";
 
@@ -11,13 +11,14 @@ export function indirectProbes(probes) {
 }
 
 /** True or false, or "unknown". */
-export function claimFor(ports, { protocol, address, port, from, source, indirect }) {
+export function claimFor(ports, { protocol, address, port, from, source, indirect, device }) {
   const link = LINKS[from];
   const sender = source ?? link?.own[Number(address.includes(":"))] ?? address;
   const paths = ports
     .filter((entry) => entry.protocol === protocol && entry.port <= port && port <= (entry.portEnd ?? entry.port))
     .flatMap((entry) => (indirect ? entry.indirect : entry.reach))
-    .filter((path) => path.address === address && path.interface === (link?.device ?? "lo"));
+    .filter((path) => path.interface === (device ?? link?.device ?? "lo"))
+    .filter((path) => (path.network ? includesAddress(addressSet([path.network]), address) : path.address === address));
   const admits = ({ verdict, sources, except = [] }) =>
     verdict === "open" ||
     (verdict === "restricted" &&

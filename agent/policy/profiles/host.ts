@@ -1,6 +1,7 @@
 import { hostPrograms, type Profile, TCP_AND_UDP, UDP, UNPRIVILEGED_PORTS, units, workloads } from "./profile.ts";
 
 const RESOLVED = [...hostPrograms("systemd-resolved"), ...units("systemd-resolved")];
+const AVAHI = [...hostPrograms("avahi-daemon"), ...units("avahi-daemon")];
 const CHRONY = [...hostPrograms("chronyd"), ...units("chrony", "chronyd")];
 
 export const base: Profile = {
@@ -24,6 +25,7 @@ export const base: Profile = {
       remedy: { summary: "Remove DNSStubListenerExtra from /etc/systemd/resolved.conf, and restart systemd-resolved." },
     },
     { ports: [5353, 5355], protocols: TCP_AND_UDP, owners: RESOLVED, reason: "The resolver's mDNS and LLMNR" },
+    { ports: [5353], protocols: UDP, owners: AVAHI, reason: "Avahi's mDNS" },
     {
       ports: [123],
       protocols: UDP,
@@ -41,7 +43,7 @@ export const base: Profile = {
     {
       ports: [UNPRIVILEGED_PORTS],
       protocols: UDP,
-      owners: hostPrograms("systemd-timesyncd", "systemd-resolved", "chronyd"),
+      owners: hostPrograms("systemd-timesyncd", "systemd-resolved", "chronyd", "avahi-daemon"),
       reason: "A time or DNS query that awaits its answer",
     },
   ],

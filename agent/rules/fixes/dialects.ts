@@ -40,7 +40,7 @@ export function scriptFor(drops: readonly Drop[], input: RuleInput): Script {
 }
 
 function iptablesOrUfw(drops: readonly Drop[], { firewall, reachability }: RuleInput): Script | undefined {
-  const isUfwsOwn = drops.every(({ point, to }) => point === "input" && to?.protocol !== "sctp");
+  const isUfwsOwn = drops.every(({ point, to, isShared }) => point === "input" && !isShared && to?.protocol !== "sctp");
   if (firewall === "ufw" && isUfwsOwn && meetsUfwRules(drops, reachability))
     return ufwScript(drops, reachability.ruleset);
   const usesIptables = firewall === "ufw" || firewall === "iptables" || firewall === "iptables-legacy";
@@ -93,7 +93,9 @@ function iptablesLines(drop: Drop, backend: string): string[] {
   const lead = [
     `ip${family === 6 ? "6" : ""}tables${backend} ${IPTABLES_CHAINS[point]} ${arrival === undefined ? "! -i lo" : `-i ${arrival}`}`,
     ...(destinations ? [`-d ${destinations.join()}`] : []),
-    ...(sparedDestinations ? ["-m addrtype --dst-type LOCAL", ...outside("dst", family, sparedDestinations)] : []),
+    ...(sparedDestinations
+      ? [`-m addrtype ${drop.isShared ? "! " : ""}--dst-type LOCAL`, ...outside("dst", family, sparedDestinations)]
+      : []),
     ...outside("src", family, sparedSources),
   ].join(" ");
   if (to === undefined) return [`${lead} -j DROP`];

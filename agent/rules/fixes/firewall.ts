@@ -4,9 +4,10 @@ import { titleOf } from "../../../collectors/data-planes/index.ts";
 import { SERVICE_DEVICES } from "../../../collectors/network/link.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { FAMILIES, type Family, familyOf } from "../../../lib/ip/address.ts";
-import { type AddressSet, addressSet, toCidrs } from "../../../lib/ip/cidr.ts";
-import { subtract, union } from "../../../lib/ip/ranges.ts";
+import { type AddressSet, addressSet, inAny, inBoth, includesAddress, toCidrs, without } from "../../../lib/ip/cidr.ts";
 import { LOOPBACK } from "../../../lib/ip/well-known.ts";
+import { addressesSpeakingFor } from "../../exposure/shared-addresses.ts";
+import type { Ingress } from "../../exposure/topology.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
 import { NODEPORT_RANGE } from "../../policy/profiles/profile.ts";
 import { addressTermsIn, type Scope } from "../../policy/scope.ts";
@@ -134,29 +135,69 @@ export function familiesOf({ facts }: RuleInput): Family[] {
  * A port that follows the node's addresses is closed on all but those that it should keep, so that it does not open
  * again with the next address. Any other is closed on the addresses that it has.
  */
-function dropsOf({ port, addresses, scope, arrival }: PortToClose, input: RuleInput): Drop[] {
+function dropsOf(opening: PortToClose, input: RuleInput): Drop[] {
+  const { port, addresses, scope, arrival } = opening;
   const common = { point: "before_nat", to: portsOf(port), ...(arrival !== undefined && { arrival }) } as const;
   const follows = followsAddresses(port, input);
-  const foreign = new Set(port.reach.filter(({ local }) => local === false).map(({ address }) => address));
-  const named = addresses.filter((address) => !follows || foreign.has(address));
-  const pinned = [...groupBy(named, familyOf)].map(
-    ([family, destinations]): Drop => ({ ...common, family, destinations }),
-  );
-  if (!follows) return pinned;
-  const closing = addressSet(addresses);
+  const paths = new Map([...port.indirect, ...port.reach].map((path) => [path.address, path]));
+  const networksOf = (some: readonly string[]): string[] =>
+    some.map((address) => paths.get(address)?.network ?? address);
+  // To nft, the first address of an IPv6 prefix is not `local`.
+  const isNamed = ({ local, cast, network }: Partial<Reach> = {}): boolean =>
+    cast === undefined ? !follows || local === false || network?.includes(":") === true : !port.wildcard;
+  const pinned = [
+    ...groupBy(
+      addresses.filter((address) => isNamed(paths.get(address))),
+      familyOf,
+    ),
+  ].map(([family, named]): Drop => ({ ...common, family, destinations: networksOf(named) }));
+  const closing = addressSet(networksOf(addresses));
   const answering = input
     .portsSharing(port)
     // By an interface that its scope does not name, a port keeps only what `scope` holds.
     .filter((other) => arrival === undefined || other !== port)
     // A bridge's address is not kept: a neighbour could route to it.
     .flatMap(({ reach }) => reach.filter(({ verdict, zone }) => verdict !== "blocked" && zone !== "container"));
-  const kept = addressSet(answering.map(({ address }) => address));
-  const general = familiesOf(input).map((family): Drop => {
-    const wanted = union(kept[family], scope?.[family] ?? []);
-    const spared = subtract(subtract(wanted, closing[family]), LOOPBACK[family]);
-    return { ...common, family, sparedDestinations: toCidrs(family, spared) };
+  const kept = addressSet(
+    answering.flatMap(({ address, network, cast }) => (cast === undefined ? (network ?? address) : [])),
+  );
+  const spared = without(inAny([kept, ...(scope ? [scope] : [])]), inAny([closing, LOOPBACK]));
+  const general = (follows ? familiesOf(input) : []).map(
+    (family): Drop => ({ ...common, family, sparedDestinations: toCidrs(family, spared[family]) }),
+  );
+  return [...general, ...pinned, ...sharedDrops(opening, spared, input)];
+}
+
+/** A wildcard also hears multicast and broadcast. It keeps those on the interfaces where it keeps an address. */
+function sharedDrops({ port, addresses, scope, arrival }: PortToClose, spared: AddressSet, input: RuleInput): Drop[] {
+  if (!port.wildcard || [...port.reach, ...port.indirect].every(({ cast }) => cast === undefined)) return [];
+  const { ingresses, addresses: held } = input.reachability.topology;
+  const named = answeringExternally(port).filter(({ cast, address }) => cast && !scope && addresses.includes(address));
+  return port.insight.wildcardFamilies.flatMap((family) => {
+    const links = ingresses.filter((one) => one.zone === "external" && one.family === family);
+    const closed = links.filter(
+      ({ device }) =>
+        (arrival ?? device) === device &&
+        (named.some((path) => path.interface === device) ||
+          !addressesSpeakingFor(held, device, family).some((address) => includesAddress(spared, address))),
+    );
+    const dropOn = (some: readonly Ingress[]): Drop => {
+      const shared = addressSet(some.flatMap((link) => link.shared.map(({ address }) => address)));
+      // Before routing, what is not the node's own may only be passing through, so there the addresses are named.
+      if (port.kind !== "socket")
+        return {
+          point: "before_nat",
+          to: portsOf(port),
+          family,
+          destinations: toCidrs(family, without(shared, spared)[family]),
+        };
+      const sparedDestinations = toCidrs(family, inBoth(shared, spared)[family]);
+      return { point: "input", to: portsOf(port), family, isShared: true, sparedDestinations };
+    };
+    const isEverywhere = arrival === undefined && closed.length > 0 && closed.length === links.length;
+    const drops = isEverywhere ? [dropOn(links)] : closed.map((link) => ({ ...dropOn([link]), arrival: link.device }));
+    return drops.filter(({ destinations }) => destinations?.length !== 0);
   });
-  return [...general, ...pinned];
 }
 
 function followsAddresses({ kind, port, wildcard }: ExposedPort, { facts }: RuleInput): boolean {

@@ -29,10 +29,15 @@ export function atUplinks({ arrival: _, ...drop }: Drop, uplinks: readonly strin
 /** The packets that a drop is meant to stop on one interface. */
 function packetsOf(drop: Drop, ingress: Ingress): PacketSet[] {
   const { family, to, destinations, sparedDestinations = [], sparedSources = [] } = drop;
-  const own = [...ingress.direct, ...ingress.indirect].map(({ value }) => value);
+  const own = drop.isShared
+    ? ingress.shared.flatMap(({ value }) => only(value))
+    : [
+        ...[...ingress.direct, ...ingress.indirect, { value: STAND_IN[family] }].flatMap(({ value }) => only(value)),
+        ...ingress.prefixes.flat(),
+      ];
   const addresses = destinations
     ? addressSet(destinations)[family]
-    : subtract(rangesOf([...own, STAND_IN[family]].flatMap(only)), addressSet(sparedDestinations)[family]);
+    : subtract(rangesOf(own), addressSet(sparedDestinations)[family]);
   const sources = subtract(ingress.plausibleSources, addressSet(sparedSources)[family]);
   const isItsWay = family === ingress.family && (drop.arrival ?? ingress.device) === ingress.device;
   if (!isItsWay || addresses.length === 0 || sources.length === 0) return [];

@@ -23,7 +23,7 @@ export function meetsUfwRules(drops: readonly Drop[], { topology, retrace }: Rea
     external
       .filter((ingress) => ingress.family === family)
       .flatMap((ingress) =>
-        ingress.direct.flatMap(
+        [...ingress.direct, ...(to?.protocol === "udp" ? ingress.shared : [])].flatMap(
           ({ value }) => to?.ports.flatMap(([port]) => retrace(ingress, to.protocol, value, port)) ?? [],
         ),
       ),

@@ -27,12 +27,12 @@ export function observedScope(port: ExposedPort, facts: Facts): Scope | undefine
 /** Subnets, not addresses, so that another node of the same network can use the same policy. */
 export function scopeAround(reach: readonly Reach[], facts: Facts): Scope {
   const held = (facts.network?.interfaces ?? []).flatMap(({ addresses }) => addresses);
-  const subnets = [...new Set(reach.filter((entry) => !isLoopbackPath(entry)).map(({ address }) => address))].map(
-    (address) => {
-      const prefixLength = held.find((candidate) => candidate.address === address)?.prefixLength;
-      return prefixLength === undefined ? address : `${address}/${prefixLength}`;
-    },
-  );
+  const subnets = [
+    ...new Set(reach.filter((entry) => !isLoopbackPath(entry)).map(({ address, network }) => network ?? address)),
+  ].map((address) => {
+    const prefixLength = held.find((candidate) => candidate.address === address)?.prefixLength;
+    return prefixLength === undefined ? address : `${address}/${prefixLength}`;
+  });
   return [...(subnets.length === 0 || reach.some(isLoopbackPath) ? ["loopback"] : []), ...cidrsOf(addressSet(subnets))];
 }
 

@@ -4,6 +4,7 @@ import type { ExposedPort } from "../../exposure/types.ts";
 import type { ScopeResolver } from "../../policy/resolve-scope.ts";
 import { interfacesIn, namesInterface, type Scope } from "../../policy/scope.ts";
 import { conditionText, detours } from "../../report/describe.ts";
+import { isEcho } from "../../report/echoes.ts";
 import type { Reach } from "../../report/model.ts";
 import { plain } from "../fixes/text.ts";
 
@@ -11,26 +12,32 @@ const MOST_WAYS = 4;
 
 /** Where a port answers, as scopes see it: an unknown verdict counts, and a container address does not. */
 export function answering(port: ExposedPort): Reach[] {
-  return port.reach.filter(({ verdict, zone }) => verdict !== "blocked" && zone !== "container");
+  return port.reach.filter(
+    (path) => path.verdict !== "blocked" && path.zone !== "container" && !isEcho(path, port.reach),
+  );
 }
 
 const answersExternally = ({ verdict, zone }: Reach): boolean => verdict !== "blocked" && zone === "external";
 const isDetour = (path: Reach): boolean => path.routedTo === undefined && !isLoopbackPath(path);
 
 export function answeringExternally(port: ExposedPort): Reach[] {
-  return port.reach.filter(answersExternally);
+  return port.reach.filter((path) => answersExternally(path) && !isEcho(path, port.reach));
+}
+
+function detoursOf({ reach, indirect }: ExposedPort): Reach[] {
+  return indirect.filter((path) => isDetour(path) && !isEcho(path, reach) && !isEcho(path, indirect));
 }
 
 /** Every way in to an external address, through its own interface or another. */
 export function waysIn(port: ExposedPort): Reach[] {
-  return [...answeringExternally(port), ...port.indirect.filter(isDetour)];
+  return [...answeringExternally(port), ...detoursOf(port)];
 }
 
 /** The indirect paths that scopes with `interface:NAME` rule out, since they arrive by an interface that none names. */
 export function strayArrivals(port: ExposedPort, scopes: readonly Scope[], { covers }: ScopeResolver): Reach[] {
   if (scopes.every((scope) => interfacesIn(scope).length === 0)) return [];
-  return port.indirect.filter(
-    (path) => isDetour(path) && !scopes.some((scope) => namesInterface(scope, path.interface) || covers(scope, path)),
+  return detoursOf(port).filter(
+    (path) => !scopes.some((scope) => namesInterface(scope, path.interface) || covers(scope, path)),
   );
 }
 
@@ -62,7 +69,7 @@ export function answersOn(reach: readonly Reach[], port?: ExposedPort, withSourc
     (indirect.has(path) ? ` through ${plain(path.interface)}` : "") +
     (withSources && path.verdict === "restricted" ? plain(conditionText(path, 3)) : "");
   const parts = [...groupBy([...direct, ...others], way)].map(
-    ([how, paths]) => `on ${listed(addressesOf(paths), 3)}${how}`,
+    ([how, paths]) => `on ${listed([...new Set(paths.map(({ address, network }) => network ?? address))], 3)}${how}`,
   );
   const shown = parts.length > MOST_WAYS ? [...parts.slice(0, MOST_WAYS), "in other ways"] : parts;
   return `${anyIsKnown(reach) ? "answers" : "may answer"} ${shown.join(", and ")}`;

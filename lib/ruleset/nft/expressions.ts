@@ -40,7 +40,7 @@ function addressType(body: JsonObject): Typed {
   if (body.result !== "type") throw new Unsupported();
   const on = flags.includes("iif") ? "inputInterface" : flags.includes("oif") ? "outputInterface" : undefined;
   return {
-    expression: { kind: "addressType", of: flags.includes("saddr") ? "source" : "destination", on },
+    expression: { kind: "addressType", anycastFirst: true, of: flags.includes("saddr") ? "source" : "destination", on },
     type: "addressType",
   };
 }
