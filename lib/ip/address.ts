@@ -1,4 +1,5 @@
-import ipaddr from "ipaddr.js";
+// A block list holds 100,000 addresses, and a library takes several times as long over each.
+import { isIPv6 } from "node:net";
 
 export type Family = 4 | 6;
 export const FAMILIES: readonly Family[] = [4, 6];
@@ -15,22 +16,46 @@ export function familyOf(text: string): Family {
   return text.includes(":") ? 6 : 4;
 }
 
-export function addressFromBytes(bytes: Iterable<number>): Address {
-  const octets = [...bytes];
-  return { family: octets.length === 4 ? 4 : 6, value: octets.reduce((sum, octet) => (sum << 8n) | BigInt(octet), 0n) };
+export function addressFromBytes(bytes: Uint8Array): Address {
+  const digits = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("hex");
+  return { family: bytes.length === 4 ? 4 : 6, value: BigInt(`0x0${digits}`) };
+}
+
+/** One side of `::`, as four hex digits for each group. */
+function digitsOf(groups: string): string {
+  let digits = "";
+  for (const group of groups === "" ? [] : groups.split(":"))
+    digits += group.length > 4 ? parseAddress(group)?.value.toString(16).padStart(8, "0") : group.padStart(4, "0");
+  return digits;
+}
+
+function parseIpv6(text: string): Address | undefined {
+  if (text.includes("%") || !isIPv6(text)) return undefined;
+  const [head = "", tail = ""] = text.split("::");
+  const last = digitsOf(tail);
+  return { family: 6, value: BigInt(`0x${digitsOf(head).padEnd(32 - last.length, "0")}${last}`) };
+}
+
+/** RFC 5952: the first of the longest runs of zero groups, if it has two or more, is left out. */
+function formatIpv6(value: bigint): string {
+  const digits = value.toString(16).padStart(32, "0");
+  const groups: string[] = [];
+  let [run, longest, end] = [0, 1, 0];
+  for (let at = 0; at < 32; at += 4) {
+    let start = at;
+    while (start < at + 3 && digits[start] === "0") start++;
+    const group = digits.slice(start, at + 4);
+    groups.push(group);
+    run = group === "0" ? run + 1 : 0;
+    if (run > longest) [longest, end] = [run, groups.length];
+  }
+  if (end > 0) groups.splice(end - longest, longest, ":".repeat(Number(end === longest) + Number(end === 8)));
+  return groups.join(":");
 }
 
 /** Accepts no zone, and none of the octal, hex or short forms of IPv4, which tools read differently. */
 export function parseAddress(text: string): Address | undefined {
-  if (familyOf(text) === 6) {
-    if (text.includes("%") || !ipaddr.IPv6.isValid(text)) return undefined;
-    // ipaddr.js would read ::1.2.3.4 as ::ffff:1.2.3.4.
-    if (/^::[\d.]+$/.test(text) && text.includes(".")) {
-      const embedded = parseAddress(text.slice(2));
-      return embedded && { family: 6, value: embedded.value };
-    }
-    return addressFromBytes(ipaddr.IPv6.parse(text).toByteArray());
-  }
+  if (familyOf(text) === 6) return parseIpv6(text);
   const octets = DOTTED_QUAD.exec(text);
   if (octets === null) return undefined;
   let value = 0;
@@ -48,8 +73,7 @@ export function formatAddress({ family, value }: Address): string {
     const word = Number(value);
     return `${word >>> 24}.${(word >>> 16) & 255}.${(word >>> 8) & 255}.${word & 255}`;
   }
-  const groups = Array.from({ length: 8 }, (_, index) => Number((value >> BigInt(112 - 16 * index)) & 0xffffn));
-  return new ipaddr.IPv6(groups).toRFC5952String();
+  return formatIpv6(value);
 }
 
 /** An IPv4-mapped IPv6 address as the IPv4 address that it stands for. */

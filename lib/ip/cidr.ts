@@ -79,13 +79,15 @@ export function toCidrs(family: Family, set: Ranges): string[] {
     for (let start = first; start <= last; ) {
       const alignment = start === 0n ? ADDRESS_BITS[family] : log2(start & -start);
       const hostBits = Math.min(alignment, log2(last - start + 1n));
-      cidrs.push(`${formatAddress({ family, value: start })}/${ADDRESS_BITS[family] - hostBits}`);
+      cidrs.push([formatAddress({ family, value: start }), ADDRESS_BITS[family] - hostBits].join("/"));
       start += 1n << BigInt(hostBits);
     }
   }
   return cidrs;
 }
 
+/** Rounded down. A double comes within one of it. */
 function log2(value: bigint): number {
-  return value.toString(2).length - 1;
+  const near = Math.round(Math.log2(Number(value)));
+  return value >> BigInt(near) === 0n ? near - 1 : near;
 }
