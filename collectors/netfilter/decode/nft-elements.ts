@@ -123,15 +123,19 @@ interface Details {
 /** After a boundary's bytes. One range's end sorts before the next one's start. */
 const [ENDS, STARTS] = ["0", "1"];
 const CATCH_ALL = "*";
+const REMOVED = Symbol("removed");
 const UNREAD_ELEMENT = unread("an element that is not decoded");
 
 /** A set's elements, which can be added and removed one by one. What is not decoded becomes an unread element. */
 export class Elements {
   readonly #set: SetDescription;
   readonly #keyTypes: readonly DataType[];
-  /** By the key's bytes in hex. A boundary's value is known only once its neighbour is. */
-  readonly #keys = new Map<string, Json | undefined>();
-  readonly #details = new Map<string, Details>();
+  /** Each key's bytes in hex, sorted, and beside them what each is listed as. The end of a range is not listed. */
+  #ids: string[] = [];
+  #items: (Json | undefined)[] = [];
+  /** The keys that have come or gone since. A boundary's value is known only once its neighbour is. */
+  readonly #changes = new Map<string, Json | undefined | typeof REMOVED>();
+  readonly #details = new Map<string, Details & { key?: Json | undefined }>();
 
   /** An anonymous set need not say the types of its keys, so the rule that uses it gives them. */
   constructor(set: SetDescription, keyTypes: readonly DataType[] = set.keyTypes) {
@@ -151,35 +155,69 @@ export class Elements {
       if (this.#set.hasBoundaries) return start.length === sole?.size ? null : UNREAD_ELEMENT;
       return sole?.size === start.length && !end ? constantOf(sole, start) : tupleOf(this.#keyTypes, start, end);
     });
-    this.#keys.set(id, key === undefined ? UNREAD_ELEMENT : (key ?? undefined));
+    const value = key === undefined ? UNREAD_ELEMENT : (key ?? undefined);
+    const details = this.#details.get(id);
+    if (details !== undefined) details.key = value;
+    this.#changes.set(id, value);
   }
 
   remove(element: InPlace): void {
     const id = this.#idOf(element);
-    this.#keys.delete(id);
+    this.#changes.set(id, REMOVED);
     this.#details.delete(id);
   }
 
   /** For a verdict map: each key, with the chain that it leads to. That of a range is left out. */
   jumps(): [key: Json | undefined, chain: string][] {
     const jumps: [Json | undefined, string][] = [];
-    for (const [id, { jump }] of this.#details) if (jump !== undefined) jumps.push([this.#keys.get(id), jump]);
+    for (const { key, jump } of this.#details.values()) if (jump !== undefined) jumps.push([key, jump]);
     return jumps;
   }
 
-  /** In the order of their keys' bytes. */
+  /** In the order of their keys' bytes. An element that has not changed is the very same value as before. */
   list(): Json[] {
     if (this.#set.statements === undefined) return [UNREAD_ELEMENT];
-    const ids = [...this.#keys.keys()].sort();
-    const items: Json[] = [];
-    for (const [index, id] of ids.entries()) {
-      const key = this.#keys.get(id) ?? this.#rangeFrom(id, ids[index + 1]);
-      if (key === undefined) continue;
-      const { notes, data } = this.#details.get(id) ?? {};
-      const element = notes === undefined ? key : { elem: { val: key, ...notes } };
-      items.push(data === undefined ? element : [element, data]);
+    if (this.#changes.size > 0) this.#applyChanges();
+    return this.#items.filter((item) => item !== undefined);
+  }
+
+  #applyChanges(): void {
+    const [ids, items]: [string[], (Json | undefined)[]] = [[], []];
+    /** The places whose items are yet to be made, with their keys. */
+    const stale = new Map<number, Json | undefined>();
+    let old = 0;
+    const keepUntil = (id: string | undefined): void => {
+      for (; old < this.#ids.length && (id === undefined || (this.#ids[old] as string) < id); old++) {
+        ids.push(this.#ids[old] as string);
+        items.push(this.#items[old]);
+      }
+    };
+    for (const id of [...this.#changes.keys()].sort()) {
+      keepUntil(id);
+      if (this.#ids[old] === id) old++;
+      // A range reaches to the next boundary, which may now be another.
+      const before = ids.length - 1;
+      const isRange = this.#set.hasBoundaries && before >= 0 && ids[before] !== CATCH_ALL;
+      if (isRange && !stale.has(before) && items[before] !== UNREAD_ELEMENT) stale.set(before, undefined);
+      const key = this.#changes.get(id);
+      if (key === REMOVED) continue;
+      stale.set(ids.push(id) - 1, key);
+      items.push(undefined);
     }
-    return items;
+    keepUntil(undefined);
+    for (const [place, key] of stale) {
+      const id = ids[place] as string;
+      items[place] = this.#itemOf(id, key ?? this.#rangeFrom(id, ids[place + 1]));
+    }
+    [this.#ids, this.#items] = [ids, items];
+    this.#changes.clear();
+  }
+
+  #itemOf(id: string, key: Json | undefined): Json | undefined {
+    if (key === undefined) return undefined;
+    const { notes, data } = this.#details.get(id) ?? {};
+    const element = notes === undefined ? key : { elem: { val: key, ...notes } };
+    return data === undefined ? element : [element, data];
   }
 
   #idOf(element: InPlace): string {
@@ -189,8 +227,9 @@ export class Elements {
       const value = element.get(type)?.get(1);
       return value?.buffer.toString("hex", value.start, value.end) ?? "";
     };
-    if (this.#set.hasBoundaries) return hexOf(ELEMENT.KEY) + (flags & ELEMENT_FLAG.INTERVAL_END ? ENDS : STARTS);
-    return hexOf(ELEMENT.KEY) + hexOf(ELEMENT.KEY_END);
+    const boundary = flags & ELEMENT_FLAG.INTERVAL_END ? ENDS : STARTS;
+    // `join` makes one flat string. With `+`, V8 would keep both parts and a node to hold them.
+    return [hexOf(ELEMENT.KEY), this.#set.hasBoundaries ? boundary : hexOf(ELEMENT.KEY_END)].join("");
   }
 
   #detailsOf(element: InPlace): Details | undefined {
