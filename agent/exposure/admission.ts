@@ -90,11 +90,16 @@ function joined(shares: readonly Members[]): Members {
   return { addresses: some.map(({ addresses }) => addresses).reduce(union), sets: some.flatMap(({ sets }) => sets) };
 }
 
+/** Where an address gets through if it is in no large set. It costs nothing for the sets. */
+function usualSourcesOf(delivered: readonly Senders[]): Ranges {
+  return unionOfSources(delivered.filter((one) => setsOn(one, "inside").length === 0));
+}
+
 export function admissionOf(delivered: readonly Senders[]): AdmittedSources {
   if (!delivered.some(meetsLargeSet)) return { usual: unionOfSources(delivered), banned: NOBODY, allowListed: NOBODY };
   const groups = joinedByClass(delivered);
   const ordinary = groups.filter((group) => setsOn(group, "inside").length === 0);
-  const usual = unionOfSources(ordinary);
+  const usual = usualSourcesOf(groups);
   const barriers = new Map(ordinary.flatMap((group) => setsOn(group, "outside")).map((set) => [set.values, set]));
   const banned = [...barriers.values()].map((set) => {
     const otherWays = groups.filter((group) => !setsOn(group, "outside").some(({ values }) => values === set.values));

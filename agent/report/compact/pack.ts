@@ -1,5 +1,5 @@
 // Writes format 2, in which whatever recurs stands once in `shared`. docs/reports.md describes it.
-import { entryOf } from "../../../lib/memoize.ts";
+import { entryOf, memoized } from "../../../lib/memoize.ts";
 import { idAt, listReport } from "../listing.ts";
 import type { Finding, FindingGroup, GroupedReport, Port, PortGroup } from "../model.ts";
 import { fixText } from "../steps.ts";
@@ -12,6 +12,9 @@ const LONG_LIST = 32;
 const FIXED = /^(rule|severity|protocol|addresses|kind|evidence|exposure|reach|indirect|receivers|portSeverities)$/;
 const takesHoles = (key: string): boolean => !FIXED.test(key);
 const isWord = (name = ""): boolean => /^[\w.-]{3,256}$/.test(name);
+const NETWORK = String.raw`\d+\.\d+\.\d+\.\d+/\d+|[\da-f]{1,4}:[\da-f:]*/\d+`;
+/** A list of networks, or the line of a policy's entry. */
+const PARTICULARS = String.raw`\b(?:${NETWORK})(?:, (?:${NETWORK}))*|(?<=\.[a-z]+:)\d+`;
 
 type Item = (Port | Finding) & { readonly entry?: number; readonly width?: number; readonly portEnd?: number };
 
@@ -62,7 +65,7 @@ export function packedMembers(report: Partial<GroupedReport>): string {
     });
   }
 
-  const withoutBraces = mapTexts((text) => text.replace("{{", ""), new Set());
+  const withoutBraces = mapTexts((text) => (text.includes("{{") ? "" : text), new Set());
   /** The format has no escape, so whatever could be mistaken for a hole is written in place. */
   const hasBraces = (value: object): boolean => withoutBraces(value) !== value;
   const { ports = [], findings = [] } = report;
@@ -81,19 +84,27 @@ export function packedMembers(report: Partial<GroupedReport>): string {
     return { ...whole, entry: indexOf(packMembers({ ...pattern, group: undefined })), width: whole.group.width };
   }
 
-  /** Outside a group, the words are the owner's names and the end of a generated table's name. */
+  const finderOf = memoized(
+    (names: string) =>
+      new RegExp(`(?<=portscope_)[0-9a-f]{6,64}|${names || "(?!)"}|(${PARTICULARS})|\\b(\\d+)\\b`, "g"),
+  );
+  const [seenInPorts, seenInFindings] = [new Set<string>(), new Set<string>()];
+
+  /**
+   * Outside a group, the words are the owner's names, the end of a generated table's name, and the particulars that no
+   * earlier item had. One that recurs is cheaper in the shared text.
+   */
   function packItem(item: Item): string {
     const { port = 0, entry, width, owner = {} } = item;
     if (entry !== undefined) return `{"$":${entry},"port":${port},"words":[${width ? `"${port + width}"` : ""}]}`;
     if (port === 0 || item.portEnd !== undefined || hasBraces(item)) return packMembers(item);
     const names = [owner.service, owner.workload, owner.pod, owner.container, owner.namespace].filter(isWord).join("|");
-    const finder = new RegExp(
-      `(?<=portscope_)[0-9a-f]{6,64}|${names.replaceAll(".", "\\.") || "(?!)"}|\\b${port}\\b`,
-      "g",
-    );
-    const words = [`${port}`];
-    const holeFor = (word: string): string => {
-      if (!words.includes(word) && words.length < 10) words.push(word);
+    const finder = finderOf(names.replaceAll(".", "\\."));
+    const [words, seen] = [[`${port}`], "rule" in item ? seenInFindings : seenInPorts];
+    const holeFor = (word: string, particular?: string, number?: string): string => {
+      if (number !== undefined) return number === words[0] ? "{{0}}" : word;
+      if (!words.includes(word) && words.length < 10 && !seen.has(word)) words.push(word);
+      if (particular !== undefined) seen.add(word);
       return words.includes(word) ? `{{${words.indexOf(word)}}}` : word;
     };
     const pattern = mapTexts((text) => text.replace(finder, holeFor), new Set(), takesHoles)({ ...item, port: 0 });
