@@ -31,15 +31,20 @@ function narrowest(rules: readonly Rule[], port: number): Rule | undefined {
     );
 }
 
-/** Of the entry for the identity and that for any, the higher precedence decides, and then a deny. No entry drops. */
-function allowedPorts(own: readonly Rule[], general: readonly Rule[]): Ranges {
-  const cuts = [...new Set([...own, ...general].flatMap(({ ports: [low, high] }) => [low, high + 1]))].sort(
+/**
+ * Of the entry for the identity and that for its aggregate, which is `any` unless it has one, the higher precedence
+ * decides, and then a deny. With neither, the entry for `any` does. No entry drops.
+ */
+function allowedPorts(own: readonly Rule[], general: readonly Rule[], any: readonly Rule[]): Ranges {
+  const cuts = [...new Set([...own, ...general, ...any].flatMap(({ ports: [low, high] }) => [low, high + 1]))].sort(
     (a, b) => a - b,
   );
   return rangesOf(
     cuts.flatMap((port, index): Range[] => {
       const found = [narrowest(own, port), narrowest(general, port)].filter((rule) => rule !== undefined);
-      const [decider] = found.sort((a, b) => b.precedence - a.precedence || Number(b.deny) - Number(a.deny));
+      const [decider = narrowest(any, port)] = found.sort(
+        (a, b) => b.precedence - a.precedence || Number(b.deny) - Number(a.deny),
+      );
       return decider === undefined || decider.deny ? [] : [[BigInt(port), BigInt((cuts[index + 1] ?? port + 1) - 1)]];
     }),
   );
@@ -67,7 +72,10 @@ function policyFor(firewall: HostFirewall, family: Family, protocol: bigint): { 
     firewall.rules.filter(({ protocolNumber }) => protocolNumber === ANY || BigInt(protocolNumber) === protocol),
     ({ identity }) => identity,
   );
-  const allowedTo = (identity: number): Ranges => allowedPorts(rules.get(identity) ?? [], rules.get(ANY) ?? []);
+  const aggregates = new Map(firewall.networks.map(({ identity, aggregate }) => [identity, aggregate]));
+  const rulesOf = (identity = ANY): Rule[] => rules.get(identity) ?? [];
+  const allowedTo = (identity: number): Ranges =>
+    allowedPorts(rulesOf(identity), rulesOf(aggregates.get(identity)), rulesOf(ANY));
   const each = [...sourcesByIdentity(firewall.networks, family)].map(([identity, sources]) => ({
     identity,
     sources,
@@ -79,7 +87,7 @@ function policyFor(firewall: HostFirewall, family: Family, protocol: bigint): { 
     allowed: alike[0].allowed,
   }));
   // A source that we take for one identity may have another, whose addresses were not found.
-  return { peers, inDoubt: firewall.certain ? rangesOf(firewall.unplaced.flatMap(allowedTo)) : ALL_PORTS };
+  return { peers, inDoubt: firewall.certain ? rangesOf(firewall.unplaced?.flatMap(allowedTo) ?? []) : ALL_PORTS };
 }
 
 /** It sees the packets after the load balancer has, and only those that are then for the node itself. */
@@ -87,7 +95,7 @@ export function hostFirewallStage(firewall: HostFirewall): PlaneStage {
   const guarded = addressSet(firewall.addresses);
   const policyOf = memoized((family: Family, protocol: bigint) => policyFor(firewall, family, protocol));
   const doubt = firewall.certain
-    ? `which addresses have the identity ${firewall.unplaced.slice(0, 3).join(" or ")} in Cilium's host policy`
+    ? `which addresses have the identity ${firewall.unplaced?.slice(0, 3).join(" or ")} in Cilium's host policy`
     : "whether Cilium's host firewall is on, which was not read";
 
   return (flow, place, exits) => {

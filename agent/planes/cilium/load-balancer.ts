@@ -76,8 +76,12 @@ function tablesOf(
   );
 }
 
+function isUnserved({ backends, unsettled, proxyPort, awaitsLocal }: FrontEnd): boolean {
+  return backends.length === 0 && !unsettled && !awaitsLocal && proxyPort === undefined;
+}
+
 /** The program on an external interface. */
-export function neighbourStage({ frontEnds, hostRouting, sctp }: CiliumFacts): PlaneStage {
+export function neighbourStage({ frontEnds, hostRouting, sctp, passesUnserved }: CiliumFacts): PlaneStage {
   const external = frontEnds.filter(({ serves }) => serves !== "node");
   const tables = tablesOf(
     external.map((frontEnd) => ({ frontEnd, addresses: addressesOf(frontEnd) })),
@@ -101,6 +105,10 @@ export function neighbourStage({ frontEnds, hostRouting, sctp }: CiliumFacts): P
     const untaken = dispatch(tables(place.family, place.protocol), flow, (part, frontEnd) => {
       const entry = describeEntry(frontEnd, firstDestination(part));
       if (!frontEnd.routable) return exits.refuse(part, `${entry} is not routable`);
+      if (passesUnserved && isUnserved(frontEnd)) {
+        const why = `${entry} has no backend, and leaves it to the node`;
+        return void passing.push(...admitted(part, frontEnd, entry, exits).map((one) => exits.note(one, why)));
+      }
       for (const allowed of admitted(translated(part, FORWARDS[frontEnd.type]), frontEnd, entry, exits))
         for (const [sent, backend] of toBackends(allowed, frontEnd, entry, exits))
           passing.push(...onwards(sent, backend, place, exits));

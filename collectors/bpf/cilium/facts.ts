@@ -24,6 +24,8 @@ const frontEndSchema = z.object({
   routable: z.boolean(),
   /** A hostPort whose hostIP is loopback. */
   loopback: z.literal(true).optional(),
+  /** It has no backend, and its traffic policy is Local. */
+  awaitsLocal: z.literal(true).optional(),
   /** The port of the Envoy listener that takes its connections. */
   proxyPort: portSchema.optional(),
   sources: z.object({ ranges: z.array(cidrSchema), deny: z.boolean() }).optional(),
@@ -48,10 +50,13 @@ const hostFirewallSchema = z.object({
       precedence: z.number(),
     }),
   ),
-  /** What was found of the ipcache by looking addresses up. The longest prefix gives a source's identity. */
-  networks: z.array(z.object({ cidr: cidrSchema, identity: z.number() })),
-  /** Identities outside the pod network that the rules name, and whose addresses were not found. */
-  unplaced: z.array(z.number()),
+  /**
+   * The ipcache, less the pods that the rules do not tell apart. The longest prefix gives a source's identity. From 1.20
+   * on the rules for its `aggregate` apply too.
+   */
+  networks: z.array(z.object({ cidr: cidrSchema, identity: z.number(), aggregate: z.number().optional() })),
+  /** In older snapshots: identities that the rules name, and whose addresses were not found. */
+  unplaced: z.array(z.number()).optional(),
 });
 
 export const ciliumFactsSchema = z.object({
@@ -62,6 +67,8 @@ export const ciliumFactsSchema = z.object({
   /** Whether packets for a local pod pass through netfilter (`legacy`). Left out where that was not read. */
   hostRouting: z.enum(["legacy", "bpf"]).optional(),
   sctp: z.boolean(),
+  /** A front end with no backend leaves its packets to the node, unless its traffic policy is Local. */
+  passesUnserved: z.literal(true).optional(),
   /** Empty where it leaves NodePorts to kube-proxy. */
   frontEnds: z.array(frontEndSchema),
   /** Left out unless it refuses something. */

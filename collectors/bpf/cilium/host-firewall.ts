@@ -5,11 +5,11 @@ import type { NetworkFacts } from "../../network/facts.ts";
 import type { FileTree } from "../../node/files.ts";
 import type { BpfMap } from "../syscall.ts";
 import type { HostFirewall } from "./facts.ts";
-import { hostAddresses, placeIdentities } from "./identities.ts";
+import { hostAddresses, networksIn } from "./identities.ts";
 import { LAYOUTS, type Maps } from "./maps.ts";
 import { auditModeOf, type CiliumSettings } from "./settings.ts";
 
-/** Nodes join and leave without a change to the policy. */
+/** Nodes and pods come and go without a change to the policy. */
 const PLACE_AGAIN_MS = 60_000;
 
 /** The prefix length is 40 for any protocol, 48 for any port of one, and 64 for one port. */
@@ -67,11 +67,12 @@ export function createHostFirewallReader(root: FileTree | undefined): HostFirewa
     const signs = [rules, settings, network];
     if (last !== undefined && isDeepStrictEqual(signs, last.signs) && performance.now() - last.at < PLACE_AGAIN_MS)
       return last.firewall;
+    const hasAggregates = maps.pins.some((pin) => pin.startsWith(`${LAYOUTS.policy.stem}_v3_`));
     const firewall = maps.open(LAYOUTS.ipcache, (ipcache) => ({
       certain: settings.hostFirewall === true,
       addresses: hostAddresses(ipcache, network),
       rules,
-      ...placeIdentities(ipcache, new Set(rules.map(({ identity }) => identity)), network, root),
+      networks: networksIn(ipcache, rules, settings, hasAggregates),
     }));
     if (firewall === undefined) throw new Error(`${LAYOUTS.ipcache.stem} is not pinned`);
     last = { signs, at: performance.now(), firewall };

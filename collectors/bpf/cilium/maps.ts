@@ -36,7 +36,12 @@ export const LAYOUTS = {
   }),
   endpoints: { stem: "cilium_lxc", type: MAP_TYPE.hash, keySize: 20, versions: { "": [48] } },
   ipcache: { stem: "cilium_ipcache", type: MAP_TYPE.trie, keySize: 24, versions: { "": [12], _v2: [24] } },
-  policy: { stem: "cilium_policy", type: MAP_TYPE.trie, keySize: 12, versions: { "": [24], _v2: [8, 12, 24] } },
+  policy: {
+    stem: "cilium_policy",
+    type: MAP_TYPE.trie,
+    keySize: 12,
+    versions: { "": [24], _v2: [8, 12, 24], _v3: [12] },
+  },
   deviceCalls: { stem: "cilium_calls_netdev", type: MAP_TYPE.programs, keySize: 4, versions: { "": [4] } },
 } as const;
 

@@ -17,21 +17,25 @@ import { ciliumsPrograms } from "./programs.ts";
 import { createSettingsReader } from "./settings.ts";
 
 const GLOBALS = "tc/globals";
-/** The places, in an interface's table of programs, of those that serve NodePorts. */
-const NODE_PORT_SLOTS: Readonly<Record<Family, number>> = { 4: 15, 6: 16 };
+/** The places, in an interface's table of programs, of those that serve NodePorts. DSR mode leaves the first empty. */
+const NODE_PORT_SLOTS: Readonly<Record<Family, readonly number[]>> = { 4: [15, 36], 6: [16, 37] };
 
 const IDLE: CiliumFacts = { devices: [], socketLb: "off", sctp: false, frontEnds: [] };
 const NO_ACCESS =
   "Cilium runs here, and its maps cannot be read. Run with sudo, or grant BPF (SYS_ADMIN before Linux 5.8) under a seccomp profile that allows bpf().";
 
 function familiesServedOn({ index }: NetworkInterface, maps: Maps): Family[] {
-  const keyOf = (family: Family): Buffer => {
+  const keyOf = (slot: number): Buffer => {
     const key = Buffer.alloc(4);
-    writeU32(key, NODE_PORT_SLOTS[family], 0);
+    writeU32(key, slot, 0);
     return key;
   };
   return (
-    maps.open(LAYOUTS.deviceCalls, (calls) => FAMILIES.filter((family) => calls.lookUp(keyOf(family))), index) ?? []
+    maps.open(
+      LAYOUTS.deviceCalls,
+      (calls) => FAMILIES.filter((family) => NODE_PORT_SLOTS[family].some((slot) => calls.lookUp(keyOf(slot)))),
+      index,
+    ) ?? []
   );
 }
 
@@ -46,7 +50,7 @@ function checkServed(frontEnds: readonly FrontEnd[], devices: CiliumFacts["devic
 }
 
 export function createCiliumReader(files: HostFiles): MapReader {
-  const readSettings = createSettingsReader(files.root);
+  const readSettings = createSettingsReader(files);
   const readFrontEnds = FAMILIES.map(createFrontEndReader);
   const readHostFirewall = createHostFirewallReader(files.root);
   let last: CiliumFacts | undefined;
@@ -65,6 +69,7 @@ export function createCiliumReader(files: HostFiles): MapReader {
       socketLb: isProxy ? socketLb : "off",
       ...(settings.legacyRouting !== undefined && { hostRouting: settings.legacyRouting ? "legacy" : "bpf" }),
       sctp: settings.sctp === true,
+      ...(settings.passesUnserved && { passesUnserved: true }),
       frontEnds: isProxy ? frontEnds : [],
       ...(hostFirewall && { hostFirewall }),
     };

@@ -21,6 +21,7 @@ const VALUE = { id: 0, count: 4, frontEndId: 6, flags: 8, flags2: 9, size: 12 } 
 const FLAG = {
   externalIp: 0x01,
   nodePort: 0x02,
+  local: 0x04,
   hostPort: 0x08,
   loadBalancer: 0x20,
   routable: 0x40,
@@ -166,6 +167,7 @@ export function decodeFrontEnds(maps: ServiceMaps, family: Family): FrontEnd[] {
       serves: keys[tail + KEY.scope] === 0 ? outerScope : "node",
       routable: (flags & FLAG.routable) !== 0,
       loopback: type === "hostPort" && flags2 & FLAG2.loopback ? true : undefined,
+      awaitsLocal: backends.length === 0 && flags & FLAG.local ? true : undefined,
       proxyPort: flags2 & FLAG2.l7 ? values.readUInt16BE(value + VALUE.id) : undefined,
       sources: ranges !== undefined && flags & FLAG.sourceRanges ? sources : undefined,
       backends: worthKeeping(backends.filter((backend) => backend !== undefined)),

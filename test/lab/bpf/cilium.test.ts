@@ -25,6 +25,79 @@ describe("Cilium's maps, in a real BPF file system", () => {
     });
   }
 
+  describe("altered as its source says that other modes and later versions would", () => {
+    const adding = (entries) => (map) => {
+      const [, added = []] = Object.entries(entries).find(([name]) => map.pin.endsWith(name)) ?? [];
+      return { ...map, entries: [...map.entries, ...added.map(([key, value]) => ({ key, value }))] };
+    };
+    const inIpcache = (bits, address, identity) => [
+      `${bits}00000000000001${address.padEnd(32, "0")}`,
+      identity.padEnd(48, "0"),
+    ];
+    const allowing9090 = (identity) => [`40000000${identity}00062382`, "0000c00000ffffff00000000"];
+    const POD = inIpcache("40", "0af40107", "3c160000");
+    const version3 = (map) => ({ ...map, pin: map.pin.replace("cilium_policy_v2_", "cilium_policy_v3_") });
+    const dsr = (map) =>
+      map.pin.includes("calls_netdev")
+        ? { ...map, entries: map.entries.filter(({ key }) => !/^(0f|10)0+$/.test(key)) }
+        : map;
+
+    async function sourcesOf(port) {
+      const { complete, ports } = await auditAsPod(node, { hasBpf: true });
+      assert.equal(complete, true);
+      return (
+        ports.find((one) => one.port === port).reach.find(({ address }) => address === NODE_PORT.address).sources ?? []
+      );
+    }
+    const routeNatively = () => node.sh(`sed -i 's/"tunnel"/"native"/' /run/cilium/state/agent-runtime-config.json`);
+
+    for (const [what, name, changeMap] of [
+      ["DSR", "c119-default", dsr],
+      ["1.20's policy map", "c119-host-firewall-tc", version3],
+    ]) {
+      it(`calls every probe right with ${what}`, async () => {
+        node = await rebuildCiliumNode(name, { changeMap });
+        const report = await auditAsPod(node, { hasBpf: true });
+        assert.deepEqual([report.complete, scoreCaptured(ciliumFolder(name), report.ports).wrong], [true, []]);
+      });
+    }
+
+    it("leaves a port with no backend to a host socket where the agent is told to, unless its policy is Local", async () => {
+      node = await rebuildCiliumNode("c119-default");
+      const claims = async () => {
+        const { ports } = (await node.audit()).report;
+        return [30081, 30083].map((port) => claimFor(ports, { ...NODE_PORT, port }));
+      };
+      assert.deepEqual(await claims(), [false, false]);
+      // The checkout may lie under /tmp, so the agent gets a /tmp of its own.
+      const script = `mount -t tmpfs tmp /tmp; mkdir -p /tmp/cilium/config-map
+        echo false >/tmp/cilium/config-map/enable-no-service-endpoints-routable
+        printf cilium-agent >/proc/$$/comm; echo started; read -r _`;
+      const agent = node.start(["unshare", "--mount", "bash", "-ec", script], { keepInputOpen: true });
+      await eventually(() => assert.equal(agent.stdout, "started\n", agent.stderr));
+      assert.deepEqual(await claims(), [true, false]);
+    });
+
+    it("finds every prefix of a CIDR group", async () => {
+      const changeMap = adding({ ipcache_v2: [inIpcache("38", "cb007100", "01000001")] });
+      node = await rebuildCiliumNode("c119-host-firewall-tc", { changeMap });
+      assert.ok((await sourcesOf(2222)).includes("203.0.113.0/24"));
+    });
+
+    for (const [what, identity, rename] of [
+      ["its own identity", "3c160000", (map) => map],
+      ["the cluster's aggregate", "0b000000", version3],
+    ]) {
+      it(`admits another node's pod by ${what}, where pods are routed natively`, async () => {
+        const add = adding({ ipcache_v2: [POD], policy_v2_03549: [allowing9090(identity)] });
+        node = await rebuildCiliumNode("c119-host-firewall-tc", { changeMap: (map) => rename(add(map)) });
+        assert.ok(!(await sourcesOf(9090)).includes("10.244.1.7/32"));
+        await routeNatively();
+        assert.ok((await sourcesOf(9090)).includes("10.244.1.7/32"));
+      });
+    }
+  });
+
   it("without BPF, is partial and names the remedy", async () => {
     node = await rebuildCiliumNode("c119-input-drop");
     const report = await auditAsPod(node, { hasBpf: false });

@@ -5,6 +5,8 @@ import { type AddressSet, includesAddress, toCidrs } from "../../../../lib/ip/ci
 import { isSubset, subtract } from "../../../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, LOOPBACK } from "../../../../lib/ip/well-known.ts";
 import { listed } from "../../../../lib/text.ts";
+import { systemPods } from "../../../policy/profiles/profile.ts";
+import { signReader } from "../../../policy/profiles/signs.ts";
 import type { Scope } from "../../../policy/scope.ts";
 import { yamlList } from "../../../policy/yaml-text.ts";
 import type { Step } from "../../../report/steps.ts";
@@ -43,7 +45,18 @@ export const cilium: ServiceProxy = {
   },
 };
 
+/** GKE calls its Cilium Dataplane V2, and runs it as `anetd`. */
+const MANAGED = { GKE: { owners: systemPods("anetd") }, AKS: { labels: ["kubernetes.azure.com/ebpf-dataplane"] } };
+
 function narrow(scope: Scope, input: RuleInput): Fix {
+  const isShown = signReader(input.facts);
+  const [manager] = Object.entries(MANAGED).find(([, evidence]) => isShown(evidence)) ?? [];
+  if (manager !== undefined)
+    return [
+      setting(
+        `${manager} manages Cilium here, and offers no setting for this. Limit the NodePorts with the cloud's firewall.`,
+      ),
+    ];
   const networks = input.scopes.networks(scope);
   const cidrs = FAMILIES.flatMap((family) =>
     toCidrs(

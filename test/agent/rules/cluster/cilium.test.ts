@@ -23,6 +23,14 @@ describe("Cilium's scope", () => {
     assert.deepEqual(scopeFindings(await reportOf("c119-nodeport-addresses", PRIVATE_ONLY)), []);
   });
 
+  it("is not set by Helm values where the cloud manages Cilium", async () => {
+    const { node } = ciliumFactsWithApi("c119-default").kubernetes;
+    const labels = { "kubernetes.azure.com/ebpf-dataplane": "cilium" };
+    const [{ fix }] = ofRule(await reportOf("c119-default", { node: { ...node, labels } }), "nodeport-unscoped");
+    assert.match(fix, /AKS manages Cilium/);
+    assert.doesNotMatch(fix, /Helm/);
+  });
+
   it("is met by devices", async () => {
     assert.deepEqual(scopeFindings(await reportOf("c119-devices-eth1", configured({ devices: "eth1" }))), []);
   });
