@@ -5,7 +5,9 @@ import type { BpfProgram } from "./facts.ts";
 const MOST_NAMED = 5;
 
 /** The words by which --collector.bpf.ignore may name it, the most telling first. */
-function namesOf({ hook, device, name, pins, holders }: BpfProgram): string[] {
+function namesOf({ hook, device, action, name, pins, holders }: BpfProgram): string[] {
+  // To vouch for the programs at a place says nothing of the actions there.
+  if (action !== undefined) return [`${action}:${device}`, action];
   return [
     ...pins,
     ...holders.flatMap(({ process, exe }) => [process, ...(exe === undefined ? [] : [exe])]),
@@ -22,7 +24,8 @@ export function isVouchedFor(program: BpfProgram, terms: readonly string[]): boo
   );
 }
 
-function describeProgram({ hook, device, id, name, pins, holders }: BpfProgram): string {
+function describeProgram({ hook, device, action, id, name, pins, holders }: BpfProgram): string {
+  if (action !== undefined) return `${hook} action ${action} on ${device}`;
   const origin = [
     ...(name === undefined ? [] : [`named ${name}`]),
     ...(pins.length > 0 ? [`pinned at ${listed(pins, 2)}`] : []),
@@ -43,5 +46,6 @@ export function describeUnaccounted(programs: readonly BpfProgram[]): string {
   const shown = programs.slice(0, MOST_NAMED);
   const terms = new Set(shown.map((program) => namesOf(program)[0]));
   const more = programs.length > shown.length ? `; and ${programs.length - shown.length} more` : "";
-  return `BPF can steer packets where no rule shows it, and portscope cannot account for: ${shown.map(describeProgram).join("; ")}${more}. Once you know what they do, vouch for them with --collector.bpf.ignore=${[...terms].join()}.`;
+  const what = programs.some(({ action }) => action !== undefined) ? "A tc action or BPF" : "BPF";
+  return `${what} can steer packets where no rule shows it, and portscope cannot account for: ${shown.map(describeProgram).join("; ")}${more}. Once you know what they do, vouch for them with --collector.bpf.ignore=${[...terms].join()}.`;
 }

@@ -1,4 +1,4 @@
-// Which programs see a packet before netfilter does, or choose its socket after.
+// Which programs and tc actions see a packet before netfilter does, or choose its socket after.
 import { closeSync, openSync } from "node:fs";
 import { codeOf } from "../../lib/errors.ts";
 import { writeU32 } from "../netlink/bytes.ts";
@@ -11,7 +11,7 @@ import { OUR_PROCESS } from "../node/host-files.ts";
 import type { BpfProgram } from "./facts.ts";
 import type { Bpf } from "./syscall.ts";
 
-export type Attachment = Pick<BpfProgram, "hook" | "device" | "id" | "name">;
+export type Attachment = Pick<BpfProgram, "hook" | "device" | "action" | "id" | "name">;
 
 const RTM_GETLINK = 18;
 const RTM_GETTFILTER = 46;
@@ -32,6 +32,13 @@ const ACTION_LISTS: ReadonlyMap<string | undefined, number> = new Map([
   ["flower", 3],
   ["fw", 4],
   ["u32", 7],
+]);
+/** Where a classifier keeps a policer that was given in the old way, and not as an action. */
+const POLICERS: ReadonlyMap<string | undefined, number> = new Map([
+  ["bpf", 2],
+  ["basic", 4],
+  ["fw", 2],
+  ["u32", 6],
 ]);
 
 const ATTACH_TYPE = { SK_LOOKUP: 36, TCX_INGRESS: 46 } as const;
@@ -61,9 +68,14 @@ function tcPrograms(netlink: NetlinkSocket, { index, name: device }: NetworkInte
     // Each priority is first listed on its own, with no filter.
     const [kind, options] = [filter.get(TCA.KIND)?.text(), filter.get(TCA.OPTIONS)];
     if (options === undefined) return [];
-    const actions = (options.get(ACTION_LISTS.get(kind) ?? -1)?.items() ?? [])
-      .filter((action) => action.get(TCA_ACT.KIND)?.text() === "bpf")
-      .map((action) => programIn(action.get(TCA_ACT.OPTIONS), TCA_ACT));
+    const other = (action = "unnamed"): Attachment => ({ hook: "tc", device, action });
+    const list = ACTION_LISTS.get(kind);
+    if (list === undefined) return [other(kind)];
+    const actions = (options.get(list)?.items() ?? []).map((action) => {
+      const name = action.get(TCA_ACT.KIND)?.text();
+      return name === "bpf" ? programIn(action.get(TCA_ACT.OPTIONS), TCA_ACT) : other(name);
+    });
+    if (options.get(POLICERS.get(kind) ?? -1)) actions.push(other("police"));
     return kind === "bpf" ? [programIn(options, TCA), ...actions] : actions;
   });
 }
@@ -72,7 +84,9 @@ function tcPrograms(netlink: NetlinkSocket, { index, name: device }: NetworkInte
 export function listedByNetlink(netlink: NetlinkSocket, devices: readonly NetworkInterface[]): Attachment[] {
   return devices.flatMap((device) => {
     try {
-      return [...xdpPrograms(netlink, device), ...tcPrograms(netlink, device)];
+      // A switch may offload thousands of filters with the same action.
+      const onTc = new Map(tcPrograms(netlink, device).map((one) => [one.action ?? one, one]));
+      return [...xdpPrograms(netlink, device), ...onTc.values()];
     } catch (error) {
       if (codeOf(error) === "ENODEV") return [];
       throw error;

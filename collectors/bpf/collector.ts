@@ -73,7 +73,8 @@ export function createBpfCollector(
     const others = attachments.filter((attachment) => planeOf(attachment) === undefined);
     const ids = others.flatMap(({ id }) => id ?? []);
     const isDue =
-      performance.now() - searchedAt > SEARCH_AGAIN_MS && others.some((one) => !withOrigin(one).accountedAs);
+      performance.now() - searchedAt > SEARCH_AGAIN_MS &&
+      others.some((one) => one.id !== undefined && !withOrigin(one).accountedAs);
     if (isDue || ids.some((id) => !origins.has(id))) {
       origins = findOrigins(ids, view.files, bpf);
       searchedAt = performance.now();

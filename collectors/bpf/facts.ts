@@ -8,6 +8,8 @@ const programSchema = z.object({
   hook: hookSchema,
   /** Left out for sk_lookup, which belongs to the whole network namespace. */
   device: z.string().optional(),
+  /** For what is no BPF program: the kind of a tc action, such as `mirred`, or of a filter whose actions cannot be told. */
+  action: z.string().optional(),
   id: z.number().optional(),
   /** A tc filter's own name, else the program's, which only SYS_ADMIN may ask for. */
   name: z.string().optional(),

@@ -4,7 +4,7 @@ import type { HostFiles } from "../../node/host-files.ts";
 import { listProcesses } from "../../owners/descriptors.ts";
 
 /** Not by way of /var/run, which is a link to it. */
-export const STATE_FOLDER = "/run/cilium/state";
+const STATE_FOLDER = "/run/cilium/state";
 /** In the agent's container. */
 const CONFIG_FOLDER = "/tmp/cilium/config-map";
 const SETTINGS_FILE = `${STATE_FOLDER}/agent-runtime-config.json`;

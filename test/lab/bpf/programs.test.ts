@@ -96,6 +96,23 @@ describe("BPF programs that steer packets, with real packets", () => {
     );
   });
 
+  it("is never clean while a tc action hands packets to an interface that the firewall trusts", async () => {
+    const { node } = testbed;
+    await node.listen([{ ...REDIS, address: "0.0.0.0" }], "redis-server");
+    await node.sh("iptables-nft -A INPUT -i eth+ -j DROP; tc qdisc add dev eth0 clsact");
+    await node.sh("tc filter add dev eth0 ingress protocol ip u32 match ip dport 1 0xffff flowid 1:1");
+    assert.deepEqual([await answers(), (await node.audit()).report.complete], [false, true]);
+    await node.sh(`
+      ip link set cni0 address $(cat /sys/class/net/eth0/address)
+      sysctl -qw net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.cni0.rp_filter=0
+      tc filter add dev eth0 ingress protocol ip u32 match ip dport 6379 0xffff action mirred ingress redirect dev cni0`);
+    assert.equal(await answers(10), true);
+    const { report } = await node.audit("--collector.bpf.ignore=tc:eth0");
+    assert.deepEqual([report.complete, claimFor(report.ports, REDIS)], [false, "unknown"]);
+    assert.match(stateOf(report).detail, /tc action mirred on eth0\..*--collector\.bpf\.ignore=mirred:eth0\./);
+    assert.equal((await node.audit("--collector.bpf.ignore=mirred:eth0")).report.complete, true);
+  });
+
   it("passes over programs on a container's interface", async () => {
     await loadBpf(testbed.node, { programs: [{ hook: "tc", device: LINKS.pod.device, does: "drop" }] });
     assert.equal((await testbed.node.audit()).code, 0);
