@@ -6,7 +6,7 @@ import { selinuxFactsSchema } from "../../collectors/selinux/facts.ts";
 import { checkingOnce, parsedBy } from "../../lib/input/check-once.ts";
 import { readDocument } from "../../lib/input/document.ts";
 import { addressSchema, cidrSchema, portSchema, protocolSchema } from "../../lib/ip/schema.ts";
-import { unpacked } from "./compact/unpack.ts";
+import { unpacking } from "./compact/unpack.ts";
 import {
   COMPACT_SCHEMA_VERSION,
   EXPOSURES,
@@ -214,13 +214,15 @@ export const reportSchema = z
   })
   .meta({ title: "portscope report", description: "Later versions may add fields: ignore those you do not know." });
 
-const listed = checkingOnce(reportSchema).transform(upgraded);
+const checked = checkingOnce(reportSchema);
+const listed = checked.transform(upgraded);
+const compact = unpacking(checked).transform(upgraded);
 
 /** The version is checked alone first: the other faults of a file in another format would only mislead. */
 export const storedReportSchema: z.ZodType<GroupedReport> = z.looseObject({}).transform((document, context) => {
   const { schemaVersion } = document;
   if (schemaVersion === REPORT_SCHEMA_VERSION) return parsedBy(listed, document, context);
-  if (schemaVersion === COMPACT_SCHEMA_VERSION) return parsedBy(unpacked.pipe(listed), document, context);
+  if (schemaVersion === COMPACT_SCHEMA_VERSION) return parsedBy(compact, document, context);
   const message =
     typeof schemaVersion === "number" && schemaVersion > COMPACT_SCHEMA_VERSION
       ? `${schemaVersion} is newer than this portscope, which reads up to ${COMPACT_SCHEMA_VERSION}. Upgrade portscope`

@@ -75,7 +75,8 @@ describe("the compact report", () => {
 
   it("refuses a small file that stands for more than memory holds", async () => {
     const findings = range(1000).map((port) => ({ $: 0, port, words: ["x".repeat(1000)] }));
-    const patterns = { ...aReport(), findings, schemaVersion: 2, shared: [{ message: "{{1}}".repeat(1000) }] };
+    const pattern = { id: "a", rule: "a", severity: "info", certain: true, message: "{{1}}".repeat(1000), fix: "" };
+    const patterns = { ...aReport(), findings, schemaVersion: 2, shared: [pattern] };
     await assert.rejects(open(JSON.stringify(patterns)), /more than can be held in memory/);
   });
 
