@@ -7,12 +7,19 @@ import type { NetworkFacts } from "../network/facts.ts";
 import type { View } from "../node/view.ts";
 import type { ContainerFacts, NetworkNamespace } from "./facts.ts";
 import { createHolderFinder } from "./holders.ts";
-import { type Inside, readInside } from "./inside.ts";
+import { hasSameAddresses, type Inside, readInside } from "./inside.ts";
 import { listNamespaces } from "./namespaces.ts";
 
 /** Reading a hundred pods costs as much as dozens of scans of the node itself, so the pace slows as they grow in number. */
 function scansPerReading(namespaces: number): number {
   return Math.min(Math.max(4, Math.ceil(namespaces / 8)), 30);
+}
+
+/** What a reading found in one namespace. */
+interface Known {
+  readonly pids: readonly number[];
+  readonly inside: Inside;
+  readonly namespace: NetworkNamespace | undefined;
 }
 
 export function createContainerCollector(
@@ -21,26 +28,39 @@ export function createContainerCollector(
   readsOwners: boolean,
 ): Collector<ContainerFacts, { readonly network?: NetworkFacts | undefined }> {
   const nextFinder = readsOwners ? createHolderFinder(view, nodeName) : undefined;
-  let insides = new Map<number, Inside>();
+  let insides = new Map<number, Known>();
   let last: { readonly reading: Reading<ContainerFacts>; readonly links: unknown; age: number } | undefined;
 
-  async function readAll(): Promise<Reading<ContainerFacts>> {
+  /** With `isForNewcomers`, a namespace whose processes and addresses are as they were waits for its turn. */
+  async function readAll(isForNewcomers: boolean): Promise<Reading<ContainerFacts>> {
     const [finder, before] = [nextFinder?.(), insides];
     const namespaces: NetworkNamespace[] = [];
     const { members, hidden } = listNamespaces(view);
     const problems = hidden.slice(0, 1).map((pid) => `pid ${pid}: its namespace is hidden`);
     insides = new Map();
     for (const [id, pids] of members) {
+      const known = before.get(id);
+      const isSettled =
+        isForNewcomers &&
+        isDeepStrictEqual(known?.pids, pids) &&
+        known &&
+        hasSameAddresses(view, pids[0], known.inside);
+      if (isSettled && known.namespace) {
+        insides.set(id, known);
+        namespaces.push(known.namespace);
+        continue;
+      }
       // The agent serves requests on this thread.
       await yieldToEvents();
       try {
-        const inside = readInside(view, id, pids, before.get(id));
+        const inside = readInside(view, id, pids, known?.inside);
         if (inside === undefined) continue;
-        insides.set(id, inside);
         const sockets = [...inside.tables.values()].flat().sort((a, b) => a.port - b.port || a.inode - b.inode);
         const listeners = (await finder?.ofListeners(sockets, pids)) ?? sockets;
         const holder = finder ? finder.ofNamespace(pids) : {};
-        if (holder !== undefined) namespaces.push({ holder, addresses: inside.addresses, listeners });
+        const namespace = holder && { holder, addresses: inside.addresses, listeners };
+        insides.set(id, { pids, inside, namespace });
+        if (namespace) namespaces.push(namespace);
       } catch (error) {
         problems.push(`pid ${pids[0]}: ${codeOf(error) ?? messageOf(error)}`);
       }
@@ -62,10 +82,9 @@ export function createContainerCollector(
       }
       // A container that starts or ends brings or takes a link, and is worth a reading at once.
       const links = network?.interfaces.map(({ index }) => index).join();
-      const isDue = last === undefined || ++last.age >= scansPerReading(insides.size) || last.links !== links;
-      if (last === undefined || isDue || last.reading.status === "partial") {
-        last = { reading: await readAll(), links, age: 0 };
-      }
+      if (last === undefined || ++last.age >= scansPerReading(insides.size) || last.reading.status === "partial")
+        last = { reading: await readAll(false), links, age: 0 };
+      else if (last.links !== links) last = { reading: await readAll(true), links, age: last.age };
       return last.reading;
     },
   };

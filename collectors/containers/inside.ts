@@ -1,4 +1,5 @@
 // What /proc/PID/net shows of a namespace.
+import { attempt } from "../../lib/attempt.ts";
 import { compareAddresses } from "../../lib/ip/address.ts";
 import { includesAddress } from "../../lib/ip/cidr.ts";
 import { LINK_LOCAL, LOOPBACK } from "../../lib/ip/well-known.ts";
@@ -39,6 +40,11 @@ function readThrough(view: View, net: FileTree, before: Inside | undefined): Ins
     if (!empty.has(name)) tables.set(name, readSteadily(table, before?.tables.get(name)).listeners);
   }
   return { addresses: readAddresses(net), tables };
+}
+
+/** Far cheaper than reading its sockets. False if it cannot be told. */
+export function hasSameAddresses(view: View, pid: number | undefined, { addresses }: Inside): boolean {
+  return attempt(() => readAddresses(view.files.proc.under(`${pid}/net`)).join()) === addresses.join();
 }
 
 /** Reads through the first of `pids` that stays in the namespace meanwhile. Undefined if none does: it has ended. */

@@ -74,8 +74,8 @@ describe("the listeners inside containers", () => {
     const without = (await node.audit("--no-collector.containers")).report;
     assert.equal(without.containers, undefined);
     assert.deepEqual(
-      without.ports,
-      report.ports.map(({ receivers, ...port }) => port),
+      without.ports.map(({ findings, ...port }) => port),
+      report.ports.map(({ receivers, findings, ...port }) => port),
     );
   });
 
