@@ -2,6 +2,7 @@
 // when it was found is kept as it was.
 
 import { groupBy } from "../../lib/group.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { type Coverage, coverageOf } from "../report/coverage.ts";
 import { isAtLeast, worstFirst } from "../report/describe.ts";
 import { listFindings } from "../report/listing.ts";
@@ -25,6 +26,7 @@ interface SeenFinding {
 interface View {
   readonly coverage: Coverage;
   portsOf(finding: FindingGroup): readonly Port[];
+  unknownOf(finding: FindingGroup): ReadonlySet<string>;
   sight(finding: Finding): SeenFinding;
 }
 
@@ -41,27 +43,39 @@ function viewOf(report: GroupedReport): View {
   const coverage = coverageOf(report);
   const byNumber = groupBy(report.ports, ({ port }) => port);
   const ranges = report.ports.filter(({ portEnd }) => portEnd !== undefined);
-  const portsOf: View["portsOf"] = ({ protocol, port, ports = [], group }) =>
+  const findPorts: View["portsOf"] = ({ protocol, port, ports = [], group }) =>
     (group?.numbers ?? (port === undefined ? ports : [port]))
       .flatMap((number) => [
         ...(byNumber.get(number) ?? []),
         ...ranges.filter((range) => range.port < number && number <= (range.portEnd ?? 0)),
       ])
       .filter((entry) => (protocol ?? entry.protocol) === entry.protocol);
+  // Thousands of load balancers share port 443, and each has a finding.
+  const byName = new Map<string, readonly Port[]>();
+  const portsOf: View["portsOf"] = (finding) =>
+    finding.port === undefined || finding.group
+      ? findPorts(finding)
+      : entryOf(byName, `${finding.protocol} ${finding.port}`, () => findPorts(finding));
+  const unknown = new Map<readonly Port[], ReadonlySet<string>>();
+  const unknownOf: View["unknownOf"] = (finding) => {
+    const ports = portsOf(finding);
+    return entryOf(unknown, ports, () => new Set(unknownPaths(ports)));
+  };
   return {
     coverage,
     portsOf,
+    unknownOf,
     sight(finding): SeenFinding {
       const ports = portsOf(finding);
       const isOfSocket = finding.port !== undefined && ports.length > 0 && ports.every(({ kind }) => kind === "socket");
-      return { finding, coverage, unknown: new Set(unknownPaths(ports)), isOfSocket, policyHash };
+      return { finding, coverage, unknown: unknownOf(finding), isOfSocket, policyHash };
     },
   };
 }
 
 /** As much of a report as a later run needs, to go on holding its findings. */
 export function withPortsOfFindings(report: GroupedReport): GroupedReport {
-  const needed = new Set(report.findings.flatMap(viewOf(report).portsOf));
+  const needed = new Set([...new Set(report.findings.map(viewOf(report).portsOf))].flat());
   return { ...report, ports: report.ports.filter((port) => port.numbers !== undefined || needed.has(port)) };
 }
 
@@ -71,7 +85,7 @@ function unseenIn(view: View, { finding, coverage, unknown }: SeenFinding): stri
     ...view.coverage.weakerThan(coverage),
     ...view.coverage.gapsBeyond(coverage).map(({ source }) => source),
   ];
-  const isNewlyUnknown = unknownPaths(view.portsOf(finding)).some((path) => !unknown.has(path));
+  const isNewlyUnknown = [...view.unknownOf(finding)].some((path) => !unknown.has(path));
   return [...new Set(sources), ...(isNewlyUnknown ? [VERDICT] : [])];
 }
 
