@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Facts } from "../../collectors/facts.ts";
 import { recordingReads } from "../../lib/memoize.ts";
+import type { Chain, FilterRule } from "../../lib/ruleset/model.ts";
 import { createRulesetParser } from "../../lib/ruleset/parse.ts";
 import { expose } from "../exposure/expose.ts";
 import { computeReachability, type Reachability, type WalkHints, walkHintsOf } from "../exposure/reachability.ts";
@@ -10,6 +11,8 @@ import type { TransientPort } from "../exposure/transient.ts";
 import type { ExposedNode } from "../exposure/types.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { GroupedReport } from "../report/model.ts";
+import { createJourneyKeeper } from "../walk/kept-journeys.ts";
+import { socketQuestionsIn } from "../walk/sockets.ts";
 import { judge } from "./judge.ts";
 
 type Part = keyof Facts;
@@ -48,16 +51,19 @@ function cached<Result>(facts: Facts, parts: readonly Part[], result: Result): C
 /** A stage runs again only when a part of the facts that it read has changed, so no list of parts is kept by hand. */
 export function createAnalyzer(): Analyzer {
   const parse = createRulesetParser();
+  const keepingJourneys = createJourneyKeeper();
+  const socketQuestions = new WeakMap<Chain, readonly FilterRule[]>();
   let walked: (Cached<Reachability> & { readonly hints: WalkHints }) | undefined;
   let exposed: Cached<ExposedNode> | undefined;
 
   function reachabilityOf(facts: Facts): Reachability {
-    const hints = walkHintsOf(facts, parse(facts.netfilter));
+    const ruleset = parse(facts.netfilter);
+    const hints = walkHintsOf(facts, ruleset, socketQuestionsIn(ruleset.tables, socketQuestions));
     if (!walked || !holds(walked, facts) || !isDeepStrictEqual(walked.hints, hints)) {
       // Let go first, so that two large results are never held at once.
       walked = exposed = undefined;
       const { keys, result } = recordingReads(facts, (watched) =>
-        computeReachability(watched, parse(watched.netfilter), hints),
+        computeReachability(watched, parse(watched.netfilter), hints, keepingJourneys),
       );
       walked = { ...cached(facts, keys, result), hints };
     }

@@ -13,9 +13,10 @@ import type { DeclaredNodePort } from "../planes/plane.ts";
 import type { Gap } from "../report/model.ts";
 import { TooIntricate } from "../walk/budget.ts";
 import { type Outcome, travel } from "../walk/journey.ts";
+import { createJourneyKeeper, type JourneyKeeper } from "../walk/kept-journeys.ts";
 import { type Kernel, kernelOf } from "../walk/kernel.ts";
 import type { PlaneStages } from "../walk/plane-stages.ts";
-import { type BoundSocket, socketsAskedAbout } from "../walk/sockets.ts";
+import { type BoundSocket, socketQuestionsIn, socketsAskedAbout } from "../walk/sockets.ts";
 import { anySource, hasSenders } from "../walk/source-classes.ts";
 import { assumedNetwork } from "./assumed-network.ts";
 import { createAttributor } from "./attribute/attribute.ts";
@@ -91,6 +92,7 @@ export function computeReachability(
   facts: Facts,
   ruleset: Ruleset = parseRuleset(facts.netfilter),
   hints: WalkHints = walkHintsOf(facts, ruleset),
+  keepingJourneys: JourneyKeeper = createJourneyKeeper(),
 ): Reachability {
   const { binds } = hints;
   const planes = planesOf(facts, ruleset);
@@ -118,7 +120,10 @@ export function computeReachability(
     firewall: firewallOf(ruleset),
   };
   try {
-    const byInterface = outcomesByInterface(kernel, topology, attribute, hints.sourcePorts);
+    const parts = { network: topology.network, tables: ruleset.tables, planes: stages, sockets: hints.sockets };
+    const byInterface = keepingJourneys(kernel, parts, (keeping) =>
+      outcomesByInterface(keeping, topology, attribute, hints.sourcePorts),
+    );
     const picked = sourcePortOpenings(kernel, byInterface);
     return {
       ...reachability,
@@ -142,7 +147,7 @@ export function computeReachability(
   }
 }
 
-export function walkHintsOf(facts: Facts, { tables }: Ruleset): WalkHints {
+export function walkHintsOf(facts: Facts, { tables }: Ruleset, questions = socketQuestionsIn(tables)): WalkHints {
   const { network, ipvs, sockets, kubernetes } = facts;
   const list = <T>(items: readonly T[]): T[] => [...new Set(items)].sort();
   const held = new Set(
@@ -161,6 +166,6 @@ export function walkHintsOf(facts: Facts, { tables }: Ruleset): WalkHints {
     podNetworks: list(podNetworks),
     clusterAddresses: list(services.flatMap(({ clusterAddresses }) => clusterAddresses)),
     dataPlane: kubernetes?.dataPlane,
-    sockets: sockets && socketsAskedAbout(tables, listeners),
+    sockets: sockets && socketsAskedAbout(questions, listeners),
   };
 }

@@ -21,7 +21,6 @@ const LIMITS = {
 const RANGES_A_UNIT = 8;
 /** With fewer ranges of ports than this, their overlaps are not worth counting. */
 const FEW_RANGES = 100;
-const PORT_EDGES = 65_537;
 
 export class TooIntricate extends Error {
   /** Where most cases arose, as words to follow "cases". Empty if that was in no chain. */
@@ -64,12 +63,16 @@ export function sizeOfRules(tables: readonly Table[]): number {
 function countPieces(sets: readonly Ranges[]): number {
   const count = sets.reduce((sum, { length }) => sum + length, 0);
   if (count < FEW_RANGES) return count;
-  const edges = new Uint32Array(PORT_EDGES);
-  for (const set of sets) for (const [low, high] of set) edges[Number(low)] = edges[Number(high) + 1] = 1;
-  for (let port = 1; port < PORT_EDGES; port++) edges[port] = (edges[port] as number) + (edges[port - 1] as number);
+  let [first, last] = [Number.POSITIVE_INFINITY, 0];
+  for (const set of sets)
+    for (const [low, high] of set) [first, last] = [Math.min(first, Number(low)), Math.max(last, Number(high))];
+  const place = (port: bigint): number => Number(port) - first;
+  const edges = new Uint32Array(last - first + 2);
+  for (const set of sets) for (const [low, high] of set) edges[place(low)] = edges[place(high) + 1] = 1;
+  for (let at = 1; at < edges.length; at++) edges[at] = (edges[at] as number) + (edges[at - 1] as number);
   let pieces = count;
   for (const set of sets)
-    for (const [low, high] of set) pieces += (edges[Number(high)] as number) - (edges[Number(low)] as number);
+    for (const [low, high] of set) pieces += (edges[place(high)] as number) - (edges[place(low)] as number);
   return pieces;
 }
 
@@ -77,6 +80,11 @@ function countDistinctRanges(sets: readonly Ranges[]): number {
   const starts = new Set<bigint>();
   for (const set of sets) for (const [low] of set) starts.add(low);
   return starts.size;
+}
+
+export interface Usage {
+  readonly steps: number;
+  readonly kept: number;
 }
 
 /** What the journeys of one pass over a node may cost together. Past a limit, each method throws `TooIntricate`. */
@@ -112,6 +120,17 @@ export class Budget {
   spend(steps: number): void {
     this.#steps += steps;
     if (this.#steps > this.#lastStep) this.#giveUp();
+  }
+
+  usage(since: Usage = { steps: 0, kept: 0 }): Usage {
+    return { steps: this.#steps - since.steps, kept: this.#kept - since.kept };
+  }
+
+  /** For a journey that was kept from an earlier pass. It counts as if it were taken again. */
+  charge({ steps, kept }: Usage): void {
+    this.startJourney();
+    this.spend(steps);
+    this.#keep(kept);
   }
 
   /** Work that multiplies cases. The running chain answers for it. */

@@ -1,8 +1,16 @@
 import { contains, equal, size } from "../../lib/ip/ranges.ts";
 import { entryOf } from "../../lib/memoize.ts";
+import type { Budget } from "./budget.ts";
 import { DIMENSIONS } from "./flow.ts";
 import { type Journey, type Outcome, type PacketSet, travel } from "./journey.ts";
 import type { Kernel } from "./kernel.ts";
+
+export type TakeJourney = (packets: PacketSet, budget: Budget) => Journey;
+
+/** A kernel may have its own way to take a journey, which gives what `travel` does. */
+export interface KeepingKernel extends Kernel {
+  readonly takeJourney?: TakeJourney;
+}
 
 /** The settings of the interface that affect every journey. Undefined if it has stages of its own, and so shares none. */
 function settingsOf(kernel: Kernel, { family, device }: PacketSet): string | undefined {
@@ -13,13 +21,14 @@ function settingsOf(kernel: Kernel, { family, device }: PacketSet): string | und
 }
 
 /** Like `travel`, but packets that no rule tells apart by their interface are followed only once. All share one budget. */
-export function sharingJourneys(kernel: Kernel): (packets: PacketSet) => readonly Outcome[] {
+export function sharingJourneys(kernel: KeepingKernel): (packets: PacketSet) => readonly Outcome[] {
   const taken = new Map<string, (Journey & { packets: PacketSet })[]>();
   const budget = kernel.budget();
+  const take: TakeJourney = kernel.takeJourney ?? ((packets) => travel(kernel, packets, budget));
   return (packets) => {
     const { family, protocol, device, translates, isForeign, flow } = packets;
     const settings = settingsOf(kernel, packets);
-    if (device === undefined || settings === undefined) return travel(kernel, packets, budget).outcomes;
+    if (device === undefined || settings === undefined) return take(packets, budget).outcomes;
     const journeys = entryOf(taken, `${family} ${protocol} ${translates} ${isForeign} ${settings}`, () => []);
     const name = kernel.device(device).value;
     const earlier = journeys.find(
@@ -28,7 +37,7 @@ export function sharingJourneys(kernel: Kernel): (packets: PacketSet) => readonl
         DIMENSIONS.every((dimension) => equal(journey.packets.flow[dimension], flow[dimension])),
     );
     if (earlier !== undefined) return earlier.outcomes;
-    const journey = travel(kernel, packets, budget);
+    const journey = take(packets, budget);
     if (size(journey.alikeInputs) > 1n) journeys.push({ ...journey, packets });
     return journey.outcomes;
   };

@@ -5,23 +5,39 @@ import { type Family, parseAddress } from "../../lib/ip/address.ts";
 import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
 import { contains, only, type Ranges } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, isWildcard } from "../../lib/ip/well-known.ts";
+import { entryOf } from "../../lib/memoize.ts";
 import { field } from "../../lib/ruleset/build.ts";
-import type { Condition, Element, Lookup, Table } from "../../lib/ruleset/model.ts";
+import type { Chain, Condition, Element, FilterRule, Lookup, Table } from "../../lib/ruleset/model.ts";
 import { interfaceRange } from "../../lib/ruleset/values.ts";
 import { hasPart } from "./chain-use.ts";
 
 export type BoundSocket = Pick<Listener, "protocol" | "address" | "port" | "v6only" | "deviceIndex" | "transparent">;
+
+const NO_RULES: readonly FilterRule[] = [];
 
 function needsTransparentSocket(condition: Condition): boolean {
   if (condition.kind !== "in" || condition.key.kind !== "socket") return false;
   return condition.key.attribute === "transparent" && contains(condition.values, 0n) === condition.negated;
 }
 
-/** The sockets that a rule may ask about. Other sockets come and go with no new walk. */
-export function socketsAskedAbout(tables: readonly Table[], listeners: readonly Listener[]): BoundSocket[] {
-  const asking = tables
-    .flatMap(({ chains }) => [...chains.values()])
-    .flatMap(({ rules }) => rules.filter((rule) => hasPart(rule, ({ kind }) => kind === "socket")));
+/** The rules that ask about sockets. `known` spares the search of chains that were searched before. */
+export function socketQuestionsIn(
+  tables: readonly Table[],
+  known = new WeakMap<Chain, readonly FilterRule[]>(),
+): FilterRule[] {
+  const search = ({ rules }: Chain): readonly FilterRule[] => {
+    const found = rules.filter((rule) => hasPart(rule, ({ kind }) => kind === "socket"));
+    return found.length === 0 ? NO_RULES : found;
+  };
+  const asking: FilterRule[] = [];
+  for (const { chains } of tables)
+    for (const chain of chains.values())
+      for (const rule of entryOf(known, chain, () => search(chain))) asking.push(rule);
+  return asking;
+}
+
+/** The sockets that those rules may ask about. Other sockets come and go with no new walk. */
+export function socketsAskedAbout(asking: readonly FilterRule[], listeners: readonly Listener[]): BoundSocket[] {
   if (asking.length === 0) return [];
   // Cilium asks for transparent sockets alone, and few ports have one.
   const asksAboutAll = asking.some(({ clauses }) => !clauses[0]?.conditions.some(needsTransparentSocket));

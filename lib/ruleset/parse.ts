@@ -15,22 +15,31 @@ import { type Uses, usesOf } from "./uses.ts";
 
 const HOOKS: readonly HookName[] = ["ingress", "prerouting", "input", "forward", "output", "postrouting", "egress"];
 
+/** A shorter chain is parsed again as a whole. */
+const LONG_CHAIN = 32;
+
 /** A class, so that the text of thousands of rules is written only for those that someone reads. */
 class Rule implements FilterRule {
   readonly clauses: readonly Clause[];
   readonly comment: string | undefined;
   readonly #facts: NftRuleData;
-  readonly #chain: Chain;
+  readonly #table: TableName;
+  readonly #chain: string;
 
   constructor(facts: NftRuleData, chain: Chain, scope: TableScope) {
     this.clauses = clausesOf(facts.expr, scope);
     this.comment = commentOf(facts);
     this.#facts = facts;
-    this.#chain = chain;
+    this.#table = chain.table;
+    this.#chain = chain.name;
+  }
+
+  isIn({ table, name }: Chain): boolean {
+    return table === this.#table && name === this.#chain;
   }
 
   get text(): string {
-    const [facts, { table, name }] = [this.#facts, this.#chain];
+    const [facts, table, name] = [this.#facts, this.#table, this.#chain];
     if (facts.text !== undefined) return facts.text;
     return table.dialect === "nftables" ? printRule(facts.expr, facts.comment) : printInIptablesTable(name, facts);
   }
@@ -65,7 +74,11 @@ interface ParsedChain {
   readonly lookups: [kind: keyof Names, name: string, value: unknown][];
 }
 
-function chainParser(table: TableName, names: Names): (facts: NftChain) => ParsedChain {
+function chainParser(
+  table: TableName,
+  names: Names,
+  plainRules: WeakMap<NftRuleData, Rule>,
+): (facts: NftChain) => ParsedChain {
   let parsed: ParsedChain;
   function lookUp<Kind extends keyof Names>(kind: Kind, name: string): ReturnType<Names[Kind]["get"]> {
     const value = names[kind].get(name);
@@ -80,9 +93,21 @@ function chainParser(table: TableName, names: Names): (facts: NftChain) => Parse
   // Thousands of rules share the same few extensions.
   const known = new Map<Json, readonly Step[]>();
 
+  /** A rule that names nothing outside itself stays the same object while its chain changes around it. */
+  function keptRule(facts: NftRuleData, chain: Chain): Rule {
+    const earlier = plainRules.get(facts);
+    if (earlier?.isIn(chain)) return earlier;
+    const before = parsed.lookups.length + parsed.chains.length;
+    const rule = new Rule(facts, chain, scope);
+    if (parsed.lookups.length + parsed.chains.length === before) plainRules.set(facts, rule);
+    return rule;
+  }
+
   function addChain(chain: Chain, rules: readonly NftRuleData[]): void {
     parsed.chains.push(chain);
-    const each = rules.map((rule) => new Rule(rule, chain, scope));
+    const each = rules.map((rule) =>
+      rules.length < LONG_CHAIN ? new Rule(rule, chain, scope) : keptRule(rule, chain),
+    );
     for (const rule of withRunsJoined(each, chain)) chain.rules.push(rule);
   }
 
@@ -126,6 +151,7 @@ export function createRulesetParser(): RulesetParser {
   const uses = new WeakMap<NftChain, Uses>();
   const namedSets = new WeakMap<NftSet, NamedSet>();
   const parsedChains = new WeakMap<NftChain, ParsedChain>();
+  const plainRules = new WeakMap<NftRuleData, Rule>();
   const rulesets = new WeakMap<NetfilterFacts, Ruleset>();
   /** Each table's name is one object, by which its chains tell that they belong together. */
   let tableNames = new Map<string, TableName>();
@@ -144,7 +170,7 @@ export function createRulesetParser(): RulesetParser {
     };
     const holds = ({ chains, lookups }: ParsedChain): boolean =>
       chains[0]?.table === table && lookups.every(([kind, name, value]) => names[kind].get(name) === value);
-    const parseChain = chainParser(table, names);
+    const parseChain = chainParser(table, names, plainRules);
     const chains = new Map<string, Chain>();
     for (const chainFacts of facts.chains) {
       let parsed = parsedChains.get(chainFacts);

@@ -1,4 +1,5 @@
 // One chain's rules, read from the kernel and decoded, whether nft or iptables-nft wrote them.
+import { hash } from "node:crypto";
 import { entryOf } from "../../../lib/memoize.ts";
 import type { Extension } from "../../../lib/ruleset/iptables/extensions.ts";
 import { printIptablesRule } from "../../../lib/ruleset/iptables/print.ts";
@@ -8,7 +9,7 @@ import type { NftChain, NftRuleData } from "../../../lib/ruleset/nft/schema.ts";
 import { InPlace } from "../../netlink/in-place.ts";
 import { EXTENSION, jumpOf, type KernelExpression, type KernelRule, ruleIn } from "../decode/expressions.ts";
 import { decodeOptions } from "../decode/extensions.ts";
-import { Elements, elementsIn } from "../decode/nft-elements.ts";
+import { Elements, elementsIn, type SetDescription } from "../decode/nft-elements.ts";
 import { decodeNftRule, type RuleSurroundings } from "../decode/nft-rule.ts";
 import type { ChainOutline } from "./chains.ts";
 import type { Blank, ChainWithBlanks, Phrasebook } from "./phrasebook.ts";
@@ -26,6 +27,26 @@ export interface ReadChain {
   readonly changedSets: string[];
   namesInterfaces: boolean;
   hasExtension: boolean;
+  /** Of a long chain, by digest: the rules that decode the same whatever else the node holds. */
+  decoded?: Map<string, DecodedRule>;
+}
+
+interface DecodedRule {
+  readonly facts: NftRuleData;
+  readonly jump: Jump | undefined;
+  readonly hasExtension: boolean;
+}
+
+/** A shorter chain is decoded again in less time than digests would save. */
+const LONG_CHAIN = 32;
+
+/** Of all but its handle and its counts, so that a rule that is written again is still known. It clears the counts. */
+function digestOf({ expressions, comment }: KernelRule): string | undefined {
+  const [first, last] = [expressions[0], expressions.at(-1)];
+  if (!first || !last || last.name === "" || first.data.length === 0 || last.data.length === 0) return undefined;
+  for (const { name, data } of expressions) if (name === "counter") data.buffer.fill(0, data.start, data.end);
+  const digest = hash("sha256", first.data.buffer.subarray(first.data.start, last.data.end), "base64");
+  return [digest, first.name, comment].join();
 }
 
 interface Tools {
@@ -38,7 +59,7 @@ interface Tools {
 export function createChainReader(
   { table, kernel }: TableSource,
   { sets, phrasebook, outlines, interfaceNames }: Tools,
-): (name: string) => ChainWithBlanks & { readonly chain: ReadChain } {
+): (name: string, earlier: ReadChain["decoded"]) => ChainWithBlanks & { readonly chain: ReadChain } {
   const family = table.family === "ip" ? 4 : table.family === "ip6" ? 6 : undefined;
   const canAskIptables = isIptablesTable(table.family, table.name);
   /** By their bytes. Thousands of rules share the same few extensions. */
@@ -46,13 +67,14 @@ export function createChainReader(
   /** What is being decoded. `blanks` is undefined in an inline chain, which iptables does not list. */
   let chain: ReadChain;
   let place: { readonly rule: KernelRule; readonly index: number; readonly blanks: Blank[] | undefined };
+  /** Counts the times that decoding took more than a rule's own bytes. */
+  let borrowings = 0;
 
   function extension(expression: KernelExpression): JsonObject {
     const { data } = expression;
     const nameOf = (one: KernelExpression): string => one.data.get(EXTENSION.NAME)?.text() ?? "";
     const xt: Extension = { type: expression.name === "match" ? "match" : "target", name: nameOf(expression) };
     const [revision, info] = [data.get(EXTENSION.REVISION)?.number() ?? 0, data.get(EXTENSION.INFO)];
-    chain.hasExtension = true;
     if (family === undefined || info === undefined) return { xt };
     const decoded = (): { xt: Extension } => ({
       xt: { type: xt.type, name: xt.name, options: decodeOptions(xt, revision, info, family) },
@@ -65,6 +87,7 @@ export function createChainReader(
       const phrase = phrasebook.get(key);
       return phrase === undefined ? decoded() : { xt: phrase };
     });
+    if (known.xt.options === undefined || phrasebook.get(key) !== undefined) borrowings++;
     if (known.xt.options !== undefined || !canAskIptables) return known;
     const namesakes = place.rule.expressions.filter((one) => one.name === xt.type && nameOf(one) === xt.name);
     place.blanks?.push({ statement: known, key, rule: place.index, ordinal: namesakes.indexOf(expression) });
@@ -73,9 +96,13 @@ export function createChainReader(
 
   const surroundings: RuleSurroundings = {
     family: table.family,
-    describe: (set) => sets.describe(set, surroundings.interfaceName),
+    describe(set): SetDescription {
+      borrowings++;
+      return sets.describe(set, surroundings.interfaceName);
+    },
     extension,
     interfaceName(index): string | undefined {
+      borrowings++;
       chain.namesInterfaces = true;
       return interfaceNames.get(index);
     },
@@ -94,32 +121,55 @@ export function createChainReader(
     },
   };
 
-  function readRules(name: string, handles: number[], blanks: Blank[] | undefined): NftRuleData[] {
+  function decodeRule(name: string, rule: KernelRule): DecodedRule {
+    // The copy holds no spare capacity, which counts over thousands of rules.
+    const expr = decodeNftRule(rule, surroundings).slice();
+    const facts = rule.comment === undefined ? { expr } : { expr, comment: rule.comment };
+    const target = jumpOf(rule);
+    if (target !== undefined && outlines.get(target)?.isInline) {
+      borrowings++;
+      expr[expr.length - 1] = { [tagged(expr.at(-1))[0]]: { rules: readRules(target, [], undefined) } };
+    }
+    const isToEndpoint = target !== undefined && choosesEndpoint(target);
+    return {
+      facts,
+      jump: isToEndpoint ? { chain: target, clusterIp: clusterIpOfRule(name, facts) } : undefined,
+      hasExtension: rule.expressions.some((one) => one.name === "match" || one.name === "target"),
+    };
+  }
+
+  function readRules(
+    name: string,
+    handles: number[],
+    blanks: Blank[] | undefined,
+    earlier?: ReadChain["decoded"],
+  ): NftRuleData[] {
     // A rule's sets are asked for while it is decoded, which cannot be done in the middle of a dump.
     const copies: InPlace[] = [];
     kernel.rules(table, name, (rule) => copies.push(new InPlace(Buffer.from(rule.bytes()), 0, rule.length)));
+    const kept = blanks && copies.length >= LONG_CHAIN ? new Map<string, DecodedRule>() : undefined;
+    if (kept) chain.decoded = kept;
     return copies.map((copy, index) => {
       const rule = ruleIn(copy);
       place = { rule, index, blanks };
       handles.push(rule.handle);
-      // The copy holds no spare capacity, which counts over thousands of rules.
-      const expr = decodeNftRule(rule, surroundings).slice();
-      const facts = rule.comment === undefined ? { expr } : { expr, comment: rule.comment };
-      const target = jumpOf(rule);
-      if (target !== undefined && outlines.get(target)?.isInline)
-        expr[expr.length - 1] = { [tagged(expr.at(-1))[0]]: { rules: readRules(target, [], undefined) } };
-      if (target !== undefined && choosesEndpoint(target))
-        chain.jumps.push({ chain: target, clusterIp: clusterIpOfRule(name, facts) });
-      return facts;
+      const [digest, borrowed] = [kept && digestOf(rule), borrowings];
+      // Twins stay two objects, as they are when first read.
+      const key = digest !== undefined && !kept?.has(digest) ? digest : undefined;
+      const decoded = (key !== undefined && earlier?.get(key)) || decodeRule(name, rule);
+      if (key !== undefined && borrowings === borrowed) kept?.set(key, decoded);
+      if (decoded.jump) chain.jumps.push(decoded.jump);
+      chain.hasExtension ||= decoded.hasExtension;
+      return decoded.facts;
     });
   }
 
-  return (name) => {
+  return (name, earlier) => {
     const outline = outlines.get(name);
     const [handles, blanks]: [number[], Blank[]] = [[], []];
     const facts = { name, rules: [] };
     chain = { outline, facts, jumps: [], sets: [], changedSets: [], namesInterfaces: false, hasExtension: false };
-    const rules = readRules(name, handles, blanks);
+    const rules = readRules(name, handles, blanks, earlier);
     chain.facts = { name, ...outline?.base, rules };
     return { chain, handles, blanks, hasNativeRule: () => !rules.every(printIptablesRule) };
   };

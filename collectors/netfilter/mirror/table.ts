@@ -43,6 +43,8 @@ export function mirrorTable(source: TableSource, memory: TableMemory): TableMirr
   const { phrasebook } = memory;
   const sets = createSetMirror(table, kernel);
   let kept = new Map<string, ReadChain>();
+  /** By chain. A change to a long chain leaves most of its rules as they were. */
+  let decoded = new Map<string, ReadChain["decoded"]>();
   let objects: NftObject[] | undefined;
   let listing: TableFacts | undefined;
   let surroundings = NOWHERE;
@@ -67,7 +69,7 @@ export function mirrorTable(source: TableSource, memory: TableMemory): TableMirr
     for (const name of names) {
       let chain = kept.get(name);
       if (chain === undefined) {
-        const read = readChain(name);
+        const read = readChain(name, decoded.get(name));
         chain = read.chain;
         if (read.blanks.length > 0) withBlanks.set(name, read);
         else kept.set(name, chain);
@@ -82,6 +84,8 @@ export function mirrorTable(source: TableSource, memory: TableMemory): TableMirr
     }
     await phrasebook.fillIn(withBlanks, source);
     kept = reached;
+    decoded = new Map();
+    for (const [name, chain] of reached) if (chain.decoded) decoded.set(name, chain.decoded);
     sets.keepOnly(used);
     return used;
   }
