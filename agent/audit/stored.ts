@@ -52,6 +52,12 @@ export interface NodeFiles<T> {
   readonly problems: readonly string[];
 }
 
+/** What is kept of a file, or why it cannot be used. */
+export type FileResult<T> = { readonly node: T } | { readonly problem: string };
+
+/** Gives a result for each path, in their order. Only those results need to be in memory at once. */
+export type ReadFiles<T> = (paths: readonly string[]) => Promise<readonly FileResult<T>[]>;
+
 /** Hidden files are a file manager's, or half-written. Reading a pipe that lies in a folder would hang. */
 function filesIn(folder: string, problems: string[]): string[] {
   try {
@@ -73,34 +79,32 @@ function isFolder(path: string): boolean {
   return attempt(() => statSync(path).isDirectory()) ?? false;
 }
 
-/**
- * Reads one file at a time, so that only what `read` keeps of each is in memory. Of two files of one node, the newer
- * counts. Throws if no file can be read: no data must never pass for a clean fleet.
- */
+/** Of two files of one node, the newer counts. Throws if no file can be read: no data must never pass for a clean fleet. */
 export async function readNodeFiles<T extends OfNode>(
   operands: readonly string[],
-  read: (path: string) => Promise<T>,
+  read: ReadFiles<T>,
 ): Promise<NodeFiles<T>> {
   const problems: string[] = [];
   const named = operands.flatMap((operand) => (isFolder(operand) ? filesIn(operand, problems) : operand));
   const paths = [...new Map(named.map((path) => [resolve(path), path])).values()];
   const ungathered = paths.filter((path) => path.endsWith(MISSING_SUFFIX));
   const newest = new Map<string, { path: string; node: T }>();
-  for (const path of paths.filter((candidate) => !candidate.endsWith(MISSING_SUFFIX))) {
-    try {
-      const found = { path, node: await read(path) };
-      const key = found.node.name.toLowerCase();
-      const twin = newest.get(key);
-      const isNewer = !twin || Date.parse(found.node.collectedAt) > Date.parse(twin.node.collectedAt);
-      if (isNewer) newest.set(key, found);
-      if (!twin) continue;
-      const [used, unused] = isNewer ? [path, twin.path] : [twin.path, path];
-      problems.push(`${unused} was left out: ${used} is of ${found.node.name} too, and no older.`);
-    } catch (error) {
-      if (!(error instanceof InputError)) throw error;
-      const [summary, first = ""] = error.message.split("\n");
+  const files = paths.filter((path) => !path.endsWith(MISSING_SUFFIX));
+  for (const [index, result] of (await read(files)).entries()) {
+    const path = files[index] ?? "";
+    if ("problem" in result) {
+      const [summary, first = ""] = result.problem.split("\n");
       problems.push(`${summary} ${first.replace(`${path}:`, "line ")}`.trim());
+      continue;
     }
+    const { node } = result;
+    const key = node.name.toLowerCase();
+    const twin = newest.get(key);
+    const isNewer = !twin || Date.parse(node.collectedAt) > Date.parse(twin.node.collectedAt);
+    if (isNewer) newest.set(key, { path, node });
+    if (!twin) continue;
+    const [used, unused] = isNewer ? [path, twin.path] : [twin.path, path];
+    problems.push(`${unused} was left out: ${used} is of ${node.name} too, and no older.`);
   }
   if (newest.size === 0) throw new InputError(["No node could be read.", ...problems.slice(0, 10)].join("\n"));
   return {

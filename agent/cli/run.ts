@@ -1,4 +1,5 @@
-// The worker thread's program: runs the command line.
+// The worker thread's program: runs the command line, or the job that a command has handed to a further thread.
+import { workerData } from "node:worker_threads";
 import { InputError } from "../../lib/errors.ts";
 import { guardOutput } from "../../lib/output-guard.ts";
 import { VERSION } from "../../lib/version.ts";
@@ -7,6 +8,10 @@ import { EXIT } from "./exit-code.ts";
 import { parseCommandLine } from "./parse.ts";
 
 async function main(): Promise<number> {
+  if (workerData) {
+    await (await import("./file-jobs.ts")).serveJob(workerData);
+    return EXIT.clean;
+  }
   const invocation = parseCommandLine(process.argv.slice(2), process.env);
   if (invocation.action === "run") {
     for (const warning of invocation.warnings) complain(warning);

@@ -3,7 +3,7 @@
 import { groupBy } from "../../lib/group.ts";
 import { counted, listed } from "../../lib/text.ts";
 import { createAnalyzer } from "../audit/analyzer.ts";
-import { createStoredReader, type OfNode, readNodeFiles } from "../audit/stored.ts";
+import { createStoredReader, type OfNode, type ReadFiles, readNodeFiles } from "../audit/stored.ts";
 import { createApprover } from "../policy/approvals.ts";
 import type { Grant, Policy } from "../policy/policy.ts";
 import { coverageOf } from "../report/coverage.ts";
@@ -37,17 +37,18 @@ interface Node extends OfNode {
   readonly hash: string | undefined;
   readonly findings: readonly NodeFinding[];
   readonly ports: readonly PortOfNode[];
-  /** For a snapshot: the entries of the policy that apply to one of its ports. */
-  readonly used: ReadonlySet<Grant | undefined> | undefined;
+  /** For a snapshot: the entries of the policy that apply to one of its ports, by their places in `entriesOf`. */
+  readonly used: ReadonlySet<number> | undefined;
 }
 
 export interface FileQuery {
-  readonly operands: readonly string[];
   /** What snapshots are judged by. A report has been judged already. */
   readonly policy: Policy;
   readonly isPolicyGiven: boolean;
   readonly filters?: readonly PortFilter[] | undefined;
 }
+
+const entriesOf = ({ services, allow }: Policy): Grant[] => [...services, ...allow];
 
 function nodeOf(report: Summary, { filters }: FileQuery, used?: Node["used"]): Node {
   const { name } = report.node;
@@ -72,28 +73,34 @@ function nodeOf(report: Summary, { filters }: FileQuery, used?: Node["used"]): N
   };
 }
 
-async function createNodeReader(query: FileQuery): Promise<(path: string) => Promise<Node>> {
+export async function createNodeReader(query: FileQuery): Promise<(path: string) => Promise<Node>> {
   const read = await createStoredReader<Summary>("report or snapshot", ({ schemaVersion }) =>
     schemaVersion === REPORT_SCHEMA_VERSION ? summarySchema : listedSchema,
   );
+  const places = new Map<Grant | undefined, number>(entriesOf(query.policy).map((grant, index) => [grant, index]));
   return async (path) => {
     const stored = await read(path);
     if ("report" in stored) return nodeOf(stored.report, query);
     const analyzer = createAnalyzer();
     const approvals = analyzer.expose(stored.facts).ports.map(createApprover(query.policy, stored.facts));
-    const used = new Set(approvals.flatMap(({ allowedBy, lapsed, exception }) => [...allowedBy, lapsed, exception]));
+    const grants = approvals.flatMap(({ allowedBy, lapsed, exception }) => [...allowedBy, lapsed, exception]);
+    const used = new Set(grants.flatMap((grant) => places.get(grant) ?? []));
     return nodeOf(listReport(analyzer.audit(stored.facts, query.policy)), query, used);
   };
 }
 
-function unusedEntries({ allow, services }: Policy, nodes: readonly Node[]): Fleet["unused"] {
-  return [...services, ...allow]
-    .filter((grant) => !nodes.some(({ used }) => used?.has(grant)))
+function unusedEntries(policy: Policy, nodes: readonly Node[]): Fleet["unused"] {
+  return entriesOf(policy)
+    .filter((_, index) => !nodes.some(({ used }) => used?.has(index)))
     .map(({ source, reason, approver, expires }) => ({ source, reason, approver, expires }));
 }
 
-export async function surveyFiles(query: FileQuery): Promise<Fleet> {
-  const { nodes, ungathered, problems } = await readNodeFiles(query.operands, await createNodeReader(query));
+export async function surveyFiles(
+  operands: readonly string[],
+  query: FileQuery,
+  read: ReadFiles<Node>,
+): Promise<Fleet> {
+  const { nodes, ungathered, problems } = await readNodeFiles(operands, read);
   const named = groupBy(nodes, ({ name }) => name.toLowerCase());
   const missing = ungathered
     .filter((node) => !named.has(node))

@@ -6,10 +6,15 @@ import { ConnectionError } from "../../lib/http/exchange.ts";
 import { type IdentityFiles, identityOf } from "../../lib/http/identity.ts";
 import { basicAuthorization } from "../../lib/http/proxy.ts";
 import { type Reply, request } from "../../lib/http/request.ts";
-import { printable, shorten } from "../../lib/text.ts";
+import { parsedBy } from "../../lib/input/check-once.ts";
+import { formatNumber, printable, shorten } from "../../lib/text.ts";
 
 /** Shorter pieces of a credential would match ordinary words. */
 const SHORTEST_PART = 4;
+/** More than the 64 MiB of a reply can hold of real series. */
+const MOST_SERIES = 500_000;
+/** Itself, its labels and its value. */
+const BRACKETS_OF_SERIES = 3;
 
 export interface Prometheus extends IdentityFiles {
   readonly url: string;
@@ -45,6 +50,17 @@ const replySchema = z.discriminatedUnion("status", [
   }),
 ]);
 
+/** Stops at the first mistake. */
+const checkedReplySchema = z.unknown().transform((reply, context) => parsedBy(replySchema, reply, context));
+
+/** Before parsing, since JSON.parse cannot be stopped. */
+function hasTooManySeries(body: string): boolean {
+  const opening = /[[{]/g;
+  let count = 0;
+  while (opening.test(body)) if (++count > MOST_SERIES * BRACKETS_OF_SERIES) return true;
+  return false;
+}
+
 /** For messages: with no password, and no query string, which may hold a token. */
 export function nameOf({ url }: Prometheus): string {
   const { origin, pathname } = new URL(url);
@@ -78,7 +94,12 @@ function secretsOf(url: URL, headers: Readonly<Record<string, string>>): string[
 export function parseReply({ status, body }: Reply, name: string, secrets: readonly string[] = []): Answer {
   const hidden = (text: string): string => secrets.reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
   const quoted = (text: string): string => excerpt(hidden(text));
-  const reply = replySchema.safeParse(attempt(() => JSON.parse(body))).data;
+  if (hasTooManySeries(body)) {
+    throw new InputError(
+      `${name} gave more than ${formatNumber(MOST_SERIES)} series. Ask for fewer, with --prometheus.selector.`,
+    );
+  }
+  const reply = checkedReplySchema.safeParse(attempt(() => JSON.parse(body))).data;
   if (reply?.status === "error") throw new InputError(`${name} refused a query: ${quoted(reply.error)}`);
   if (status !== 200) throw new InputError(`${name} answered HTTP ${status}: ${quoted(body)}${hintFor(status)}`);
   if (reply === undefined) throw new InputError(`${name} gave no query result: ${quoted(body)}${hintFor(404)}`);

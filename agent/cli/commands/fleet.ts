@@ -35,8 +35,10 @@ async function fromFiles(
 ): Promise<Fleet> {
   const { loadPolicy } = await import("../../audit/load-policy.ts");
   const { surveyFiles } = await import("../../fleet/from-files.ts");
+  const { readingFiles } = await import("../many-files.ts");
   const isPolicyGiven = policy.file !== undefined || policy.nodePortScope !== undefined;
-  return surveyFiles({ operands, policy: await loadPolicy(policy), isPolicyGiven, filters });
+  const query = { policy: await loadPolicy(policy), isPolicyGiven, filters };
+  return surveyFiles(operands, query, readingFiles({ name: "fleet", query }));
 }
 
 export const fleet = defineCommand({

@@ -1,4 +1,3 @@
-import { isatty } from "node:tty";
 import { InputError } from "../../../lib/errors.ts";
 import { groupBy } from "../../../lib/group.ts";
 import { count, interval, type ValueType } from "../../../lib/input/values.ts";
@@ -6,16 +5,13 @@ import { counted, formatNumber, listed, printable } from "../../../lib/text.ts";
 import { complain, writeStandardOutput } from "../../output/write.ts";
 import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
+import { showProgress } from "../progress.ts";
 
 const namespaceName: ValueType<string> = {
   expected: "the name of a namespace",
   read: (text) => /^[a-z0-9][a-z0-9-]*$/.exec(text.trim())?.[0],
 };
 const atLeastOne: ValueType<number> = { expected: "1 or more", read: (text) => count.read(text) || undefined };
-
-function showProgress(done: number, total: number): void {
-  if (isatty(2)) process.stderr.write(`\r\x1b[K${done < total ? `${done} of ${total} nodes read` : ""}`);
-}
 
 export const gather = defineCommand({
   word: "gather",

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { attempt } from "../../../lib/attempt.ts";
 import { InputError } from "../../../lib/errors.ts";
-import type { Draft } from "../../learn/draft.ts";
+import type { Draft, NodeDraft } from "../../learn/draft.ts";
 import { complain } from "../../output/write.ts";
 import type { Policy } from "../../policy/policy.ts";
 import { defineCommand } from "../command.ts";
@@ -21,17 +21,12 @@ async function fromFiles(
   operands: readonly string[],
   given: Policy | undefined,
 ): Promise<Draft> {
-  const { readSnapshot } = await import("../../audit/snapshot.ts");
   const { readNodeFiles } = await import("../../audit/stored.ts");
-  const { expose } = await import("../../exposure/expose.ts");
-  const { draftPolicy } = await import("../../learn/draft.ts");
   const { mergeDrafts } = await import("../../learn/merge.ts");
+  const { readingFiles } = await import("../many-files.ts");
   const { nodes, problems, ungathered } = await readNodeFiles(
     [...operands, ...(snapshotFile ? [snapshotFile] : [])],
-    async (path) => {
-      const facts = await readSnapshot(path);
-      return draftPolicy(facts, expose(facts), given);
-    },
+    readingFiles<NodeDraft>({ name: "learn", given }),
   );
   const leftOut = [...problems, ...ungathered.map((node) => `gather could not read ${node}.`)];
   for (const problem of leftOut) complain(problem);

@@ -55,6 +55,13 @@ Collected at 2026-01-31T09:00:00.000Z.
     assert.match(stdout, /^tcp\/6379 .* · · · · · · ● · +UNEXPECTED$/m);
   });
 
+  it("loses no node, and no damaged file, among enough files for several threads", async () => {
+    const files = Array.from({ length: 120 }, (_, n) => [`${n}.json`, n === 77 ? "{" : reportOf(`n${n}`)]);
+    const { code, covered, warnings } = await fleetJson(Object.fromEntries(files));
+    assert.deepEqual([code, new Set(covered).size, covered.includes("n77"), warnings.length], [3, 119, false, 1]);
+    assert.match(warnings[0], /77\.json.*not JSON/);
+  });
+
   it("has the approval in every format", async () => {
     const { ports, policies } = await fleetJson(THREE);
     assert.deepEqual(

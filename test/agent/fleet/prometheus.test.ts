@@ -58,6 +58,11 @@ describe("a reply from Prometheus", () => {
     );
   });
 
+  it("is refused unparsed when it holds too many series", () => {
+    const body = `{"status":"success","data":{"result":[${'{"metric":{},"value":[]},'.repeat(600_000)}`;
+    assert.throws(() => parseReply({ status: 200, body }, "P"), /more than 500,000 series.*--prometheus\.selector/);
+  });
+
   it("is named without its secrets", () => {
     assert.equal(nameOf({ url: "https://me:secret@p.test/prom/?token=secret" }), "Prometheus at https://p.test/prom");
   });
