@@ -1,4 +1,5 @@
 // What happens to the packets for one address and port, as steps that a person can follow.
+import { DATA_PLANES } from "../../collectors/data-planes/index.ts";
 import { formatAddress, parseAddress } from "../../lib/ip/address.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import type { Chain } from "../../lib/ruleset/model.ts";
@@ -32,7 +33,12 @@ function stepOf({ chain, rule, element }: RulePath): StoryStep {
   const policy = chain.table.dialect === "nftables" ? "policy drop" : `-P ${chain.name} DROP`;
   const text =
     rule === undefined ? policy : element === undefined ? rule.text : `${rule.text}  # finds ${element.text()}`;
-  return { kind: "rule", place: placeOf(chain), text };
+  const origin = DATA_PLANES.map((plane) => plane.policyOfChain?.(chain.rules[0]?.text ?? "")).find(Boolean);
+  return {
+    kind: "rule",
+    place: placeOf(chain),
+    text: origin && !text.includes(origin) ? `${text}  # of ${origin}` : text,
+  };
 }
 
 /** A rule that only sets a mark is shown without the jumps that led to it. */

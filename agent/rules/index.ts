@@ -10,6 +10,7 @@ import { firewallBypass } from "./firewall-bypass.ts";
 import { firewallHole } from "./firewall-hole.ts";
 import { forwardConflict } from "./forward-conflict.ts";
 import { forwardTargetSilent } from "./forward-target-silent.ts";
+import { hostPolicyBypass } from "./host-policy-bypass.ts";
 import { loopbackReachable } from "./loopback-reachable.ts";
 import { nodePortConflict } from "./nodeport-conflict.ts";
 import { nodePortFamilyUnscoped } from "./nodeport-family-unscoped.ts";
@@ -41,6 +42,7 @@ export const RULES: readonly Rule[] = [
   staleForward,
   kubeProxyDrift,
   firewallBypass,
+  hostPolicyBypass,
   loopbackReachable,
   routedPort,
   sourcePortBypass,

@@ -84,7 +84,7 @@ function unapproved(port: JudgedPort, beyond: readonly Reach[], input: RuleInput
     nearMiss: nearMissText(port),
     fix: steps(
       atOwner(port, input),
-      input.proxy.firewallCloses !== "none" && closeOne(port, beyond, ["loopback"], input),
+      canCloseOne(input) && closeOne(port, beyond, ["loopback"], input),
       (!isDrafted && except(port, input)) || approve(port, input),
     ),
   };
@@ -159,12 +159,16 @@ function againstAnnotation(
   };
 }
 
+function canCloseOne({ proxy }: RuleInput): boolean {
+  return proxy.firewallCloses !== "none" || proxy.closeByPolicy !== undefined;
+}
+
 function closeOne(port: JudgedPort, beyond: readonly Reach[], scope: Scope, input: RuleInput): Step {
   const openings = openingsBeyond(port, beyond, scope, input);
   const { firewallCloses, remedies, closingOne } = input.proxy;
   if (openings.length === 0)
     return setting(`Add loopback to that scope${remedies?.loopback ? `, or ${remedies.loopback}` : ""}.`);
-  if (firewallCloses === "none" || (firewallCloses === "some" && port.evidence === "inferred")) {
+  if (!canCloseOne(input) || (firewallCloses !== "all" && port.evidence === "inferred")) {
     return setting(
       "The data plane has no scope for one Service, and bypasses the node's firewall. Give the Service the type ClusterIP, or widen its scope.",
     );

@@ -37,6 +37,8 @@ export interface DataPlane<Item = unknown> {
   /** API objects that are read only while it serves, and the facts that they give. */
   objects?(nodeName: string): WatchedResource<Item>;
   factsOf?(objects: Item[] | undefined, services: Service[] | undefined): KubernetesFacts;
+  /** The policy for which it wrote a netfilter chain, from the text of the chain's first rule. */
+  policyOfChain?(firstRule: string): string | undefined;
   /** What it has written on the Node. */
   ofNode?(annotations: Readonly<Record<string, string>>): Partial<ClusterNode>;
 }

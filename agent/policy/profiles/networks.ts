@@ -24,6 +24,11 @@ export const calico: Profile = {
       keptPrivate: true,
       reason: "Calico's Typha",
     },
+    {
+      ports: [10256],
+      owners: CALICO_NODE,
+      reason: "Felix's health check for load balancers, in place of kube-proxy's",
+    },
     serviceHealthChecks("calico-node"),
     overlay(4789, "Calico's VXLAN tunnel", "vxlan*.calico"),
     tunnel(51820, "Calico's WireGuard tunnel", "wireguard.cali"),

@@ -112,6 +112,7 @@ export function firewallStep(
     return setting(
       `No firewall rule is suggested: the rules have too many cases to tell whether ${name} passes it by.`,
     );
+  if (drops === "leaks" && input.proxy.closeByPolicy) return input.proxy.closeByPolicy(wanted, targets, input);
   if (drops === "leaks")
     return setting(`A rule in the node's firewall would not close this: ${name} takes the packets before it.`);
   const { dialect, lines, undo, note } = scriptFor(drops, input);

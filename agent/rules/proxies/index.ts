@@ -1,5 +1,5 @@
 import type { ServingProxy } from "../../exposure/types.ts";
-import { calico } from "./calico.ts";
+import { calico } from "./calico/proxy.ts";
 import { cilium } from "./cilium/proxy.ts";
 import { kubeProxy } from "./kube-proxy/proxy.ts";
 import { ovn } from "./ovn.ts";

@@ -6,6 +6,7 @@ import { listed } from "../../../lib/text.ts";
 import type { ObservedScope } from "../../exposure/types.ts";
 import type { Scope } from "../../policy/scope.ts";
 import type { PortKind, Reach } from "../../report/model.ts";
+import type { Drop } from "../fixes/drops.ts";
 import { byHand, type Fix, type FixStep } from "../fixes/steps.ts";
 import type { JudgedPort, Problem, RuleInput } from "../rule.ts";
 
@@ -49,6 +50,10 @@ export interface ServiceProxy {
   narrow(scope: Scope, input: RuleInput): Fix;
   /** The same by a firewall rule that spares `approved`, for one whose settings cannot. Asked only if it was read. */
   narrowByRule?(scope: Scope, approved: readonly JudgedPort[], input: RuleInput): Fix;
+  /** Drops that the firewall would not carry out, as a policy of its own. */
+  closeByPolicy?(drops: readonly Drop[], targets: readonly JudgedPort[], input: RuleInput): FixStep;
+  /** The ports that its own host policy does not reach. */
+  policyBypasses?(input: RuleInput): readonly Problem[];
   /** Its settings are not the operator's to change. */
   isManaged?(facts: Facts): boolean;
   /** What to do about a forward that has outlived its Service or pod, if the forward is its own. */

@@ -8,6 +8,7 @@ import { readSnapshot } from "../../../agent/audit/snapshot.ts";
 import { exitCodeOf } from "../../../agent/cli/exit-code.ts";
 import { COLLECTOR_NAMES } from "../../../collectors/registry.ts";
 import { withLegacyRules } from "../../support/added-tables.ts";
+import { CALICO_SCENES, calicoFactsWithApi } from "../../support/calico-scenes.ts";
 import { CILIUM_SCENES, ciliumFacts, ciliumFactsWithApi } from "../../support/cilium-scenes.ts";
 import { markingByChance } from "../../support/intricate.ts";
 import { OVN_SCENE_NAMES, ovnFacts } from "../../support/ovn-scenes.ts";
@@ -28,6 +29,7 @@ const NODES = [
     () => readSnapshot(`${PROJECT}test/fixtures/guest/${name}.snapshot.json`),
   ]),
   ...OVN_SCENE_NAMES.map((name) => [name, /^(openflow|kubernetes partial)/, () => ovnFacts(name)]),
+  ...CALICO_SCENES.map((name) => [name, /^(bpf|kubernetes failed)/, () => calicoFactsWithApi(name)]),
   // Each seed gives the API's objects to half of these.
   ...CILIUM_SCENES.map((name, n) => [name, /^bpf/, () => ((n + SEED) % 2 ? ciliumFacts : ciliumFactsWithApi)(name)]),
 ];
@@ -55,7 +57,7 @@ function exhausted(facts) {
 /** All that a collector gives when it has seen only a part. */
 function partly(facts, name, random) {
   if (name === "openflow") return undefined;
-  if (name === "bpf") return facts.bpf && { ...facts.bpf, cilium: undefined };
+  if (name === "bpf") return facts.bpf && { ...facts.bpf, cilium: undefined, calico: undefined };
   return thinned(facts[name], random);
 }
 
