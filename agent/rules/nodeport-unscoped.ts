@@ -15,7 +15,8 @@ export const nodePortUnscoped: Rule = {
     if (nodePorts.expected !== undefined || familySpokenFor(input) !== undefined) return [];
     const ports = nodePortsOf(input).filter(({ wildcard, approvals }) => wildcard && approvals.exception === undefined);
     if (ports.length === 0) return [];
-    const reach = ports.flatMap(answeringExternally);
+    // Alike ports have the very same list.
+    const reach = [...new Map(ports.map((port) => [port.reach, port])).values()].flatMap(answeringExternally);
     const isScopeUnread = facts.kubernetes?.kubeProxy === undefined && input.coverage.isUnread("kubernetes");
     const isVendorDefault =
       ports.every(({ owner }) => owner.namespace === "kube-system" && owner.service === "traefik") &&

@@ -72,10 +72,11 @@ function settingOf(kernel: Kernel, { network, sockets }: KernelParts): { stages:
       kernel.switchStages(name),
     ]),
   ];
-  const { variables, bridgePortTests } = kernel.census;
+  // No journey reads the lists of rules.
+  const { sourcePortRules: _, obscureNatRules: __, ...census } = kernel.census;
   return {
     stages: lists.flatMap((stages) => [stages.length, ...stages.flatMap(partsOfStage)]),
-    rest: [network, sockets, variables, bridgePortTests],
+    rest: [network, sockets, census],
   };
 }
 

@@ -61,13 +61,15 @@ export function createNetfilterCollector({ paths }: CollectOptions): Collector<N
   const run: RunTool = (command, ...args) => runTool(command, args, closing.signal);
   const proc = filesUnder(paths.procfs);
   const readLegacy = createLegacyReader(run, proc);
-  const ipsetNames = new WeakMap<TableFacts, readonly string[]>();
+  const ipsetNames = new WeakMap<TableFacts | TableFacts["chains"][number], readonly string[]>();
   let readers: Readers | undefined;
   let last = NO_RULES;
   let backOff: { detail: string; failures: number; scansToSkip: number } | undefined;
 
   function ipsetsNamedIn(table: TableFacts): readonly string[] {
-    return entryOf(ipsetNames, table, () => table.chains.flatMap((chain) => usesOf(chain).ipsets));
+    return entryOf(ipsetNames, table, () =>
+      table.chains.flatMap((chain) => entryOf(ipsetNames, chain, () => usesOf(chain).ipsets)),
+    );
   }
 
   async function readRules({ network }: Needed): Promise<Reading<NetfilterFacts>> {
