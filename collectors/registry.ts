@@ -8,6 +8,7 @@ import { network } from "./network/registration.ts";
 import { openflow } from "./openflow/registration.ts";
 import { owners } from "./owners/registration.ts";
 import type { PartsOf } from "./registration.ts";
+import { rulecopy } from "./rulecopy/registration.ts";
 import { selinux } from "./selinux/registration.ts";
 import { sockets } from "./sockets/registration.ts";
 
@@ -27,7 +28,7 @@ export const COLLECTORS = [
 ] as const;
 
 /** Only the commands that use one run it. No verdict rests on them, so no report lists them or is incomplete for them. */
-export const ON_REQUEST = [connections] as const;
+export const ON_REQUEST = [connections, rulecopy] as const;
 
 export const ALL_COLLECTORS = [...COLLECTORS, ...ON_REQUEST] as const;
 

@@ -13,6 +13,7 @@ const PROGRAMS = {
   main: "agent/main.ts",
   run: "agent/cli/run.ts",
   "file-reader": "collectors/node/file-reader.ts",
+  "plan-rehearsal": "agent/plan/rehearsal/plan-rehearsal.ts",
 };
 
 /** Large, and needed by few commands. Each is a file of its own, which is not even read until it is imported. */

@@ -19,6 +19,7 @@ export const ORDER = [
   "agent/learn",
   "agent/fleet",
   "agent/firewall",
+  "agent/plan",
   "agent/manifests",
   "agent/server",
   "agent/daemon",

@@ -92,8 +92,17 @@ function inputsOf(flags: readonly string[], values: FlagValues<string>): string[
   return flags.filter((name) => INPUT_FLAG.test(name)).flatMap((name) => values.text(name) ?? []);
 }
 
+/** yargs takes a bare `-` for an operand, even where a flag needs a value. */
+function withDashesJoined(args: readonly string[]): string[] {
+  const takesDash = (at: number): boolean =>
+    args[at + 1] === "-" &&
+    /^--[^=]+$/.test(args[at] ?? "") &&
+    ALL_FLAGS.get(args[at]?.slice(2) ?? "")?.kind === "value";
+  return args.flatMap((argument, at) => (takesDash(at) ? `${argument}=-` : takesDash(at - 1) ? [] : argument));
+}
+
 function splitArguments(args: readonly string[]): { words: string[]; flags: Map<string, Given>; policies: number } {
-  const parsed = Parser(args.map(checkFlag), {
+  const parsed = Parser(withDashesJoined(args.map(checkFlag)), {
     boolean: [...SWITCHES, "help", "h", "version"],
     string: FLAG_NAMES.filter((name) => !SWITCHES.includes(name)),
     configuration: PARSER_CONFIGURATION,

@@ -11,11 +11,12 @@ import type { Port } from "../report/model.ts";
 export interface Peer {
   readonly source: string;
   readonly address: string;
+  readonly port: number;
   readonly connections: number;
 }
 
 /** As it is shown: `source` is an address, or the network of a public one. */
-export type Client = Omit<Peer, "address">;
+export type Client = Omit<Peer, "address" | "port">;
 
 type Served = Pick<Port, "protocol" | "port" | "portEnd" | "kind" | "binds" | "reach" | "indirect">;
 
@@ -33,7 +34,7 @@ export function createPeerFinder({ connections }: Facts): (port: Served) => Peer
         ? kind !== "socket" && [...reach, ...indirect].some((one) => one.address === address)
         : binds.some((bind) => bind === address || isWildcard(bind));
       return isIts && to.protocol === protocol
-        ? sources.map(([source, count]) => ({ source, address, connections: count }))
+        ? sources.map(([source, count]) => ({ source, address, port: to.port, connections: count }))
         : [];
     });
   };
@@ -71,8 +72,8 @@ export function unreadClients(facts: Facts, port?: Pick<Port, "protocol" | "kind
   if (port?.kind === "socket" && port.protocol === "tcp") return undefined;
   if (status !== "ok") return detail;
   if (port?.kind === "socket") return port.protocol === "udp" && !tracksAny(facts) ? UNTRACKED : undefined;
-  const plane = facts.kubernetes?.dataPlane;
-  return plane && `The clients of what ${plane} forwards by itself cannot be read.`;
+  const hasPrograms = facts.bpf?.programs.some(({ accountedAs }) => accountedAs !== "ignored");
+  return hasPrograms || facts.openflow ? "The clients of what BPF or Open vSwitch forwards cannot be read." : undefined;
 }
 
 const UNTRACKED = "A UDP port's clients show only where a rule has the kernel track connections.";

@@ -6,7 +6,7 @@ import type { Report } from "../report/model.ts";
 import { describeNarrowing, type Narrowing } from "../report/narrowing.ts";
 import { type CsvColumns, csvTable } from "./csv-table.ts";
 
-type DiffEntry = PortChange | Narrowing;
+export type DiffEntry = PortChange | Narrowing;
 
 export interface Diff {
   readonly before: Report;
@@ -28,7 +28,7 @@ export function isCertain(change: DiffEntry): boolean {
   return change.type !== "opened" || change.certain;
 }
 
-function describe(change: DiffEntry): string {
+export function describe(change: DiffEntry): string {
   return change.type === "narrowed" ? describeNarrowing(change) : describeChange(change);
 }
 
@@ -44,21 +44,23 @@ const COLUMNS: CsvColumns<DiffEntry> = {
   message: describe,
 };
 
+export function changeJson(change: DiffEntry): object {
+  const { protocol, port, portEnd, kind, owner, exposure } = change.port;
+  return {
+    change: change.type,
+    certain: isCertain(change),
+    ...{ protocol, port, portEnd, kind, owner, exposure },
+    addresses: "addresses" in change ? change.addresses : undefined,
+    before: "before" in change ? { owner: change.before.owner, exposure: change.before.exposure } : undefined,
+    message: describe(change),
+  };
+}
+
 export function renderDiff(diff: Diff, format: "table" | "json" | "csv", colour: boolean): string {
   if (format === "table") return diffTable(diff, colour);
   if (format === "csv") return csvTable(COLUMNS, diff.changes);
   const side = ({ node, collectedAt, complete }: Report): object => ({ node: node.name, collectedAt, complete });
-  const changes = diff.changes.map((change) => {
-    const { protocol, port, portEnd, kind, owner, exposure } = change.port;
-    return {
-      change: change.type,
-      certain: isCertain(change),
-      ...{ protocol, port, portEnd, kind, owner, exposure },
-      addresses: "addresses" in change ? change.addresses : undefined,
-      before: "before" in change ? { owner: change.before.owner, exposure: change.before.exposure } : undefined,
-      message: describe(change),
-    };
-  });
+  const changes = diff.changes.map(changeJson);
   return renderJson({ schemaVersion: 1, old: side(diff.before), new: side(diff.after), changes });
 }
 

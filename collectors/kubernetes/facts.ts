@@ -93,6 +93,9 @@ const kubeProxySettingsSchema = z.object({
   clusterCidrs: z.array(cidrSchema),
   /** Left out when it is a wildcard. It binds nothing, but stands in for the node's primary address. */
   bindAddress: addressSchema.optional(),
+  /** Where its own two servers listen, as written. */
+  metricsBindAddress: z.string().optional(),
+  healthzBindAddress: z.string().optional(),
   /** A key or flag that looks meant for the NodePort scope, and that kube-proxy ignores. */
   ignoredKey: z.string().optional(),
   /** Why kube-proxy would refuse to start with these settings. */

@@ -23,7 +23,7 @@ export function settingsFromConfig(provenance: Provenance, text: string): KubePr
   const scope = config[SCOPE_KEY] ?? [];
   const localhost = mappingOf(config.iptables)?.localhostNodePorts;
   const isList = Array.isArray(scope) && scope.every((entry) => typeof entry === "string");
-  return settingsOf(provenance, {
+  const settings = settingsOf(provenance, {
     mode: textOf(config.mode),
     nodePortAddresses: isList ? scope : commaList(textOf(scope) ?? ""),
     localhostNodePorts: typeof localhost === "boolean" ? localhost : undefined,
@@ -32,6 +32,9 @@ export function settingsFromConfig(provenance: Provenance, text: string): KubePr
     ignoredKey: ignoredKeyOf(config),
     invalid: isList ? undefined : `${SCOPE_KEY} is not a list of CIDRs`,
   });
+  for (const key of ["metricsBindAddress", "healthzBindAddress"] as const)
+    if (textOf(config[key])) settings[key] = textOf(config[key]);
+  return settings;
 }
 
 /** Installers differ in the key that they use, and some keep only a kubeconfig here. */

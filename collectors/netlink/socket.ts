@@ -19,6 +19,8 @@ const AF_NETLINK = 16;
 const SOCK_RAW = 3;
 const SOCK_CLOEXEC = 0x80000;
 const SOL_SOCKET = 1;
+const SO_SNDBUF = 7;
+const SO_SNDBUFFORCE = 32;
 const SO_RCVBUF = 8;
 const SO_RCVBUFFORCE = 33;
 const MSG_DONTWAIT = 0x40;
@@ -29,6 +31,12 @@ const DUMP_ATTEMPTS = 8;
 export interface NetlinkMessage {
   readonly type: number;
   readonly payload: Buffer;
+}
+
+export interface NetlinkRequest {
+  readonly type: number;
+  readonly flags: number;
+  readonly parts: readonly Buffer[];
 }
 
 /** Sees one message's payload, from `start` to `end` of a buffer that the next message overwrites. */
@@ -42,6 +50,8 @@ export interface NetlinkSocket {
   visit(type: number, flags: number, payload: Buffer, visitor: MessageVisitor): void;
   /** Visits a dump to its end even if a change interrupts it, and tells whether one did. */
   visitThroughChanges(type: number, payload: Buffer, visitor: MessageVisitor): boolean;
+  /** Sends them as one, as a transaction must be sent. They get no answer but an error. */
+  sendAll(requests: readonly NetlinkRequest[]): void;
   close(): void;
 }
 
@@ -97,7 +107,22 @@ export function openNetlink(protocol: number): NetlinkSocket {
     }
   }
 
-  return { request, visit, visitThroughChanges, close: channel.close };
+  function sendAll(requests: readonly NetlinkRequest[]): void {
+    const all = Buffer.concat(
+      requests.map(({ type, flags, parts }) => frame(type, flags | NLM_F_REQUEST, 0, Buffer.concat(parts))),
+    );
+    channel.setRoom(2 * all.length + inbox.length, "send");
+    try {
+      channel.send(all);
+      readAnswer(channel, 0, () => {}, 0);
+    } catch (error) {
+      if (codeOf(error) !== "EAGAIN") throw error;
+    } finally {
+      channel.drain();
+    }
+  }
+
+  return { request, visit, visitThroughChanges, sendAll, close: channel.close };
 }
 
 /** Joins multicast groups, which are numbered from 1 to 32. Throws as `openNetlink` does. */
@@ -109,7 +134,7 @@ export function subscribe(protocol: number, groups: readonly number[]): NetlinkS
 }
 
 interface Channel {
-  setRoom(bytes: number): void;
+  setRoom(bytes: number, side?: "send"): void;
   send(message: Buffer): void;
   /** Fills the inbox, and gives the length. */
   receive(): number;
@@ -138,12 +163,13 @@ function openChannel(protocol: number, groupMask = 0): Channel {
   const send = libc.func("long send(int, const void *, size_t, int)");
   const recv = libc.func("long recv(int, void *, size_t, int)");
   return {
-    setRoom(bytes: number): void {
+    setRoom(bytes: number, side?: "send"): void {
       // The kernel doubles what it is given. Without NET_ADMIN it allows only as much as net.core.rmem_max.
       const value = Buffer.alloc(4);
       writeU32(value, bytes / 2, 0);
       const setOption = libc.func("int setsockopt(int, int, int, const void *, unsigned int)");
-      if (setOption(fd, SOL_SOCKET, SO_RCVBUFFORCE, value, 4) < 0) setOption(fd, SOL_SOCKET, SO_RCVBUF, value, 4);
+      const [forced, plain] = side === "send" ? [SO_SNDBUFFORCE, SO_SNDBUF] : [SO_RCVBUFFORCE, SO_RCVBUF];
+      if (setOption(fd, SOL_SOCKET, forced, value, 4) < 0) setOption(fd, SOL_SOCKET, plain, value, 4);
     },
     send(message: Buffer): void {
       if (send(fd, message, message.length, MSG_DONTWAIT) < 0) throw netlinkError(libc.errorName());

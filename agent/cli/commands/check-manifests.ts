@@ -24,7 +24,7 @@ export const checkManifests = defineCommand({
     const policy = await loadPolicy(settings.policy);
     const manifests = await readManifests(operands, flags.text("default-namespace") ?? "default");
     const snapshot = snapshotFile && (await (await import("../../audit/snapshot.ts")).readSnapshot(snapshotFile));
-    const target = targetOf(snapshot || undefined, new Date().toISOString());
+    const target = targetOf(snapshot || undefined, new Date().toISOString(), manifests.proxyConfigs.at(-1)?.value);
     const result = resultOf(manifests, target, checkManifests(manifests, policy, target));
     await emit(settings, await renderResult(result, output, { colour: colourFor(settings), failOn }));
     return exitCodeOf(result, failOn);

@@ -9,6 +9,7 @@ import { firewall } from "./firewall.ts";
 import { fleet } from "./fleet.ts";
 import { gather } from "./gather.ts";
 import { learn } from "./learn.ts";
+import { plan } from "./plan.ts";
 import { serve } from "./serve.ts";
 import { snapshot } from "./snapshot.ts";
 
@@ -17,6 +18,7 @@ export const NAMED_COMMANDS: readonly Command[] = [
   explain,
   learn,
   firewall,
+  plan,
   checkPolicy,
   checkManifests,
   snapshot,

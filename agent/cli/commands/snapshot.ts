@@ -1,3 +1,4 @@
+import { ON_REQUEST } from "../../../collectors/registry.ts";
 import { complain } from "../../output/write.ts";
 import { defineCommand } from "../command.ts";
 import { EXIT } from "../exit-code.ts";
@@ -13,7 +14,7 @@ export const snapshot = defineCommand({
   async run({ settings }) {
     const { renderSnapshot } = await import("../../audit/snapshot.ts");
     const { coverageOf } = await import("../../report/coverage.ts");
-    const { facts } = await readNode(settings);
+    const { facts } = await readNode(settings, ON_REQUEST);
     await emit(settings, renderSnapshot(facts), "private");
     const blind = coverageOf(facts).unread;
     for (const { name, status, detail } of blind) complain(`The ${name} collector is ${status}: ${detail}`);

@@ -48,7 +48,7 @@ export interface NfTables {
 }
 
 /** In every request, attribute 1 names the table, and 2 the chain or set. */
-function query(family: number, ...names: string[]): Buffer {
+export function query(family: number, ...names: string[]): Buffer {
   return Buffer.concat([Buffer.from([family, 0, 0, 0]), ...names.map((name, index) => packAttribute(index + 1, name))]);
 }
 

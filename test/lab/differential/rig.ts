@@ -124,7 +124,10 @@ export async function createRig() {
     const loaded = await node.run(["bash", "-ec", `${RESET}\n${script}\nconntrack --flush`]);
     if (loaded.code !== 0) return { refusal: loaded.stderr };
     const firstTries = PROBES.map((probe) => ({ ...probe, sourcePort }));
-    const [ports, probes] = await Promise.all([audit(), send(testbed, firstTries, 0.1)]);
+    const auditing = audit();
+    // Probes change the lists of `recent`, which the audit reads.
+    if (script.includes("-m recent")) await auditing;
+    const [ports, probes] = await Promise.all([auditing, send(testbed, firstTries, 0.1)]);
     // An address that is not the node's is listed only where a rule names it, so only a claim to answer is held to.
     const claims = probes
       .map((probe) => ({ ...probe, said: claimFor(ports, probe) }))
@@ -142,5 +145,5 @@ export async function createRig() {
     };
   }
 
-  return { compare, close: testbed.close };
+  return { compare, node, probes: PROBES, close: testbed.close };
 }
