@@ -10,6 +10,7 @@ import { addressesSpeakingFor } from "../../exposure/shared-addresses.ts";
 import type { Ingress } from "../../exposure/topology.ts";
 import type { ExposedPort } from "../../exposure/types.ts";
 import { NODEPORT_RANGE } from "../../policy/profiles/profile.ts";
+import { cidrsOf } from "../../policy/resolve-scope.ts";
 import { addressTermsIn, type Scope } from "../../policy/scope.ts";
 import type { Reach } from "../../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rule.ts";
@@ -141,8 +142,12 @@ function dropsOf(opening: PortToClose, input: RuleInput): Drop[] {
   const common = { point: "before_nat", to: portsOf(port), ...(arrival !== undefined && { arrival }) } as const;
   const follows = followsAddresses(port, input);
   const paths = new Map([...port.indirect, ...port.reach].map((path) => [path.address, path]));
+  // A prefix may reach into the scope, and that part stays open.
   const networksOf = (some: readonly string[]): string[] =>
-    some.map((address) => paths.get(address)?.network ?? address);
+    some.flatMap((address) => {
+      const network = paths.get(address)?.network;
+      return network === undefined ? address : cidrsOf(without(addressSet([network]), scope ?? addressSet([])));
+    });
   // To nft, the first address of an IPv6 prefix is not `local`.
   const isNamed = ({ local, cast, network }: Partial<Reach> = {}): boolean =>
     cast === undefined ? !follows || local === false || network?.includes(":") === true : !port.wildcard;

@@ -44,6 +44,8 @@ def open_listener(spec):
     for option in options:
         sock.setsockopt(*option)
     sock.bind((spec["address"], spec["port"]))
+    for group, interface_address in spec.get("joins", []):
+        sock.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, socket.inet_aton(group) + socket.inet_aton(interface_address))
     if spec["protocol"] != "udp":
         sock.listen(1024)
     return sock
@@ -56,6 +58,9 @@ def answer(sock):
             # The packet info names the interface that holds the address, and a loopback client is not behind that one.
             without_interface = lambda info: bytes(4) + info[4:] if sock.family == socket.AF_INET else info[:16] + bytes(4)
             ancillary = [(level, kind, without_interface(info)) for level, kind, info in ancillary]
+        if sock.family == socket.AF_INET6:
+            # An answer cannot come from a group.
+            ancillary = [(level, kind, info) for level, kind, info in ancillary if info[0] != 0xFF]
         sock.sendmsg([payload], ancillary, 0, client)
     else:
         connection, _ = sock.accept()
@@ -118,6 +123,11 @@ def start_probe(spec):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, "sourcePort" in spec)
         sock.bind((spec.get("source", ""), spec.get("sourcePort", 0)))
     try:
+        if spec.get("group"):
+            # The answer to a multicast or broadcast packet comes from another address, so the socket stays unconnected.
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+            sock.sendto(b"?", (spec["address"], spec["port"]))
+            return sock
         sock.connect((spec["address"], spec["port"]))
         if spec["protocol"] == "udp":
             sock.send(b"?")
