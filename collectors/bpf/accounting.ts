@@ -25,6 +25,7 @@ export function isVouchedFor(program: BpfProgram, terms: readonly string[]): boo
 }
 
 function describeProgram({ hook, device, action, id, name, pins, holders }: BpfProgram): string {
+  if (hook === "ebtables") return `the rules of the module ${action} on ${device}`;
   if (action !== undefined) return `${hook} action ${action} on ${device}`;
   const origin = [
     ...(name === undefined ? [] : [`named ${name}`]),
@@ -46,6 +47,6 @@ export function describeUnaccounted(programs: readonly BpfProgram[]): string {
   const shown = programs.slice(0, MOST_NAMED);
   const terms = new Set(shown.map((program) => namesOf(program)[0]));
   const more = programs.length > shown.length ? `; and ${programs.length - shown.length} more` : "";
-  const what = programs.some(({ action }) => action !== undefined) ? "A tc action or BPF" : "BPF";
+  const what = programs.some(({ action }) => action !== undefined) ? "BPF, tc and legacy ebtables" : "BPF";
   return `${what} can steer packets where no rule shows it, and portscope cannot account for: ${shown.map(describeProgram).join("; ")}${more}. Once you know what they do, vouch for them with --collector.bpf.ignore=${[...terms].join()}.`;
 }

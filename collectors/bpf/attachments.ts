@@ -94,6 +94,14 @@ export function listedByNetlink(netlink: NetlinkSocket, devices: readonly Networ
   });
 }
 
+/** Legacy ebtables can redirect a bridge's frames. To ask for a table's rules would load it, so its module stands for them. */
+export function legacyBridgeTables(sys: FileTree, devices: readonly NetworkInterface[]): Attachment[] {
+  const bridges = devices.filter(({ kind }) => kind === "bridge");
+  return (bridges.length === 0 ? [] : ["ebtable_broute", "ebtable_nat"])
+    .filter((module) => sys.stat(`module/${module}`).value !== undefined)
+    .flatMap((action) => bridges.map(({ name: device }): Attachment => ({ hook: "ebtables", device, action })));
+}
+
 /** None where the kernel is older than the hook, or the interface has just gone. */
 function programsAt(bpf: Bpf, target: number, attachType: number): number[] {
   try {

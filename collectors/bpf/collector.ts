@@ -7,7 +7,7 @@ import type { NetworkFacts, NetworkInterface } from "../network/facts.ts";
 import { loadLibc } from "../node/libc.ts";
 import type { View } from "../node/view.ts";
 import { describeUnaccounted, isVouchedFor } from "./accounting.ts";
-import { type Attachment, hooksOfKernel, listedByBpf, listedByNetlink } from "./attachments.ts";
+import { type Attachment, hooksOfKernel, legacyBridgeTables, listedByBpf, listedByNetlink } from "./attachments.ts";
 import type { BpfFacts, BpfProgram } from "./facts.ts";
 import { findOrigins, type Origin } from "./origins.ts";
 import { type Bpf, openBpf } from "./syscall.ts";
@@ -54,7 +54,7 @@ export function createBpfCollector(
 
   function survey(devices: readonly NetworkInterface[]): Survey {
     netlink ??= openNetlink(NETLINK_ROUTE);
-    const attachments = listedByNetlink(netlink, devices);
+    const attachments = [...listedByNetlink(netlink, devices), ...legacyBridgeTables(view.files.sys, devices)];
     try {
       syscall ??= openBpf(loadLibc());
       return { attachments: [...attachments, ...listedByBpf(syscall, devices)], bpf: syscall };

@@ -2,13 +2,13 @@ import * as z from "zod";
 import { calicoFactsSchema } from "./calico/facts.ts";
 import { ciliumFactsSchema } from "./cilium/facts.ts";
 
-const hookSchema = z.enum(["xdp", "tcx", "tc", "sk_lookup"]);
+const hookSchema = z.enum(["xdp", "tcx", "tc", "sk_lookup", "ebtables"]);
 
 const programSchema = z.object({
   hook: hookSchema,
   /** Left out for sk_lookup, which belongs to the whole network namespace. */
   device: z.string().optional(),
-  /** For what is no BPF program: the kind of a tc action, such as `mirred`, or of a filter whose actions cannot be told. */
+  /** For what is no BPF program: the kind of a tc action, such as `mirred`, or of an unknown filter; a table of ebtables. */
   action: z.string().optional(),
   id: z.number().optional(),
   /** A tc filter's own name, else the program's, which only SYS_ADMIN may ask for. */

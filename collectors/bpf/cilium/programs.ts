@@ -16,7 +16,7 @@ export function ciliumsPrograms(
 ): Attachment[] {
   return attachments.filter(({ hook, device = "", id, name }) => {
     if (hook === "tc") return name === `${TC_PROGRAM}-${device}`;
-    if (hook === "sk_lookup") return false;
+    if (hook !== "xdp" && hook !== "tcx") return false;
     const pin = `cilium/devices/${device.replaceAll(".", "-")}/links/${hook === "xdp" ? XDP_PROGRAM : TC_PROGRAM}`;
     // An older agent attaches XDP with no link.
     if (bpffs.stat(pin).value === undefined) return hook === "xdp" && settings.usesXdp === true;

@@ -113,6 +113,15 @@ describe("BPF programs that steer packets, with real packets", () => {
     assert.equal((await node.audit("--collector.bpf.ignore=mirred:eth0")).report.complete, true);
   });
 
+  it("is incomplete where legacy ebtables may redirect the frames of an external bridge", async () => {
+    const { node } = testbed;
+    await node.sh("mount -t tmpfs modules /sys/module; mkdir /sys/module/ebtable_broute");
+    assert.equal((await node.audit()).code, 0);
+    await node.sh("ip link add br0 up type bridge");
+    assert.match(stateOf((await node.audit()).report).detail, /--collector\.bpf\.ignore=ebtable_broute:br0\./);
+    assert.equal((await node.audit("--collector.bpf.ignore=ebtable_broute")).code, 0);
+  });
+
   it("passes over programs on a container's interface", async () => {
     await loadBpf(testbed.node, { programs: [{ hook: "tc", device: LINKS.pod.device, does: "drop" }] });
     assert.equal((await testbed.node.audit()).code, 0);
