@@ -10,6 +10,8 @@ export interface PortInsight {
   readonly wildcardFamilies: readonly Family[];
   /** A socket whose holder could not be found or read. */
   readonly ownerUnknown: boolean;
+  /** A socket in a container that has an address on an external link. */
+  readonly isInContainer?: true;
   /** The pod that holds the socket, as its cgroup names it. */
   readonly podUid?: string;
   /** Where a forward sends its packets. */

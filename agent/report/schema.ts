@@ -87,6 +87,10 @@ const containerSchema = z.object({
       declared: z.boolean().optional().describe("Whether the pod's spec lists the port. Left out if no spec is known."),
       /** A UDP socket whose number the kernel picked: most likely a client's. */
       ephemeral: z.literal(true).optional(),
+      reach: z
+        .array(reachSchema)
+        .optional()
+        .describe("Where it answers, if its container has an address on an external link."),
       routed: z.array(reachSchema).optional().describe("How a neighbour reaches it behind a Docker or Podman bridge."),
     }),
   ),

@@ -14,6 +14,7 @@ import { closeRoutedBehind } from "./fixes/routed.ts";
 import { type Fix, inPolicy, prefixed, steps } from "./fixes/steps.ts";
 import { plain } from "./fixes/text.ts";
 import type { JudgedPort, Problem, Rule, RuleInput } from "./rule.ts";
+import { alsoOnTheLan } from "./support/lan.ts";
 import { about, aroundPort } from "./support/naming.ts";
 import {
   addressesOf,
@@ -27,12 +28,12 @@ import {
 
 const EVERYWHERE = ["any"];
 
-export const scopeExceeded: Rule = {
+export const scopeExceeded: Rule = alsoOnTheLan({
   name: "scope-exceeded",
   severity: "warning",
   summary: "An allowed port answers on addresses or to sources beyond its entry.",
   check: (input) => input.groups.flatMap((port) => problemOf(port, input) ?? []),
-};
+});
 
 function problemOf(port: JudgedPort, input: RuleInput): Problem | undefined {
   const { scopes } = input;

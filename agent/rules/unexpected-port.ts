@@ -3,6 +3,7 @@ import { approve } from "./fixes/approve.ts";
 import { closePort } from "./fixes/close.ts";
 import { steps } from "./fixes/steps.ts";
 import type { JudgedPort, Rule } from "./rule.ts";
+import { alsoOnTheLan } from "./support/lan.ts";
 import { about, aroundPort, nearMissText, objectionTo } from "./support/naming.ts";
 import { addressesOf, answersOn, anyIsKnown, hasWayIn, waysIn } from "./support/reach.ts";
 
@@ -13,7 +14,7 @@ const KIND_WORDS: Readonly<Partial<Record<PortKind, string>>> = {
   forward: "Forwarded port ",
 };
 
-export const unexpectedPort: Rule = {
+export const unexpectedPort: Rule = alsoOnTheLan({
   name: "unexpected-port",
   severity: "warning",
   summary: "Any other port but a NodePort answers on an external address, and nothing allows it.",
@@ -30,7 +31,7 @@ export const unexpectedPort: Rule = {
         fix: steps(closePort(port, port.ephemeral ? [] : addresses, input), approve(port, input)),
       };
     }),
-};
+});
 
 function isUnexpected(port: JudgedPort): boolean {
   const isAnotherRules = port.kind === "nodeport" || (port.kind === "socket" && port.wildcard);

@@ -9,6 +9,7 @@ import type { ContainerFacts, NetworkNamespace } from "./facts.ts";
 import { createHolderFinder } from "./holders.ts";
 import { hasSameAddresses, type Inside, readInside } from "./inside.ts";
 import { listNamespaces } from "./namespaces.ts";
+import { createUplinkFinder } from "./uplinks.ts";
 
 /** Reading a hundred pods costs as much as dozens of scans of the node itself, so the pace slows as they grow in number. */
 function scansPerReading(namespaces: number): number {
@@ -32,9 +33,10 @@ export function createContainerCollector(
   let last: { readonly reading: Reading<ContainerFacts>; readonly links: unknown; age: number } | undefined;
 
   /** With `isForNewcomers`, a namespace whose processes and addresses are as they were waits for its turn. */
-  async function readAll(isForNewcomers: boolean): Promise<Reading<ContainerFacts>> {
+  async function readAll(isForNewcomers: boolean, network?: NetworkFacts): Promise<Reading<ContainerFacts>> {
     const [finder, before] = [nextFinder?.(), insides];
     const namespaces: NetworkNamespace[] = [];
+    const findUplinks = network && createUplinkFinder(network);
     const { members, hidden } = listNamespaces(view);
     const problems = hidden.slice(0, 1).map((pid) => `pid ${pid}: its namespace is hidden`);
     insides = new Map();
@@ -58,7 +60,8 @@ export function createContainerCollector(
         const sockets = [...inside.tables.values()].flat().sort((a, b) => a.port - b.port || a.inode - b.inode);
         const listeners = (await finder?.ofListeners(sockets, pids)) ?? sockets;
         const holder = finder ? finder.ofNamespace(pids) : {};
-        const namespace = holder && { holder, addresses: inside.addresses, listeners };
+        const uplinks = findUplinks?.(view.files.proc.under(`${pids[0]}`), inside.addresses);
+        const namespace = holder && { holder, addresses: inside.addresses, ...uplinks, listeners };
         insides.set(id, { pids, inside, namespace });
         if (namespace) namespaces.push(namespace);
       } catch (error) {
@@ -83,8 +86,8 @@ export function createContainerCollector(
       // A container that starts or ends brings or takes a link, and is worth a reading at once.
       const links = network?.interfaces.map(({ index }) => index).join();
       if (last === undefined || ++last.age >= scansPerReading(insides.size) || last.reading.status === "partial")
-        last = { reading: await readAll(false), links, age: 0 };
-      else if (last.links !== links) last = { reading: await readAll(true), links, age: last.age };
+        last = { reading: await readAll(false, network), links, age: 0 };
+      else if (last.links !== links) last = { reading: await readAll(true, network), links, age: last.age };
       return last.reading;
     },
   };

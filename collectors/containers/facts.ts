@@ -15,6 +15,10 @@ const namespaceSchema = z.object({
   holder: holderSchema,
   /** But for loopback and link-local ones. */
   addresses: z.array(addressSchema),
+  /** By address: the external link of the node that it is on, where the kernel tells. */
+  uplinks: z.record(z.string(), z.string()).optional(),
+  /** It has an address outside the container networks, and was seen to have no rule for what comes in. */
+  unfiltered: z.literal(true).optional(),
   listeners: z.array(heldListenerSchema),
 });
 

@@ -5,10 +5,11 @@ import { compareAddresses, parseAddress } from "../../../lib/ip/address.ts";
 import { isWildcard } from "../../../lib/ip/well-known.ts";
 import { withoutUndefined } from "../../../lib/plain.ts";
 import type { Container, ContainerListener } from "../../report/containers.ts";
-import type { Owner } from "../../report/model.ts";
+import type { Owner, Reach } from "../../report/model.ts";
 import { withListeners } from "../held-listeners.ts";
 import { indexListeners, isEphemeral, type ListenerGroup, ownerOfHolder, receivers } from "../listeners.ts";
 import type { ExposedNode } from "../types.ts";
+import { createLanFinder } from "./lan.ts";
 import { createRouter, type Router } from "./routed.ts";
 
 /** Whether a UDP socket in the client range is a server. `held` are the UDP ports of its container. */
@@ -38,6 +39,7 @@ function containerOf(
   facts: Facts,
   spec: PodSpec | undefined,
   route: Router,
+  lanWays: readonly Reach[],
   isServer: ServerTest,
 ): Container {
   const { addresses } = namespace;
@@ -62,6 +64,7 @@ function containerOf(
       owner: { ...owner, ...podNames(spec) },
       declared,
       ephemeral,
+      reach: lanWays.length > 0 ? lanWays.filter(({ address }) => isTaken(address)) : undefined,
       routed: routed.length > 0 ? routed : undefined,
     });
   }
@@ -75,7 +78,10 @@ export function exposeContainers(facts: Facts, node: ExposedNode, isServer: Serv
   if (facts.containers === undefined) return undefined;
   const specs = new Map(facts.kubernetes?.podSpecs?.map((spec) => [spec.uid, spec]));
   const route = createRouter(facts, node);
+  const findLanWays = createLanFinder(facts.network);
   return facts.containers.namespaces
-    .map((namespace) => containerOf(namespace, facts, specs.get(namespace.holder.podUid ?? ""), route, isServer))
+    .map((namespace) =>
+      containerOf(namespace, facts, specs.get(namespace.holder.podUid ?? ""), route, findLanWays(namespace), isServer),
+    )
     .sort((a, b) => compareAddresses(a.addresses[0] ?? "::", b.addresses[0] ?? "::"));
 }

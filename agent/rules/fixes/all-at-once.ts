@@ -15,6 +15,8 @@ const POINTER = setting(
 
 /** Another data plane's forwards may never meet netfilter. */
 export function isClosedByTheTable(rule: string, { concerns }: Problem, { proxy }: RuleInput): boolean {
+  // Nor does the table see the packets of a container on an external link.
+  if (concerns.some(({ insight }) => insight.isInContainer)) return false;
   const meetsNetfilter = proxy.firewallCloses === "all";
   return CLOSED_BY_THE_TABLE.includes(rule) && (meetsNetfilter || concerns.every(({ kind }) => kind === "socket"));
 }

@@ -1,0 +1,86 @@
+// Containers that a neighbour reaches without the node's routing: by a macvlan, an ipvlan or a bridge that leads off the node.
+import type { NetworkNamespace } from "../../../collectors/containers/facts.ts";
+import { containerNetworks } from "../../../collectors/containers/uplinks.ts";
+import { PAIRED_KINDS } from "../../../collectors/network/container-links.ts";
+import type { NetworkFacts, NetworkInterface } from "../../../collectors/network/facts.ts";
+import { FAMILIES } from "../../../lib/ip/address.ts";
+import { type AddressSet, addressSet, includesAddress } from "../../../lib/ip/cidr.ts";
+import { isWildcard } from "../../../lib/ip/well-known.ts";
+import { memoized } from "../../../lib/memoize.ts";
+import type { Container } from "../../report/containers.ts";
+import type { Reach } from "../../report/model.ts";
+import { exposureOf } from "../classify.ts";
+import type { ExposedPort, PortInsight } from "../types.ts";
+
+/** These end on the node, unless the node is itself a container and has one as its uplink. */
+const INWARD_KINDS: readonly (string | undefined)[] = [...PAIRED_KINDS, "tun", "dummy"];
+const UPLINK_NAME = /^(eth|en)/;
+
+function leadsOffTheNode({ name, kind, zone, up }: NetworkInterface, network: NetworkFacts): boolean {
+  if (zone !== "external" || !up) return false;
+  if (network.routes.some(({ destination, interfaces }) => destination.endsWith("/0") && interfaces.includes(name)))
+    return true;
+  if (kind !== "bridge") return !INWARD_KINDS.includes(kind) || UPLINK_NAME.test(name);
+  return network.interfaces.some((port) => port.master === name && leadsOffTheNode(port, network));
+}
+
+function networksOn({ name, addresses }: NetworkInterface, { routes }: NetworkFacts): AddressSet {
+  const direct = routes.filter(
+    ({ type, gateway, interfaces, destination }) =>
+      type === "unicast" && gateway === undefined && interfaces.join() === name && !destination.endsWith("/0"),
+  );
+  return addressSet([
+    ...addresses.map(({ address, prefixLength }) => `${address}/${prefixLength}`),
+    ...direct.map(({ destination }) => destination),
+  ]);
+}
+
+/** Gives a function that tells the ways to a container's addresses on external links. No rule on the way is known. */
+export function createLanFinder(network: NetworkFacts | undefined): (namespace: NetworkNamespace) => Reach[] {
+  if (network === undefined) return () => [];
+  const inner = containerNetworks(network);
+  // pasta gives a rootless container a copy of the node's own address.
+  const own = new Set(network.interfaces.flatMap(({ addresses }) => addresses.map(({ address }) => address)));
+  const lans = memoized(() =>
+    network.interfaces
+      .filter((link) => leadsOffTheNode(link, network))
+      .map((link) => ({ name: link.name, networks: networksOn(link, network) })),
+  );
+
+  return ({ addresses, uplinks, holder }) => {
+    const ways = addresses
+      .filter((address) => !includesAddress(inner, address) && !own.has(address))
+      .flatMap((address): Reach[] => {
+        const lan =
+          lans().find(({ name }) => name === uplinks?.[address]) ??
+          lans().find(({ networks }) => includesAddress(networks, address));
+        return lan === undefined ? [] : [{ address, interface: lan.name, zone: "external", verdict: "open" }];
+      });
+    // Where a pod has no other network, the link is the cluster's pod network, as under Azure's CNI.
+    const isPodNetwork =
+      holder.podUid !== undefined &&
+      ways.length === addresses.length &&
+      new Set(ways.map((way) => way.interface)).size === 1;
+    return isPodNetwork ? [] : ways;
+  };
+}
+
+/** The listeners that answer on an external link, in the form of the node's own sockets. */
+export function lanPortsOf({ listeners }: Container): ExposedPort[] {
+  return listeners.flatMap(({ protocol, port, binds, owner, ephemeral, reach = [] }): ExposedPort[] => {
+    if (reach.length === 0) return [];
+    const wildcard = binds.some(isWildcard);
+    const wildcardFamilies = FAMILIES.filter((family) => binds.includes("::") || (wildcard && family === 4));
+    const insight: PortInsight = {
+      isInContainer: true,
+      wildcardFamilies,
+      ownerUnknown: owner.pid === undefined,
+      targets: [],
+      pastFirewall: [],
+      takenOver: [],
+    };
+    const paths = { reach, indirect: [], exposure: exposureOf(reach) };
+    const socket = { kind: "socket", evidence: "observed", protocol, port, binds, wildcard, owner } as const;
+    return [{ ...socket, ...(ephemeral && { ephemeral }), ...paths, insight }];
+  });
+}

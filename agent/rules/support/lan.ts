@@ -1,0 +1,84 @@
+// A listener in a container on an external link is judged as the node's own sockets are.
+import type { Chain } from "../../../lib/ruleset/model.ts";
+import { lanPortsOf } from "../../exposure/containers/lan.ts";
+import { createApprover } from "../../policy/approvals.ts";
+import { sensitiveService } from "../../policy/sensitive-services.ts";
+import type { Reach } from "../../report/model.ts";
+import { setting, steps } from "../fixes/steps.ts";
+import { groupPorts } from "../groups.ts";
+import type { Problem, Rule, RuleInput } from "../rule.ts";
+import { lastingIdentity, ownerPhrase } from "./naming.ts";
+
+const PLACE = " It is in a container with an address of its own on that link";
+
+/** The listeners of each container that has some on an external link. */
+function lanPorts({ containers = [], policy, facts }: RuleInput): Pick<RuleInput, "ports" | "groups">[] {
+  const exposed = containers.map(lanPortsOf).filter((ports) => ports.length > 0);
+  if (exposed.length === 0) return [];
+  const approver = createApprover(policy, facts);
+  return exposed.map((ports) =>
+    groupPorts(
+      ports.toSorted((a, b) => a.protocol.localeCompare(b.protocol)),
+      approver,
+    ),
+  );
+}
+
+/** The rules that may stop these packets, and that were not walked. */
+function unwalkedRules(ways: readonly Reach[], { facts, reachability }: RuleInput): string | undefined {
+  const inside = facts.containers?.namespaces.filter(({ addresses }) =>
+    ways.some(({ address }) => addresses.includes(address)),
+  );
+  if (!inside?.every(({ unfiltered }) => unfiltered)) return "rules inside it";
+  const bridges =
+    facts.network?.interfaces.filter(
+      ({ name, kind }) => kind === "bridge" && ways.some((way) => way.interface === name),
+    ) ?? [];
+  const meets = ({ hook, table, rules }: Chain): boolean =>
+    hook !== undefined &&
+    (rules.length > 0 || hook.policy === "drop") &&
+    (hook.name === "ingress" ||
+      bridges.some(({ bridgeFilters }) => table.family === "bridge" || bridgeFilters?.length !== 0));
+  const isFiltered = reachability.ruleset.tables.some(({ chains }) => [...chains.values()].some(meets));
+  return isFiltered ? "the node's rules for that link" : undefined;
+}
+
+function inContainer(problem: Problem, input: RuleInput): Problem {
+  const { message, subject, owner = {}, concerns, fix } = problem;
+  const { container, namespace } = lastingIdentity(owner);
+  const doubt = unwalkedRules(
+    concerns.flatMap(({ reach }) => reach),
+    input,
+  );
+  const note = doubt === undefined ? `${PLACE}.` : `${PLACE}, and ${doubt} may keep it closed.`;
+  const remedy = concerns[0] && sensitiveService(concerns[0])?.remedy;
+  return {
+    ...problem,
+    // The node, and another such container, may run the same program on the same port.
+    subject: (container ?? namespace) ? subject : [subject, concerns[0]?.reach[0]?.address].filter(Boolean).join("/"),
+    certain: problem.certain && doubt === undefined,
+    message: typeof message === "string" ? message + note : [message[0], message[1] + note],
+    fix: steps(
+      remedy && setting(remedy.summary, remedy.line ? [remedy.line] : []),
+      setting(
+        `Make ${ownerPhrase(owner) ?? "it"} listen only on the address that needs it, or filter the port inside the container. The node's input rules never see its packets.`,
+      ),
+      fix.filter(({ kind }) => kind === "policy"),
+    ),
+  };
+}
+
+/** The rule, for those listeners too. No rule of the node's firewall would close one, so none is tried. */
+export function alsoOnTheLan(rule: Rule): Rule {
+  return {
+    ...rule,
+    check: (input) => [
+      ...rule.check(input),
+      ...lanPorts(input).flatMap((inside) =>
+        rule
+          .check({ ...input, ...inside, containers: [], tryDrops: () => "leaks" })
+          .map((problem) => inContainer(problem, input)),
+      ),
+    ],
+  };
+}

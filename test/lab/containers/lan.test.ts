@@ -1,0 +1,109 @@
+import assert from "node:assert/strict";
+import { claimFor } from "../../support/claims.ts";
+import { eventually } from "../../support/eventually.ts";
+import { policyFile } from "../../support/judging.ts";
+import { auditAsPod } from "../support/bpf.ts";
+import { ENDPOINT } from "../support/host.ts";
+import { createTestbed } from "../support/testbed.ts";
+
+const tcp = (port, address = "0.0.0.0") => ({ protocol: "tcp", address, port });
+const MACVLAN = "ip link add inner link eth0 type macvlan mode bridge";
+const VETH = (name) => `ip link add inner type veth peer name ${name}; ip link set ${name} up`;
+
+describe("a container with an address on the LAN, with real packets", () => {
+  let testbed;
+  beforeEach(async () => {
+    testbed = await createTestbed();
+  });
+  afterEach(() => testbed.close());
+
+  /** Redis, in a namespace that takes the link `inner` which `wiring` makes. */
+  async function startRedis(wiring, address, inside = "true") {
+    await testbed.node.sh(wiring);
+    const script = `nsenter --target=1 --net ip link set inner netns $$
+      ip link set lo up; ip link set inner up; ip address add ${address}/24 dev inner; ${inside}
+      exec "$@"`;
+    const running = testbed.node.start(
+      ["unshare", "--net", "bash", "-euc", script, "wire", ...ENDPOINT, "listen", "redis-server"],
+      {
+        input: JSON.stringify([tcp(6379), tcp(9121, "127.0.0.1"), tcp(7000, address)]),
+      },
+    );
+    await eventually(() => assert.equal(running.stdout, "listening\n", running.stderr));
+  }
+  const loud = ({ findings }) =>
+    findings.filter(({ severity }) => severity !== "info").map(({ rule, port }) => `${rule} ${port}`);
+
+  for (const [what, wiring, address, link] of [
+    ["a macvlan", MACVLAN, "198.51.100.50", "eth0"],
+    ["a macvlan on a network where the node has no address", MACVLAN, "192.0.2.50", "eth0"],
+    [
+      "a bridge that holds the uplink",
+      `ip link add br0 up type bridge; ip link set eth0 master br0; ${VETH("veth0a1b2c3")}; ip link set veth0a1b2c3 master br0`,
+      "192.0.2.50",
+      "br0",
+    ],
+  ]) {
+    it(`is judged as the node is, behind ${what}`, async () => {
+      await startRedis(
+        `${wiring}; sysctl -qew net.bridge.bridge-nf-call-ip{,6}tables=0; iptables -A INPUT ! -i lo -j DROP`,
+        address,
+      );
+      await testbed.outside.sh("ip address add 192.0.2.2/24 dev eth0");
+      const probes = [6379, 9121, 7000].map((port) => ({ ...tcp(port, address), from: "outside", device: link }));
+      assert.deepEqual(await testbed.outside.probe(probes), [true, false, true]);
+      const { code, report } = await testbed.node.audit();
+      const [{ listeners }] = report.containers;
+      assert.deepEqual(
+        probes.map((probe) =>
+          claimFor(
+            listeners.map((one) => ({ reach: [], ...one })),
+            probe,
+          ),
+        ),
+        [true, false, true],
+      );
+      assert.deepEqual(listeners[0].reach, [{ address, interface: link, zone: "external", verdict: "open" }]);
+      assert.deepEqual(
+        [code, report.complete, loud(report)],
+        [1, true, ["wildcard-bind 6379", "unexpected-port 7000"]],
+      );
+      assert.deepEqual([report.findings[0].severity, report.findings[0].certain], ["critical", true]);
+      assert.doesNotMatch(report.findings[0].fix, /iptables|nft /);
+    });
+  }
+
+  it("is an uncertain finding under rules of its own, and where those cannot be looked for", async () => {
+    await startRedis(MACVLAN, "198.51.100.50", "iptables-nft -A INPUT -p tcp --dport 6379 -j DROP");
+    await startRedis(MACVLAN, "198.51.100.51", "iptables-nft -t nat -A OUTPUT -d 127.0.0.11 -j ACCEPT");
+    const addresses = ["198.51.100.50", "198.51.100.51"];
+    assert.deepEqual(await testbed.outside.probe(addresses.map((address) => tcp(6379, address))), [false, true]);
+    const certainty = ({ findings }) =>
+      findings.filter(({ port }) => port === 6379).map(({ certain, addresses }) => [certain, addresses]);
+    assert.deepEqual(certainty((await testbed.node.audit()).report).sort(), [
+      [false, [addresses[0]]],
+      [true, [addresses[1]]],
+    ]);
+    const asPod = await auditAsPod(testbed.node, { hasBpf: true });
+    assert.deepEqual(
+      certainty(asPod).map(([certain]) => certain),
+      [false, false],
+    );
+  });
+
+  it("can be approved, and is held to its scope", async () => {
+    await startRedis(MACVLAN, "198.51.100.50");
+    const under = async (scope) => {
+      const policy = policyFile(`version: 1\nallow: { ports: [6379, 7000], scope: "${scope}" }`);
+      return loud((await testbed.node.audit(`--policy=${policy}`)).report);
+    };
+    assert.deepEqual(await under("interface:eth0"), []);
+    assert.deepEqual(await under("10.77.0.0/24"), ["scope-exceeded 6379", "scope-exceeded 7000"]);
+  });
+
+  it("is quiet where the node routes that address to it, as under the VPC CNI", async () => {
+    await startRedis(`${VETH("eni0123456789a")}; ip route add 198.51.100.50 dev eni0123456789a`, "198.51.100.50");
+    const { report } = await testbed.node.audit();
+    assert.deepEqual([report.containers[0].listeners.length, loud(report)], [3, []]);
+  });
+});
