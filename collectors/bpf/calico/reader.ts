@@ -105,6 +105,8 @@ export function createCalicoReader(files: HostFiles): MapReader {
         problem: `${RUNS} were not found in ${BPFFS}/${GLOBALS}. Run with sudo, or grant SYS_PTRACE and DAC_READ_SEARCH.`,
       };
     if (bpf === undefined) return { programs, problem: NO_ACCESS };
+    // Maps that no program uses serve nothing.
+    if (programs.length === 0) return { programs, facts: NOTHING };
 
     // Its XDP program has no link and no pin. It is known by the doNotTrack policy that Felix has loaded for the device.
     const onXdp = attachments.filter(

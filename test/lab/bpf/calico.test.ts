@@ -39,7 +39,7 @@ describe("Calico's maps, in a real BPF file system", () => {
     const report = await auditAsPod(node, { hasBpf: true });
     assert.deepEqual([bpfStateOf(report).status, claimOf(report, 30080), claimOf(report, 30082)], ["ok", false, true]);
     const blind = await auditAsPod(node, { hasBpf: false });
-    assert.deepEqual([blind.complete, claimOf(blind, 30080)], [false, "unknown"]);
+    assert.deepEqual([blind.complete, bpfStateOf(blind).status], [false, "partial"]);
     assert.match(bpfStateOf(blind).detail, /Calico's eBPF data plane runs here.*grant BPF/);
   });
 
