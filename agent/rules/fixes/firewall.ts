@@ -157,6 +157,8 @@ function dropsOf(opening: PortToClose, input: RuleInput): Drop[] {
       familyOf,
     ),
   ].map(([family, named]): Drop => ({ ...common, family, destinations: networksOf(named) }));
+  // Only a drop that follows the addresses spares any, and thousands of load balancers may share this number.
+  if (!follows && !port.wildcard) return pinned;
   const closing = addressSet(networksOf(addresses));
   const answering = input
     .portsSharing(port)
