@@ -1,6 +1,7 @@
 // Writes a set of allowed sources as briefly as possible. Addresses that cannot send are free to fall on either side.
 import { ADDRESS_BITS, type Family, formatAddress } from "../../lib/ip/address.ts";
-import { intersect, type Range, type Ranges } from "../../lib/ip/ranges.ts";
+import { toCidrs } from "../../lib/ip/cidr.ts";
+import { intersect, type Range, type Ranges, size } from "../../lib/ip/ranges.ts";
 import type { SourcesSummary } from "./model.ts";
 
 interface Block {
@@ -52,11 +53,23 @@ function cidrsOf(family: Family, blocks: readonly Block[]): string[] {
   );
 }
 
+/** The search for the briefest form costs too much past this many ranges. */
+const MOST_SEARCHED_RANGES = 500;
+
+/** One list or the other: the smaller side nearly always takes fewer networks. */
+function describePlainly(family: Family, allowed: Ranges, refused: Ranges): { sources: string[]; except?: string[] } {
+  const block = smallestBlockAround(allowed) as Block;
+  const holes = intersect([block.range], refused);
+  if (size(allowed) <= size(holes)) return { sources: toCidrs(family, allowed) };
+  return { sources: cidrsOf(family, [block]), ...(holes.length > 0 && { except: toCidrs(family, holes) }) };
+}
+
 export function describeSources(
   family: Family,
   allowed: Ranges,
   refused: Ranges,
 ): { sources: string[]; except?: string[] } {
+  if (Math.min(allowed.length, refused.length) > MOST_SEARCHED_RANGES) return describePlainly(family, allowed, refused);
   const { sources, except } = describe(allowed, refused);
   return { sources: cidrsOf(family, sources), ...(except.length > 0 && { except: cidrsOf(family, except) }) };
 }

@@ -46,8 +46,9 @@ function split(written: Condition, flow: Flow, place: HookContext, met: Flow[], 
   const [inside, outside] = condition.negated ? [unmet, met] : [met, unmet];
   if (condition.kind === "in" && isInputName(condition.key)) (glance(condition, flow, place) ? met : unmet).push(flow);
   else if (condition.kind === "in") {
+    const { set, values } = condition;
     const isOfSenders = isLargeSet(condition) && peek(condition.key, flow, place) === "source";
-    if (isOfSenders && splitByClass(flow, condition, inside, outside)) return;
+    if (isOfSenders && splitByClass(flow, { name: set?.name, isChain: set?.isChain, values }, inside, outside)) return;
     evaluate(
       condition.key,
       flow,

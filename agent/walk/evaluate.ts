@@ -15,6 +15,7 @@ import {
   type Unknown,
 } from "./flow.ts";
 import { type Segments, segmentAt, segmentsOf, splitBySegments } from "./segments.ts";
+import { splitByClass } from "./source-classes.ts";
 
 /** One number; whatever the flow has in a dimension; any of some numbers, by chance; or not known. */
 export type Value = bigint | Dimension | { readonly choices: Ranges } | Unknown;
@@ -290,13 +291,48 @@ function search<T>(
   else evaluate(key, flow, place, byValue, noKey);
 }
 
+/** The parts of the flows whose field has one of the values. Sources are a large set, which `name` names. */
+function meeting(
+  flows: readonly Flow[],
+  { field, values, name }: { field: Field; values: Ranges; name?: string | undefined },
+  place: HookContext,
+  unmet: Flow[],
+): Flow[] {
+  const met: Flow[] = [];
+  place.budget.spend(flows.length);
+  for (const flow of flows) {
+    const value = fieldValue(field, flow, place);
+    if (value === "source" && splitByClass(flow, { name, values }, met, unmet)) continue;
+    const [passed, failed] = [met.length, unmet.length];
+    splitByValue(flow, value, values, met, unmet);
+    place.budget.cut(flow, met, passed);
+    place.budget.cut(flow, unmet, failed);
+  }
+  return met;
+}
+
 /** Visits each part of the flow with the element that it finds, or with none. Packets that lack a key go to `noKey`. */
 export function lookUp<T>(
-  { keys, elements }: Lookup<T>,
+  { name, keys, elements, bySource }: Lookup<T>,
   flow: Flow,
   place: HookContext,
   visit: Visit<Element<T> | undefined>,
   noKey: (flow: Flow) => void = (part) => visit(part, undefined),
 ): void {
-  search(keys, 0, elements, flow, place, visit, noKey);
+  if (bySource === undefined) {
+    search(keys, 0, elements, flow, place, visit, noKey);
+    return;
+  }
+  let left = [flow];
+  for (const { tests, sources, elements: own } of bySource.rows) {
+    const unmet: Flow[] = [];
+    for (const test of tests) left = meeting(left, test, place, unmet);
+    const listed = meeting(left, { field: "source", values: sources, name }, place, unmet);
+    for (const element of own) {
+      const values = element.keys[bySource.position] ?? [];
+      for (const part of meeting(listed, { field: "source", values, name }, place, [])) visit(part, element);
+    }
+    left = unmet;
+  }
+  for (const part of left) search(keys, 0, bySource.rest, part, place, visit, noKey);
 }

@@ -1,10 +1,9 @@
 // A large set of sources, such as a block list, never splits a flow by address. Each flow only records which
 // side of the set it is on, so every later rule costs the same as without the set.
 import { intersect, type Ranges, seek, subtract } from "../../lib/ip/ranges.ts";
-import type { Condition } from "../../lib/ruleset/model.ts";
 
 /** Sets that overlap multiply the classes. Past this many, flows are cut by address as for any other rule. */
-const MOST_CLASSES = 256;
+const MOST_CLASSES = 1024;
 
 export interface SourceSet {
   /** Undefined for one that is written in its rule. */
@@ -75,23 +74,16 @@ function partsOf(whole: SourceClass, set: SourceSet): readonly [SourceClass, Sou
   return parts.get(set.values);
 }
 
-/** Gives the senders in the condition's set to `inside`, and the others to `outside`. False if it has done nothing. */
-export function splitByClass<T extends Senders>(
-  senders: T,
-  { values, set }: Extract<Condition, { kind: "in" }>,
-  inside: T[],
-  outside: T[],
-): boolean {
+/** Gives the senders in the set to `inside`, and the others to `outside`. False if it has done nothing. */
+export function splitByClass<T extends Senders>(senders: T, set: SourceSet, inside: T[], outside: T[]): boolean {
   const { among } = senders;
   if (among === undefined) return false;
-  const known = among.sides.find((side) => side.set.values === values);
+  const known = among.sides.find((side) => side.set.values === set.values);
   if (known !== undefined) {
     (known.isInside ? inside : outside).push(senders);
     return true;
   }
-  const [members, others] =
-    partsOf(among, { name: set?.name, isChain: set?.isChain, values })?.map((part) => ({ ...senders, among: part })) ??
-    [];
+  const [members, others] = partsOf(among, set)?.map((part) => ({ ...senders, among: part })) ?? [];
   if (members === undefined || others === undefined) return false;
   if (!hasSenders(members)) outside.push(senders);
   else if (!hasSenders(others)) inside.push(senders);

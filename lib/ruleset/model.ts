@@ -63,6 +63,20 @@ export interface Lookup<T> {
   readonly name?: string | undefined;
   readonly keys: readonly Expression[];
   readonly elements: readonly Element<T>[];
+  /** The same elements, where many name a source: rows, and those that are in none. `position` is the source's key. */
+  readonly bySource?: {
+    readonly position: number;
+    readonly rows: readonly SourceRow<T>[];
+    readonly rest: readonly Element<T>[];
+  };
+}
+
+/** The elements of a lookup that agree in every key but the source: one for each value. */
+export interface SourceRow<T> {
+  readonly tests: readonly { readonly field: Field; readonly values: Ranges }[];
+  /** Those of all its elements. */
+  readonly sources: Ranges;
+  readonly elements: readonly Element<T>[];
 }
 
 export type Condition =

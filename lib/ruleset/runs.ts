@@ -1,14 +1,12 @@
 // Rules that differ only in the sources that they name, as fail2ban writes one for each ban, become one rule with a set.
 import { rangesOf } from "../ip/ranges.ts";
-import { entryOf } from "../memoize.ts";
 import { clause, field, isLargeSet, MOST_ENTRIES_OF_SMALL_SET } from "./build.ts";
 import type { Chain, Clause, Condition, FilterRule, ValueTest } from "./model.ts";
+import { createValueNamer } from "./value-text.ts";
 
 const SOURCE = field("source");
 /** Past this many pairs of rules whose sources overlap, all are taken to overlap. */
 const MOST_OVERLAPS = 2_000_000;
-/** A longer list is shared by the rules that name it, so it is compared by identity. */
-const LONGEST_COMPARED = 64;
 
 interface Member {
   readonly rule: FilterRule;
@@ -63,15 +61,7 @@ function noteBarriers(members: readonly Member[], isBarrier: (member: Member) =>
 
 /** Makes a function that gives equal text to rules that are equal but for their sources. */
 function createShapeNamer(): (member: Member) => string {
-  const ids = new Map<unknown, number>();
-  const texts = new Map<unknown, string>();
-  function textOf(value: unknown): string {
-    if (typeof value === "function") return "";
-    if (typeof value === "string") return JSON.stringify(value);
-    if (typeof value !== "object" || value === null) return `${value}`;
-    if (!Array.isArray(value)) return entryOf(texts, value, () => `{${Object.entries(value).map(textOf)}}`);
-    return value.length > LONGEST_COMPARED ? `#${entryOf(ids, value, () => ids.size)}` : `[${value.map(textOf)}]`;
-  }
+  const textOf = createValueNamer();
   return ({ rule, test }) =>
     rule.clauses
       .map(({ conditions, action }) => `${conditions.filter((one) => one !== test).map(textOf)} ${textOf(action)}`)

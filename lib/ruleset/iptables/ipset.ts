@@ -1,9 +1,11 @@
 import { groupBy } from "../../group.ts";
 import { networkOf } from "../../ip/cidr.ts";
 import { NOTHING, only, type Range, type Ranges, rangesOf, size, subtract, union } from "../../ip/ranges.ts";
+import { entryOf } from "../../memoize.ts";
 import { anyOf, field, fromSet, NEVER, within } from "../build.ts";
 import { isOnList, type ListEntry } from "../lists.ts";
-import type { Condition, Element, Expression, IpSet } from "../model.ts";
+import type { Condition, Element, Expression, IpSet, Lookup } from "../model.ts";
+import { withSourcesJoined } from "../source-rows.ts";
 import { interfaceRange, protocolNumber, Unsupported } from "../values.ts";
 import { addressRange, type ParseContext, portRange } from "./options.ts";
 
@@ -41,22 +43,23 @@ function valuesOf(set: IpSet, part: string, text: string): Ranges[] {
   ];
 }
 
-const parsedElements = new WeakMap<IpSet, readonly Element<boolean>[]>();
-
 /** The narrowest network comes first, as in the kernel, which is what lets `nomatch` cut a hole in a wider one. */
+function parseElements(set: IpSet): readonly Element<boolean>[] {
+  const unsorted = [...set.entries, ...set.exceptions].map((text, place): Element<boolean> => {
+    const items = text.split(",");
+    const keys = set.parts.flatMap((part, index) => valuesOf(set, part, items[index] ?? ""));
+    return { keys, value: place < set.entries.length, text: () => text };
+  });
+  const volume = ({ keys }: Element<boolean>): bigint => keys.reduce((product, key) => product * size(key), 1n);
+  return set.exceptions.length > 0 ? unsorted.sort((a, b) => Number(volume(a) - volume(b))) : unsorted;
+}
+
+const parsedElements = new WeakMap<IpSet, readonly Element<boolean>[]>();
+/** By the directions in which rules read a set. */
+const lookups = new WeakMap<IpSet, Map<string, Lookup<boolean>>>();
+
 export function elementsOf(set: IpSet): readonly Element<boolean>[] {
-  let elements = parsedElements.get(set);
-  if (elements === undefined) {
-    const unsorted = [...set.entries, ...set.exceptions].map((text, place): Element<boolean> => {
-      const items = text.split(",");
-      const keys = set.parts.flatMap((part, index) => valuesOf(set, part, items[index] ?? ""));
-      return { keys, value: place < set.entries.length, text: () => text };
-    });
-    const volume = ({ keys }: Element<boolean>): bigint => keys.reduce((product, key) => product * size(key), 1n);
-    elements = set.exceptions.length > 0 ? unsorted.sort((a, b) => Number(volume(a) - volume(b))) : unsorted;
-    parsedElements.set(set, elements);
-  }
-  return elements;
+  return entryOf(parsedElements, set, () => parseElements(set));
 }
 
 /** Applies the entries from the widest to the narrowest. Networks have at most 129 widths. */
@@ -119,5 +122,13 @@ function isListed(name: string, directions: readonly string[], negated: boolean,
   const [key] = keys;
   if (key !== undefined && keys.length === 1)
     return fromSet(within(key, membersOf(set), negated), name, set.entries.length + set.exceptions.length);
-  return { kind: "member", lookup: { name, keys, elements: elementsOf(set) }, negated };
+  const lookup = entryOf(
+    entryOf(lookups, set, () => new Map()),
+    directions.join(),
+    () =>
+      set.exceptions.length > 0
+        ? { name, keys, elements: elementsOf(set) }
+        : withSourcesJoined({ name, keys, elements: parseElements(set) }),
+  );
+  return { kind: "member", lookup, negated };
 }

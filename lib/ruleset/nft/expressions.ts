@@ -5,6 +5,7 @@ import { IS_PROTOCOL, SEGMENT_SIZE } from "../first-packet.ts";
 import { type Passage, passageOf, passesAll } from "../limits.ts";
 import { changeOf, LISTED, type ListEntry } from "../lists.ts";
 import type { Element, Expression, Lookup, Operator } from "../model.ts";
+import { withSourcesJoined } from "../source-rows.ts";
 import { ANY_VALUE, Unsupported } from "../values.ts";
 import { constantRange, constantValue, EVERYTHING, type NftValueType } from "./constants.ts";
 import { asList, asObject, bareElement, isList, isObject, type Json, type JsonObject, known, tagged } from "./json.ts";
@@ -207,7 +208,7 @@ function lookupOf<T>(
   }
   const name = typeof set === "string" ? set.slice(1) : undefined;
   const keys = [...parts.map((part) => part.expression), ...(passage ? [oneOf([0n, 1n])] : [])];
-  return { name, keys, elements: named.concat(catchAll) };
+  return withSourcesJoined({ name, keys, elements: named.concat(catchAll) });
 }
 
 export function setOf(key: Json | undefined, set: Json | undefined, scope: Scope, passing = true): Lookup<boolean> {

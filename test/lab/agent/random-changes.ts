@@ -27,6 +27,8 @@ const ROUTED = {
 const TABLES = `table inet guard {
     set many { type ipv4_addr; flags timeout; elements = { ${list(1100, scatteredAddress)} }; }
     set nets { type ipv4_addr; flags interval; }
+    map verdicts { type ipv4_addr : verdict; elements = { ${list(40, (n) => `16.0.${n}.1 : drop`)} }; }
+    chain mapped { type filter hook input priority -6; tcp dport 8001 ip saddr vmap @verdicts; }
     chain extra { }
     chain input { type filter hook input priority -5; tcp dport 8000 ip saddr @many drop; ip saddr @nets drop; jump extra; }
   }
@@ -42,6 +44,17 @@ export async function buildChangingNode(node) {
   await node.sh("nft -f -", TABLES);
   await node.sh(`ipset create banned hash:net; iptables-nft -A INPUT -m set --match-set banned src -j DROP
     iptables-nft -N LOCAL-A; iptables-nft -A INPUT -j LOCAL-A`);
+  await node.sh(
+    "iptables-nft-restore --noflush",
+    `*filter\n:f2b - [0:0]\n-A INPUT -p tcp --dport 8003 -j f2b\n${lines(33, (n) => `-A f2b -s 17.0.${n}.1 -j REJECT`)}\nCOMMIT\n`,
+  );
+  await node.sh(
+    "nft -f -",
+    `table inet geo {
+      set countries { type ipv6_addr; flags interval; elements = { ${list(40, (n) => `2400:${2 * n + 2}::/32`)} }; }
+      chain input { type filter hook input priority -2; ip6 saddr @countries drop; }
+    }\n`,
+  );
   for (const { tool, target } of Object.values(ROUTED)) {
     const forward = (n) => `${tool} -t nat -A PREROUTING -p tcp --dport ${9000 + n} -j DNAT --to '${target(n)}:80'`;
     await node.sh(`${lines(4, forward)}\n${tool} -A FORWARD -o eth1 -j DROP`);
@@ -124,6 +137,16 @@ export function changesTo(node, pick) {
     "an element that expires": () =>
       node.sh(`nft 'add element inet guard many { 15.0.0.${pick(250)} timeout 500ms }'; sleep 0.6`),
     "a set's range": () => toggleElement("guard nets", `9.${pick(3)}.0.0/16`),
+    // The chain has one rule more than it takes to be a set.
+    "a ban that is a rule": () => toggleRule("iptables-nft", `f2b -s 17.0.${32 + pick(2)}.1 -j REJECT`),
+    "a source's verdict": () => toggleElement("guard verdicts", `16.0.${39 + pick(2)}.1`, ": drop"),
+    "an IPv6 range that touches others": () => toggleElement("geo countries", `2400:${2 + pick(4)}::/32`),
+    "a forward with a port mask": () =>
+      either(
+        "nft delete table ip masked",
+        `nft 'add table ip masked; add chain ip masked c { type nat hook prerouting priority -90; }
+          add rule ip masked c udp dport & 0x07ff == ${pick(9) + 1} dnat to 10.244.0.2'`,
+      ),
     "a verdict map's element": () => toggleElement("zones ports", port(), `: jump zone${pick(4)}`),
     "a rule among many chains": () => {
       const chain = `inet zones zone${pick(2)}`;

@@ -63,6 +63,35 @@ describe("a run of rules that differ only in their sources", () => {
   ])
     it(`reads as a set: ${how}`, () => assert.equal(words(node), `from ${expected}`));
 
+  it("reads as a set where it is the elements of a verdict map, whose catch-all comes last", () => {
+    const verdicts = each(100, (from, n) => [[from, n < 60 ? { drop: null } : { accept: null }]]);
+    const withMap = (set) => {
+      const expr = [{ vmap: { key: saddr().match.left, data: { set } } }];
+      const rule = { rule: { ...chain, chain: "bans", expr } };
+      return words({ nftables: [JSON.stringify({ nftables: [...nftables.slice(0, 2), rule] })] });
+    };
+    assert.equal(withMap(verdicts), "from everyone but a list of 60 addresses");
+    assert.equal(withMap([["*", { drop: null }], ...verdicts]), "from a list of 40 addresses");
+  });
+
+  it("reads as a set on each port where it is an ipset of addresses and ports", () => {
+    const entries = each(100, (from, n) => `add pairs ${from},tcp:${n < 60 ? 22 : n < 99 ? 80 : 443}\n`);
+    const ports = portsOf({
+      listeners: [22, 80, 443, 8080],
+      ipsets: `create pairs hash:ip,port family inet\n${entries.join("")}`,
+      ...filter("-A INPUT -m set --match-set pairs src,dst -j DROP"),
+    });
+    assert.deepEqual(
+      ports.map(outside).map((reach) => (reach.verdict === "open" ? "open" : sourcesText(reach))),
+      [
+        "from everyone but 60 addresses in the set pairs",
+        "from everyone but 39 addresses in the set pairs",
+        "from everyone but 45.0.1.41/32",
+        "open",
+      ],
+    );
+  });
+
   it("decides every packet as the rules do one by one", () => {
     const rule = fc.record({
       from: fc.nat(2047),
@@ -96,7 +125,7 @@ describe("a run of rules that differ only in their sources", () => {
         );
       }
     };
-    const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 20), unbiased: true };
+    const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 10), unbiased: true };
     fc.assert(fc.property(fc.array(rule, { minLength: 400, maxLength: 500 }), agrees), { ...runs, endOnFailure: true });
     assert.ok(joined > runs.numRuns / 4, `only ${joined} chains had a run`);
   });

@@ -1,0 +1,58 @@
+import assert from "node:assert/strict";
+import { expose } from "../../../agent/exposure/expose.ts";
+import { nodeFacts } from "../../support/node-facts.ts";
+import { range } from "../../support/values.ts";
+
+const PORT = { payload: { protocol: "tcp", field: "dport" } };
+const masked = (mask, right) => ({ match: { op: "==", left: { "&": [PORT, mask] }, right } });
+const FORWARD = { dnat: { addr: "10.244.0.2" } };
+
+function table(name, type, rules) {
+  const place = { family: "ip", table: name };
+  return [
+    { table: { family: "ip", name } },
+    { chain: { ...place, name: "c", type, hook: "prerouting", prio: -100 } },
+    ...rules.map((expr) => ({ rule: { ...place, chain: "c", expr } })),
+  ];
+}
+
+const exposed = (nftables) => expose(nodeFacts({ listeners: [22], nftables: [JSON.stringify({ nftables })] }));
+
+describe("the walk's budget", () => {
+  const overlapping = range(2500).map((n) => `-A INPUT -p tcp -m tcp --dport ${n + 1}:${n + 30_000} -j DROP`);
+  for (const [what, chain, node] of [
+    ["a forward of every odd port", "c of table ip odd", () => exposed(table("odd", "nat", [[masked(1, 1), FORWARD]]))],
+    [
+      "tied chains with masks",
+      "c of table ip bit",
+      () => exposed(range(10).flatMap((bit) => table(`bit${bit}`, "nat", [[masked(1 << bit, 1 << bit), FORWARD]]))),
+    ],
+    [
+      "thousands of masks",
+      "c of table ip many",
+      () =>
+        exposed(
+          table(
+            "many",
+            "filter",
+            range(2000).map(() => [masked(1, 1), { drop: null }]),
+          ),
+        ),
+    ],
+    [
+      "thousands of ranges that overlap",
+      "INPUT of table ip filter",
+      () => expose(nodeFacts({ listeners: [22], iptables: { filter: overlapping } })),
+    ],
+  ])
+    it(`ends on ${what}, and names the chain`, () => {
+      const { ports, reachability } = node();
+      assert.match(reachability.gaps[0].reason, new RegExp(`too many cases .* in chain ${chain}`));
+      assert.deepEqual([...new Set(ports.flatMap(({ reach }) => reach.map(({ verdict }) => verdict)))], ["unknown"]);
+    });
+
+  it("allows a mask that forwards a thousand ports", () => {
+    const { ports, reachability } = exposed(table("some", "nat", [[masked(63, 5), FORWARD]]));
+    assert.deepEqual([reachability.gaps, ports.filter(({ kind }) => kind === "forward").length], [[], 1024]);
+  });
+});
