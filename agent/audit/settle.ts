@@ -1,9 +1,10 @@
-// Rules and the API are never in step: either may be seconds ahead. Only an orphan that lasts is stale. This is the one
-// place that needs a clock, and it writes what it decided into the facts, so that a snapshot is judged alike.
+// Rules and the API are never in step: either may be seconds ahead. Only an orphan, on either side, that lasts is
+// a finding. This is the one place that needs a clock, and it writes what it decided into the facts, so that a
+// snapshot is judged alike.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Facts } from "../../collectors/facts.ts";
 import type { KubernetesFacts } from "../../collectors/kubernetes/facts.ts";
-import { forwardKey, orphanedForwards } from "../rules/cluster/orphans.ts";
+import { forwardKey, missingForwards, orphanedForwards } from "../rules/cluster/orphans.ts";
 import { type Analyzer, createAnalyzer, isSameFacts } from "./analyzer.ts";
 
 export const SETTLE_MS = 5000;
@@ -13,7 +14,11 @@ function canJudge({ kubernetes }: Facts): boolean {
 }
 
 function orphanKeys(facts: Facts, analyzer: Analyzer): string[] {
-  return canJudge(facts) ? orphanedForwards(analyzer.expose(facts).ports, facts.kubernetes).map(forwardKey) : [];
+  if (!canJudge(facts)) return [];
+  const node = analyzer.expose(facts);
+  return [...orphanedForwards(node.ports, facts.kubernetes), ...missingForwards(node, facts.kubernetes)].map(
+    forwardKey,
+  );
 }
 
 function withUnsettled(facts: Facts, unsettledForwards: string[]): Facts {

@@ -1,5 +1,6 @@
 // Which UDP ports the node's own firewall speaks of. Nobody writes a rule for a number that the kernel gave out.
 
+import { GENERATED_TABLE } from "../../collectors/netfilter/generated-table.ts";
 import { PROTOCOL_NUMBERS } from "../../lib/ip/protocol.ts";
 import { only, overlaps, type Range, type Ranges, rangesOf } from "../../lib/ip/ranges.ts";
 import { chainFinder } from "../../lib/ruleset/calls.ts";
@@ -8,9 +9,6 @@ import { isKubeProxyChain } from "../planes/kube-proxy.ts";
 import type { Plane } from "../planes/plane.ts";
 import type { InterfaceOutcomes } from "./outcomes.ts";
 import type { Topology } from "./topology.ts";
-
-/** The table that `portscope firewall` writes. */
-export const GENERATED_TABLE = "portscope_policy";
 
 const INBOUND_HOOKS: readonly HookName[] = ["ingress", "prerouting", "input"];
 const PORT_FIELDS: readonly Field[] = ["destinationPort", "originalPort"];

@@ -71,7 +71,8 @@ function elementsOf(admissions: readonly Admission[]): Piece[] {
     .map(({ range, source }) => commented(portRange(range), source));
 }
 
-export function admissionRules(admissions: readonly Admission[]): AdmissionRules {
+/** `setName` tells the sets of one call from those of another. */
+export function admissionRules(admissions: readonly Admission[], setName = "ports"): AdmissionRules {
   const sets: WrittenSet[] = [];
   const planned = admissions.map((admission) => ({ admission, conditions: conditionsOf(admission) }));
   const alike = groupBy(
@@ -87,7 +88,7 @@ export function admissionRules(admissions: readonly Admission[]): AdmissionRules
     if (sourceCount === 1 && ports.length <= MOST_INLINE_RANGES) return oneOf(ports.map(portRange));
     const elements = sourceCount === 1 ? ports.map(portRange) : elementsOf(members);
     const key = `${protocol} ${elements.map(({ text }) => text)}`;
-    const name = `${protocol}_ports_${sets.length + 1}`;
+    const name = `${protocol}_${setName}_${sets.length + 1}`;
     if (!portSets.has(key)) {
       portSets.set(key, word(`@${name}`));
       sets.push({ name, types: ["inet_service"], hasRanges: true, elements });

@@ -1,21 +1,24 @@
 // What the table lets in. A rule sees a number and an address, never an owner, so a number that several hold needs care.
+import type { Facts } from "../../collectors/facts.ts";
+import { DEFAULT_EPHEMERAL_PORTS } from "../../collectors/sockets/collector.ts";
 import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, type Family, parseAddress } from "../../lib/ip/address.ts";
 import type { AddressSet } from "../../lib/ip/cidr.ts";
-import { byFamily, inAny, inBoth, without } from "../../lib/ip/cidr.ts";
+import { addressSet, byFamily, inAny, inBoth, without } from "../../lib/ip/cidr.ts";
 import { PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
 import { only, type Range, type Ranges, rangesOf, subtract } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
 import { entryOf, memoized } from "../../lib/memoize.ts";
 import { matchNode } from "../policy/match.ts";
-import { hasExpired } from "../policy/policy.ts";
+import { hasExpired, type PortRange } from "../policy/policy.ts";
 import { sensitiveNumbers } from "../policy/sensitive-services.ts";
 import { shortfallOfEntry } from "../policy/specificity.ts";
 import type { Reach } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import { isStockClient, type Permit, type PermitFinder, permitOf } from "../rules/support/permits.ts";
+import { awaitedAddresses } from "../rules/support/standby.ts";
 import { itemsAt, segmentsOf } from "../walk/segments.ts";
 import { type Door, doorsOf } from "./doors.ts";
-import { isStockClient, type Permit, type PermitFinder, permitOf } from "./permits.ts";
 import type { Served } from "./served.ts";
 
 export interface Admission extends Door {
@@ -58,9 +61,10 @@ function createAddressFinder(forwards: readonly Served[]): AddressFinder {
   return (paths, port) =>
     byFamily((family) =>
       rangesOf(
-        paths.flatMap(({ address: text, local }): Ranges => {
+        paths.flatMap(({ address: text, network, local }): Ranges => {
           const address = parseAddress(text);
           if (address?.family !== family) return [];
+          if (network !== undefined) return addressSet([network])[family];
           const around = local === false ? itemsAt(index(family), address.value) : [];
           const range = around.find(({ ports: [low, high] }) => low <= port && port <= high)?.addresses;
           return range === undefined ? only(address.value) : [range];
@@ -84,12 +88,14 @@ function sharedGrants(
   numbers: Range,
   groups: ReadonlyMap<readonly Permit[], readonly JudgedPort[]>,
   addressesOf: AddressFinder,
+  facts: Facts,
 ): Grant[] {
   const holders = [...groups.values()].flat();
   const wildcards = holders.filter(({ wildcard }) => wildcard);
   const taken = addressesOf(holders.flatMap(openPaths), numbers[0]);
   return [...groups].map(([permits, ours]) => {
-    const listed = addressesOf(ours.flatMap(outerPaths), numbers[0]);
+    const awaited = addressSet(ours.flatMap((port) => awaitedAddresses(port, facts)));
+    const listed = inAny([addressesOf(ours.flatMap(outerPaths), numbers[0]), awaited]);
     const families = winsNewAddresses(ours, wildcards);
     const possible = byFamily((family) => (families.includes(family) ? ANY_ADDRESS : listed)[family]);
     const limit = inAny([without(possible, taken), addressesOf(ours.flatMap(openPaths), numbers[0])]);
@@ -97,12 +103,17 @@ function sharedGrants(
   });
 }
 
-function grantsToHolders(holders: readonly JudgedPort[], permitsOf: PermitFinder, addressesOf: AddressFinder): Grant[] {
+function grantsToHolders(
+  holders: readonly JudgedPort[],
+  permitsOf: PermitFinder,
+  addressesOf: AddressFinder,
+  facts: Facts,
+): Grant[] {
   const { bounds, items } = segmentsOf(holders, numbersOf);
   const alone = new Map<readonly Permit[], Range[]>();
   const shared = bounds.flatMap((numbers, index) => {
     const groups = groupBy(items[index] ?? [], permitsOf);
-    if (groups.size > 1) return sharedGrants(numbers, groups, addressesOf);
+    if (groups.size > 1) return sharedGrants(numbers, groups, addressesOf, facts);
     for (const permits of groups.keys()) entryOf(alone, permits, () => []).push(numbers);
     return [];
   });
@@ -117,7 +128,14 @@ function grantsToIdleNumbers(protocol: Protocol, holders: readonly JudgedPort[],
   return policy.allow.flatMap((entry) => {
     if (entry.ports === "any" || !entry.protocols.includes(protocol)) return [];
     if (hasExpired(entry, facts.collectedAt) || matchNode(entry.nodes, facts) !== "yes") return [];
-    const named = rangesOf(entry.ports.map(([low, high]): Range => [BigInt(low), BigInt(high)]));
+    // All of the client range, for one owner, is how a policy approves that owner's clients. They need no hole.
+    const isForClients = (range: PortRange): boolean =>
+      protocol === "udp" &&
+      entry.owner !== undefined &&
+      [facts.sockets?.ephemeralPorts, DEFAULT_EPHEMERAL_PORTS].some((clients) => `${clients}` === `${range}`);
+    const named = rangesOf(
+      entry.ports.filter((range) => !isForClients(range)).map(([low, high]): Range => [BigInt(low), BigInt(high)]),
+    );
     // A database that is stopped now must not start behind a draft or a wide range.
     const withheld = sensitiveNumbers(protocol)
       .filter((port) => shortfallOfEntry(entry, { port, kind: "socket" }) !== undefined)
@@ -131,10 +149,10 @@ export function admissionsOf(input: RuleInput, permitsOf: PermitFinder, forwards
     rangesOf(forwards.filter((forward) => forward.family === family).map(({ addresses }) => addresses)),
   );
   const doors = new Map<string, readonly Door[]>();
-  const doorsFor = ({ scopes }: Permit): readonly Door[] =>
-    entryOf(doors, JSON.stringify(scopes), () => doorsOf(scopes, forwarded, input));
+  const doorsFor = ({ scopes }: Permit, protocol: Protocol): readonly Door[] =>
+    entryOf(doors, JSON.stringify([scopes, protocol]), () => doorsOf(scopes, protocol, forwarded, input));
   const facesOutward = (port: JudgedPort): boolean =>
-    port.kind !== "socket" || port.wildcard || outerPaths(port).length > 0;
+    port.kind !== "socket" || port.wildcard || outerPaths(port).length + awaitedAddresses(port, input.facts).length > 0;
 
   return PROTOCOLS.flatMap((protocol) => {
     const holders = input.ports.filter(
@@ -142,12 +160,12 @@ export function admissionsOf(input: RuleInput, permitsOf: PermitFinder, forwards
     );
     const addressesOf = createAddressFinder(forwards.filter((forward) => forward.protocol === protocol));
     const grants = [
-      ...grantsToHolders(holders, permitsOf, addressesOf),
+      ...grantsToHolders(holders, permitsOf, addressesOf, input.facts),
       ...grantsToIdleNumbers(protocol, holders, input),
     ];
     return grants.flatMap(({ permits, ports, limit }) =>
       (ports.length === 0 ? [] : permits).flatMap((permit) =>
-        doorsFor(permit).map(({ device, destinations }) => ({
+        doorsFor(permit, protocol).map(({ device, destinations }) => ({
           source: permit.source,
           device,
           destinations: limit === undefined ? destinations : inBoth(destinations, limit),

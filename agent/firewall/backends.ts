@@ -7,10 +7,10 @@ import { byFamily, inAny } from "../../lib/ip/cidr.ts";
 import { NOTHING, only, type Ranges } from "../../lib/ip/ranges.ts";
 import { interfacesIn } from "../policy/scope.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import { type Permit, type PermitFinder, permittedSources } from "../rules/support/permits.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
 import { isDevicePattern } from "../what-if/nft.ts";
 import type { Admission } from "./admissions.ts";
-import { type Permit, type PermitFinder, permittedSources } from "./permits.ts";
 import { createRouteFinder, type InboundRoute } from "./routes.ts";
 
 /** The source of the admissions for packets that a data plane sends back in from an address of its own. */

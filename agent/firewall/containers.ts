@@ -1,15 +1,26 @@
 // The interfaces that the node's own containers come in by, including those that it will have tomorrow.
-import { LINK_FORMS } from "../../collectors/network/container-links.ts";
+import { LINK_FORMS, type LinkForm } from "../../collectors/network/container-links.ts";
 import type { NetworkInterface } from "../../collectors/network/facts.ts";
 import { SERVICE_DEVICES } from "../../collectors/network/link.ts";
 import { matchesGlob } from "../policy/glob.ts";
-import { arrivesOn, isDevicePattern, match, meta, oneOf, type Piece, quoted } from "../what-if/nft.ts";
+import {
+  arrivesOn,
+  INPUT_DEVICE,
+  isDevicePattern,
+  masked,
+  match,
+  meta,
+  oneOf,
+  type Piece,
+  quoted,
+} from "../what-if/nft.ts";
 
 /** Links of one of `kinds` that `pattern` matches, but for the external ones in `except`. */
 interface Presumed {
   readonly pattern: string;
   readonly kinds: readonly string[];
   readonly except: readonly string[];
+  readonly idLength: LinkForm["idLength"];
 }
 
 const isDeviceName = (name: string): boolean => isDevicePattern(name) && !name.endsWith("*");
@@ -18,10 +29,42 @@ const isDeviceName = (name: string): boolean => isDevicePattern(name) && !name.e
 function presumedLinks(entrances: readonly NetworkInterface[], inner: readonly NetworkInterface[]): Presumed[] {
   const external = entrances.flatMap(({ name, zone }) => (zone === "external" ? name : [])).sort();
   return LINK_FORMS.filter(({ sign }) => sign === undefined || inner.some(({ name }) => sign.test(name)))
-    .flatMap(({ later = [], kinds }) =>
-      later.map((pattern) => ({ pattern, kinds, except: external.filter((name) => matchesGlob(pattern, name)) })),
+    .flatMap(({ later = [], kinds, idLength }) =>
+      later.map((pattern) => ({
+        pattern,
+        kinds,
+        idLength,
+        except: external.filter((name) => matchesGlob(pattern, name)),
+      })),
     )
     .filter(({ pattern, except }) => except.every((name) => name !== pattern && isDeviceName(name)));
+}
+
+const LONGEST_NAME = 15;
+
+function fitsId({ pattern, idLength }: Presumed, name: string): boolean {
+  const id = name.slice(pattern.length - 1);
+  return idLength === undefined || (/^[0-9a-f]+$/.test(id) && idLength[0] <= id.length && id.length <= idLength[1]);
+}
+
+/**
+ * That the prefix is followed by an id of the engine's length, which starts as a hex number does. nft has no pattern for
+ * this, but it can mask a name. A space is the one bit that digits, small letters and `-` all have, and a name's end lacks.
+ */
+function idMatches({ pattern, idLength }: Presumed): Piece[] {
+  if (idLength === undefined) return [];
+  const prefix = " ".repeat(pattern.length - 1);
+  const compare = (mask: string, op: "==" | "!=", value: string): Piece =>
+    match(masked(INPUT_DEVICE, quoted(prefix + mask)), op, quoted(prefix + value));
+  const [shortest, tooLong] = [" ".repeat(idLength[0]), " ".repeat(idLength[1] + 1)];
+  return [
+    compare(shortest, "==", shortest),
+    ...(prefix.length + tooLong.length > LONGEST_NAME ? [] : [compare(tooLong, "!=", tooLong)]),
+    // By their high bits: no punctuation, none of h to o, and none of p to z.
+    compare("p", "!=", " "),
+    compare("x", "!=", "h"),
+    compare("p", "!=", "p"),
+  ];
 }
 
 /** The matches of each rule that lets containers in. */
@@ -33,7 +76,9 @@ export function containerArrivals(interfaces: readonly NetworkInterface[]): Piec
   const presumed = presumedLinks(entrances, interfaces.filter(isInner));
   // A container's link has no kind only where the kind could not be read.
   const isPresumed = ({ name, kind }: NetworkInterface): boolean =>
-    presumed.some(({ pattern, kinds }) => matchesGlob(pattern, name) && (kind === undefined || kinds.includes(kind)));
+    presumed.some(
+      (one) => matchesGlob(one.pattern, name) && fitsId(one, name) && (kind === undefined || one.kinds.includes(kind)),
+    );
   const names = entrances
     .filter(
       (link) => isInner(link) && link.kind !== "dummy" && !SERVICE_DEVICES.includes(link.name) && !isPresumed(link),
@@ -42,10 +87,11 @@ export function containerArrivals(interfaces: readonly NetworkInterface[]): Piec
     .filter(isDeviceName);
   return [
     ...names.sort().map((name) => [arrivesOn(name)]),
-    ...presumed.map(({ pattern, kinds, except }) => [
-      arrivesOn(pattern),
-      ...except.map((name) => arrivesOn(name, "!=")),
-      match(meta("iifkind"), "==", oneOf(kinds.map(quoted))),
+    ...presumed.map((one) => [
+      arrivesOn(one.pattern),
+      ...one.except.map((name) => arrivesOn(name, "!=")),
+      match(meta("iifkind"), "==", oneOf(one.kinds.map(quoted))),
+      ...idMatches(one),
     ]),
   ];
 }

@@ -1,5 +1,7 @@
 // Turns a scope into what a rule can match: destinations, and the interface that packets come in by.
-import { type AddressSet, addressSet, inAny, inBoth, without } from "../../lib/ip/cidr.ts";
+import { type AddressSet, addressSet, byFamily, inAny, inBoth, includesAddress, without } from "../../lib/ip/cidr.ts";
+import type { Protocol } from "../../lib/ip/protocol.ts";
+import { rangesOf } from "../../lib/ip/ranges.ts";
 import { ANY_ADDRESS, LINK_LOCAL, MULTICAST } from "../../lib/ip/well-known.ts";
 import type { NodeAddress } from "../exposure/topology.ts";
 import { matchesGlob } from "../policy/glob.ts";
@@ -45,11 +47,19 @@ function primaryDoors(scope: Scope, forwarded: AddressSet, input: RuleInput): Do
   const { facts, reachability, scopes } = input;
   const internal = facts.kubernetes?.node?.internalAddresses;
   if (internal !== undefined) return [{ device: undefined, destinations: addressSet(internal) }];
-  const { addresses } = reachability.topology;
+  const { addresses, ingresses } = reachability.topology;
   const primary = addresses.filter(({ address, device = "", zone }) =>
     scopes.covers(scope, { address, interface: device, zone, verdict: "open" }),
   );
-  const others = inAny([without(setOf(addresses), setOf(primary)), forwarded, LINK_LOCAL, MULTICAST]);
+  const prefixes = byFamily((family) =>
+    rangesOf(ingresses.flatMap((one) => (one.family === family ? one.prefixes.flat() : []))),
+  );
+  const others = inAny([
+    without(inAny([setOf(addresses), prefixes]), setOf(primary)),
+    forwarded,
+    LINK_LOCAL,
+    MULTICAST,
+  ]);
   const devices = new Set(primary.flatMap(({ device }) => (device === undefined ? [] : patternsFor(device, input))));
   return [
     { device: undefined, destinations: setOf(primary) },
@@ -60,6 +70,19 @@ function primaryDoors(scope: Scope, forwarded: AddressSet, input: RuleInput): Do
 function doorsOfTerm(term: string, forwarded: AddressSet, input: RuleInput): Door[] {
   if (term === "primary") return primaryDoors([term], forwarded, input);
   return [{ device: undefined, destinations: input.scopes.networks([term]) }];
+}
+
+/** Multicast and broadcast, on each interface that the scope takes in. A group that is joined later is let in too. */
+function sharedDoors(scope: Scope, input: RuleInput): Door[] {
+  return input.reachability.topology.ingresses.flatMap(({ family, device, zone, shared }) => {
+    const groups = byFamily((one) => (one === family ? MULTICAST[one] : []));
+    // The range's own first address is a group that nobody joins or names.
+    const anyGroup = { address: family === 4 ? "224.0.0.0" : "ff00::", cast: "multicast", verdict: "open" } as const;
+    if (zone !== "external" || !input.scopes.covers(scope, { ...anyGroup, interface: device, zone })) return [];
+    if (includesAddress(input.scopes.networks(scope), anyGroup.address)) return [];
+    const destinations = inAny([groups, setOf(shared)]);
+    return patternsFor(device, input).map((pattern) => ({ device: pattern, destinations }));
+  });
 }
 
 /** One door for each device. */
@@ -78,12 +101,13 @@ function throughBoth(a: Door, b: Door): Door[] {
 }
 
 /** The ways to what is in every one of `scopes`. `forwarded` are the addresses that the node serves and does not hold. */
-export function doorsOf(scopes: readonly Scope[], forwarded: AddressSet, input: RuleInput): Door[] {
+export function doorsOf(scopes: readonly Scope[], protocol: Protocol, forwarded: AddressSet, input: RuleInput): Door[] {
   return scopes
     .map((scope) =>
       joined([
         ...addressTermsIn(scope).flatMap((term) => doorsOfTerm(term, forwarded, input)),
         ...interfaceDoors(scope, input),
+        ...(protocol === "udp" ? sharedDoors(scope, input) : []),
       ]),
     )
     .reduce((left, right) => joined(left.flatMap((a) => right.flatMap((b) => throughBoth(a, b)))), [ANYWHERE]);

@@ -1,6 +1,7 @@
 // From the facts and a policy to a table that has been walked. Pure, like an audit.
 
 import type { Facts } from "../../collectors/facts.ts";
+import { isGeneratedTable } from "../../collectors/netfilter/generated-table.ts";
 import type { CollectorName } from "../../collectors/registry.ts";
 import type { Connection } from "../../collectors/sockets/connections.ts";
 import { listed } from "../../lib/text.ts";
@@ -11,15 +12,18 @@ import { createApprover } from "../policy/approvals.ts";
 import type { Policy } from "../policy/policy.ts";
 import { blindSpots, portRuns } from "../report/describe.ts";
 import type { RuleInput } from "../rules/rule.ts";
-import { isSsh } from "../rules/support/ssh.ts";
+import { createPermitFinder, type PermitFinder } from "../rules/support/permits.ts";
+import { sshServers } from "../rules/support/ssh.ts";
 import { ALL_PORTS } from "../walk/flow.ts";
 import { tableData, tableText, type WrittenTable } from "../what-if/nft.ts";
 import { variantOf } from "../what-if/variant.ts";
+import { type Closing, withClients } from "./clients.ts";
 import { effectLines, headText } from "./head.ts";
-import { lockouts } from "./lockout.ts";
-import { createPermitFinder, type PermitFinder } from "./permits.ts";
+import { type IdlePort, idleEffects } from "./idle.ts";
+import { closesAllSsh, lockouts } from "./lockout.ts";
 import { type Proof, prove } from "./proof.ts";
-import { TABLE, tableOf } from "./table.ts";
+import { tableOf } from "./table.ts";
+import { asTrial } from "./trial.ts";
 
 /** Too much was out of sight for a table to be proved. Each line of the message is a cause. */
 export class CannotProve extends Error {}
@@ -27,6 +31,12 @@ export class CannotProve extends Error {}
 export interface GeneratedFirewall extends Omit<Proof, "losses"> {
   /** The nftables file. */
   readonly rules: string;
+  /** The file of the same table, as a trial. */
+  trialRules(): string;
+  readonly closes: readonly Closing[];
+  readonly idle: readonly IdlePort[];
+  /** A neighbour could open an SSH session, and with the table none can. */
+  readonly closesAllSsh: boolean;
   /** Where SSH listens. */
   readonly sshPorts: ReadonlySet<number>;
   /** A sentence for each of these sessions that could not be opened again. */
@@ -69,7 +79,7 @@ export function planFirewall(
   makeTable: (input: RuleInput, permitsOf: PermitFinder) => WrittenTable = tableOf,
 ): GeneratedFirewall {
   // Loading a file replaces the table, so one that is loaded now must have no say in the next.
-  const node = variantOf(facts).without(({ family, name }) => family === TABLE.family && name === TABLE.name);
+  const node = variantOf(facts).without(isGeneratedTable);
   const input = ruleInput(facts, expose(facts, node.walk(ALL_PORTS)), policy);
   checkSight(input);
   const permitsOf = createPermitFinder(input);
@@ -84,12 +94,17 @@ export function planFirewall(
     throw new Error(lines.join("\n"));
   }
   checkApprovals(input, proof);
+  const idle = idleEffects(input, permitsOf, after);
+  const servers = sshServers(input.ports, facts);
   return {
-    rules: `${headText(input, proof)}\n${tableText(table)}`,
-    closes,
+    rules: `${headText(input, proof, idle, false)}\n${tableText(table)}`,
+    trialRules: () => `${headText(input, proof, idle, true)}\n${tableText(asTrial(table))}`,
+    closes: withClients(closes, input),
+    idle,
+    closesAllSsh: closesAllSsh(servers, proof),
     keeps,
     remains,
-    sshPorts: new Set(input.ports.filter(isSsh).map(({ port }) => port)),
+    sshPorts: new Set(servers.map(({ port }) => port)),
     lockouts: (sessions) => lockouts(sessions, { input, permitsOf, after, proof }),
   };
 }

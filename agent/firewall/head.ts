@@ -3,9 +3,9 @@ import { groupBy } from "../../lib/group.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import { counted, formatNumber, listed, paragraph } from "../../lib/text.ts";
 import { linkLocalLast, ownerName, portName, portRuns, sourcesText } from "../report/describe.ts";
-import type { PortKind } from "../report/model.ts";
 import { plain } from "../rules/fixes/text.ts";
 import type { RuleInput } from "../rules/rule.ts";
+import type { IdlePort } from "./idle.ts";
 import type { Effect, Proof } from "./proof.ts";
 import type { WayIn } from "./routes.ts";
 import { TABLE_NAME } from "./table.ts";
@@ -14,13 +14,14 @@ import { TABLE_NAME } from "./table.ts";
 const MOST_NAMED = 20;
 const MOST_ADDRESSES = 8;
 
-const KIND_WORDS: Readonly<Record<PortKind, string>> = {
+const KIND_WORDS: Readonly<Record<Effect["kind"], string>> = {
   socket: "socket",
   nodeport: "NodePort",
   service: "external port",
   hostport: "hostPort",
   docker: "published port",
   forward: "forwarded port",
+  container: "listener",
 };
 
 function sendersOf(path: WayIn): string {
@@ -79,25 +80,48 @@ export function effectLines(effects: readonly Effect[]): string[] {
   });
 }
 
-function section(title: string, effects: readonly Effect[]): string[] {
-  return effects.length === 0 ? ["", `  ${title}: nothing.`] : ["", `  ${title}:`, ...effectLines(effects)];
+function idleLines(idle: readonly IdlePort[]): string[] {
+  return [...groupBy(idle, ({ reason }) => reason)].flatMap(([reason, ports]) => [
+    ...paragraph(portRuns(ports).join(", "), "    "),
+    ...paragraph(reason, "        "),
+  ]);
 }
 
-export function headText({ facts, policy }: RuleInput, { closes, keeps, remains }: Proof): string {
+function section(title: string, effects: readonly Effect[], idle: readonly IdlePort[] = []): string[] {
+  const lines = [...effectLines(effects), ...idleLines(idle)];
+  return lines.length === 0 ? ["", `  ${title}: nothing.`] : ["", `  ${title}:`, ...lines];
+}
+
+const ENFORCING =
+  "It drops every new TCP, UDP and SCTP connection from a neighbour that the policy does not allow, and leaves alone what only passes through. The lists below come from walking the node's rules with this table added, for every source port.";
+const TRIAL =
+  "This is a TRIAL: it drops nothing. It notes the answered connections that it would have dropped, and an audit reports them as firewall-would-drop. The lists below tell what the table does without --trial.";
+
+export function headText(
+  { facts, policy }: RuleInput,
+  { closes, keeps, remains }: Proof,
+  idle: readonly IdlePort[],
+  isTrial: boolean,
+): string {
   const lines = [
     ...paragraph(
       `Written by portscope firewall for ${plain(facts.node.name)}, from the policy with the hash ${policy.hash}.`,
       "  ",
     ),
-    ...paragraph(
-      "It drops every new TCP, UDP and SCTP connection from a neighbour that the policy does not allow, and leaves alone what only passes through, as to a container's own address. The lists below come from walking the node's rules with this table added, for every source port.",
-      "  ",
-    ),
+    ...paragraph(isTrial ? TRIAL : ENFORCING, "  "),
     "",
     "  Load or replace it:  nft -f FILE",
     `  Remove it:           nft delete table ${TABLE_NAME}`,
-    ...section("Closes", closes),
-    ...section("Stays open", keeps),
+    ...section(
+      "Closes",
+      closes,
+      idle.filter((port) => port.closes),
+    ),
+    ...section(
+      "Stays open",
+      keeps,
+      idle.filter((port) => !port.closes),
+    ),
     ...section("Cannot close", remains),
   ];
   return `${lines.map((line) => `#${line.slice(1)}`).join("\n")}\n`;

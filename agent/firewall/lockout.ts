@@ -7,12 +7,12 @@ import { addressSet } from "../../lib/ip/cidr.ts";
 import { contains, only, overlaps } from "../../lib/ip/ranges.ts";
 import type { Reachability } from "../exposure/reachability.ts";
 import { portName } from "../report/describe.ts";
-import type { RuleInput } from "../rules/rule.ts";
+import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import { type PermitFinder, permittedSources } from "../rules/support/permits.ts";
 import { CLIENT_PORTS } from "../walk/flow.ts";
 import { prefixLengthOf } from "../walk/routing.ts";
 import { hasSenders } from "../walk/source-classes.ts";
-import { type PermitFinder, permittedSources } from "./permits.ts";
-import type { Proof } from "./proof.ts";
+import type { Effect, Proof } from "./proof.ts";
 
 /** sshd's `SSH_CONNECTION`: the client's address and port, then the server's. */
 export function sessionNamedBy(variable: string | undefined): Connection[] {
@@ -68,6 +68,26 @@ interface FirewallProposal {
   readonly proof: Proof;
 }
 
+const TUNNEL_KINDS = ["tun", "ovpn", "ovpn-dco", "xfrm", "vti", "vti6", "ppp"];
+const VPN_PROGRAM =
+  /^(openvpn|tailscaled|wireguard-go|boringtun|zerotier|nebula|tincd|netbird|ocserv|openconnect|charon|pluto|xl2tpd)/;
+
+/** The ports on which the packets of a tunnel may arrive. Nothing tells which process holds a `tun` device. */
+function carriersOf({ kind = "", tunnelPort }: NetworkInterface, ports: readonly JudgedPort[]): JudgedPort[] {
+  const sockets = ports.filter((port) => port.kind === "socket");
+  const udp = sockets.filter(({ protocol }) => protocol === "udp");
+  if (tunnelPort !== undefined) return udp.filter(({ port }) => port === tunnelPort);
+  if (kind === "wireguard") return udp.filter(({ owner }) => owner.kernel);
+  if (!TUNNEL_KINDS.includes(kind)) return [];
+  const ofVpns = sockets.filter(({ owner }) => VPN_PROGRAM.test(owner.process ?? ""));
+  // A VPN's client needs no port let in. Where no program is known, any server may be the tunnel's.
+  return (ofVpns.length > 0 ? ofVpns : udp).filter(({ ephemeral }) => !ephemeral);
+}
+
+function isAmong(effects: readonly Effect[], { protocol, port, kind }: JudgedPort): boolean {
+  return effects.some((effect) => effect.protocol === protocol && effect.port === port && effect.kind === kind);
+}
+
 function lockout(session: Connection, { input, permitsOf, after, proof }: FirewallProposal): string | undefined {
   const { reachability: before, ports, scopes } = input;
   const [peer, to] = [parseAddress(session.peer), parseAddress(session.address)];
@@ -87,14 +107,20 @@ function lockout(session: Connection, { input, permitsOf, after, proof }: Firewa
       : links.length > 0 && !contains(permittedSources(permitsOf(place.port), place.reach, scopes), peer.value);
   if (isShutOut) return `${lead}, and could not connect again.`;
 
-  const tunnel = links.find(({ kind }) => kind === "wireguard");
-  const isKept = (number: number): boolean =>
-    proof.keeps.some(({ protocol, port }) => protocol === "udp" && port === number);
-  const carrier =
-    tunnel && proof.closes.find(({ protocol, port, owner }) => protocol === "udp" && owner.kernel && !isKept(port));
-  return (
-    carrier && `${lead} through ${tunnel.name}, and the table closes ${portName(carrier)}, which may be that tunnel's.`
+  const [cut] = links.flatMap((link) =>
+    carriersOf(link, ports)
+      .filter((port) => isAmong(proof.closes, port) && !isAmong(proof.keeps, port))
+      .map(
+        (port) => `${lead} through ${link.name}, and the table closes ${portName(port)}, which may be that tunnel's.`,
+      ),
   );
+  return cut;
+}
+
+/** Whether the table leaves no SSH server a way in from a neighbour, where there was one. */
+export function closesAllSsh(servers: readonly JudgedPort[], { closes, keeps, remains }: Proof): boolean {
+  const isListed = (effects: readonly Effect[]): boolean => servers.some((port) => isAmong(effects, port));
+  return isListed(closes) && !isListed([...keeps, ...remains]);
 }
 
 /** A sentence for each client that the table would lock out. */

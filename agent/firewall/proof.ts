@@ -9,6 +9,13 @@ import type { Reachability } from "../exposure/reachability.ts";
 import type { ScopeResolver } from "../policy/resolve-scope.ts";
 import type { Owner, PortKind } from "../report/model.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import {
+  isStockClient,
+  type Permit,
+  type PermitFinder,
+  permitsAt,
+  permittedSources,
+} from "../rules/support/permits.ts";
 import { isLoopbackPath } from "../rules/support/reach.ts";
 import {
   compareWalks,
@@ -20,8 +27,8 @@ import {
   sourcesIn,
 } from "../what-if/deliveries.ts";
 import { numbersOf } from "./admissions.ts";
-import { isStockClient, type Permit, type PermitFinder, permitsAt, permittedSources } from "./permits.ts";
 import { REASONS, whyClosed, whyItRemains, whyKept } from "./reasons.ts";
+import { proveRouted } from "./routed.ts";
 import { createRouteFinder, type InboundRoute, type WayIn } from "./routes.ts";
 import { DHCP_PORTS } from "./table.ts";
 
@@ -30,7 +37,8 @@ export interface Effect {
   readonly protocol: Protocol;
   readonly port: number;
   readonly portEnd?: number;
-  readonly kind: PortKind;
+  /** `container` is a listener inside one, at the container's own address. */
+  readonly kind: PortKind | "container";
   readonly owner: Owner;
   readonly paths: readonly WayIn[];
   readonly reason: string;
@@ -141,5 +149,7 @@ export function prove(input: RuleInput, permitsOf: PermitFinder, after: Reachabi
     note("remains", "dhcp", () => REASONS.dhcp);
     note("remains", "stray", () => REASONS.loopback);
   }
+  const routed = proveRouted(input, after);
+  for (const list of Object.keys(proof) as (keyof Proof)[]) proof[list].push(...routed[list]);
   return proof;
 }

@@ -1,19 +1,26 @@
 // Why a port closes, and why one cannot be closed.
+
+import { isGeneratedTable } from "../../collectors/netfilter/generated-table.ts";
 import { includesAddress } from "../../lib/ip/cidr.ts";
 import { overlaps, type Ranges } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import type { Permit } from "../rules/support/permits.ts";
 import type { Flow, RulePath } from "../walk/flow.ts";
 import type { Outcome } from "../walk/journey.ts";
 import { addressesOfSenders } from "../walk/source-classes.ts";
 import { HANDED_BACK } from "./backends.ts";
-import type { Permit } from "./permits.ts";
-import { COMMENTS, TABLE } from "./table.ts";
+
+/** The comments of the rules that let in more than the policy allows. The proof tells them apart by these. */
+export const COMMENTS = { untracked: "may be a reply: it is not tracked" } as const;
 
 export const REASONS = {
   fromInside: "The node itself and its containers must reach all that they did.",
   loopback:
     "Its scope leaves out loopback, and the table never filters the node's own connections. Add loopback to the scope, or stop it answering there.",
+  routed: "A neighbour that routes to the container's own address reaches it, and no entry allows that.",
+  routedRemains:
+    "A neighbour reaches the container's own address by a way that the table leaves alone. Follow the fix of its routed-port finding.",
   dhcp: "It is a DHCP server, and the table leaves DHCP alone. Allow it in the policy, or stop it.",
 } as const;
 
@@ -49,7 +56,7 @@ export function whyClosed(
 /** The rule of the table that let these packets in. */
 function admittingRule({ state }: Flow): RulePath["rule"] {
   for (let trace = state.trace; trace !== undefined; trace = trace.earlier)
-    if (typeof trace.cause !== "string" && trace.cause.chain.table.name === TABLE.name) return trace.cause.rule;
+    if (typeof trace.cause !== "string" && isGeneratedTable(trace.cause.chain.table)) return trace.cause.rule;
   return undefined;
 }
 

@@ -1,10 +1,14 @@
 // The table: which packets it judges, what it leaves alone, and what the policy lets in.
+
+import { ASKERS_SET, GENERATED_TABLE } from "../../collectors/netfilter/generated-table.ts";
+import { groupBy } from "../../lib/group.ts";
 import { FAMILIES, type Family } from "../../lib/ip/address.ts";
 import { PROTOCOLS } from "../../lib/ip/protocol.ts";
-import { type Range, type Ranges, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
+import { only, type Range, rangesOf, span, subtract } from "../../lib/ip/ranges.ts";
 import { LOOPBACK } from "../../lib/ip/well-known.ts";
-import { GENERATED_TABLE } from "../exposure/named-ports.ts";
+import { sensitiveNumbers } from "../policy/sensitive-services.ts";
 import type { RuleInput } from "../rules/rule.ts";
+import type { PermitFinder } from "../rules/support/permits.ts";
 import { udpPortsNamedBy } from "../rules/support/udp-roles.ts";
 import {
   ACCEPT,
@@ -12,17 +16,24 @@ import {
   addressRange,
   addressType,
   arrivesOn,
+  COUNTER,
   concatenated,
+  connection,
   DROP,
   goto,
   header,
+  INPUT_DEVICE,
   inState,
   match,
   meta,
+  OUTPUT_DEVICE,
   oneOf,
   opensConnection,
   type Piece,
   portRange,
+  quoted,
+  stored,
+  type WrittenChain,
   type WrittenRule,
   type WrittenSet,
   type WrittenTable,
@@ -32,51 +43,71 @@ import { admissionRules } from "./admission-rules.ts";
 import { admissionsOf, numbersOf } from "./admissions.ts";
 import { backendAdmissions } from "./backends.ts";
 import { containerArrivals } from "./containers.ts";
-import type { PermitFinder } from "./permits.ts";
+import { COMMENTS } from "./reasons.ts";
+import { guardedBridges, routedAdmissions } from "./routed.ts";
 import { foreignForwards, localClusterServices, type Served } from "./served.ts";
 
-export const TABLE = { family: "inet", name: GENERATED_TABLE } as const;
+const TABLE = { family: "inet", name: GENERATED_TABLE } as const;
 export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
 /** After conntrack (-200), so that replies are known, and before DNAT (-100), so that a NodePort still has its number. */
 const PRIORITY = -190;
 const JUDGE = "to_this_node";
+const JUDGE_ROUTED = "to_a_container";
+
+const DNS_PORT = 53;
+/** A resolver picks its own source ports, from all the unprivileged ones. */
+const RESOLVER_PORTS = [1024, 65535] as const;
+
+/**
+ * The client sockets that have just sent to a group or a broadcast address. The answer comes from another address, so
+ * conntrack takes it for a new connection. SSDP, the slowest, allows a device five seconds.
+ */
+const ASKERS: WrittenSet = {
+  name: ASKERS_SET,
+  types: ["ifname", "inet_service"],
+  hasRanges: false,
+  elements: [],
+  filled: { size: 65535, seconds: 10 },
+};
 
 export const DHCP_PORTS: Readonly<Record<Family, { readonly server: number; readonly client: number }>> = {
   4: { server: 67, client: 68 },
   6: { server: 547, client: 546 },
 };
 
-/** The comments of the rules that let in more than the policy allows. The proof tells them apart by these. */
-export const COMMENTS = { untracked: "may be a reply: it is not tracked" } as const;
-
 function rule(comment: string, ...statements: Piece[]): WrittenRule {
   return { statements, comment };
 }
 
 const REPLIES = rule("replies", inState("established", "related"), ACCEPT);
+const NOT_ALLOWED = rule("not in the policy", COUNTER, DROP);
 
-/** A set for each family that has members, and a rule that gives them `verdict`. */
+/**
+ * A set for each family and protocol that has members, and a rule that gives them `verdict`. The protocol is no part of
+ * the key, since some kernels refuse what older nft makes of it in a set of ranges.
+ */
 function bySet(
   name: string,
   served: readonly Served[],
   comment: string,
   verdict: Piece,
 ): [WrittenSet[], WrittenRule[]] {
-  const parts = FAMILIES.flatMap((family) => {
-    const members = served.filter((member) => member.family === family);
-    if (members.length === 0) return [];
-    const set: WrittenSet = {
-      name: `${name}_ipv${family}`,
-      types: [`ipv${family}_addr`, "inet_proto", "inet_service"],
-      hasRanges: members.some(({ addresses, ports }) => addresses[0] < addresses[1] || ports[0] < ports[1]),
-      elements: members.map(({ addresses, protocol, ports }) =>
-        concatenated([addressRange(family, addresses), word(protocol), portRange(ports)]),
-      ),
-    };
-    const key = concatenated([addressField(family, "daddr"), meta("l4proto"), header("th", "dport")]);
-    return [{ set, rule: rule(comment, match(key, "==", word(`@${set.name}`)), verdict) }];
-  });
+  const parts = [...groupBy(served, ({ family, protocol }) => `${name}_${protocol}_ipv${family}`)].map(
+    ([setName, members]) => {
+      const [{ family, protocol }] = members;
+      const set: WrittenSet = {
+        name: setName,
+        types: [`ipv${family}_addr`, "inet_service"],
+        hasRanges: members.some(({ addresses, ports }) => addresses[0] < addresses[1] || ports[0] < ports[1]),
+        elements: members.map(({ addresses, ports }) =>
+          concatenated([addressRange(family, addresses), portRange(ports)]),
+        ),
+      };
+      const key = concatenated([addressField(family, "daddr"), header(protocol, "dport")]);
+      return { set, rule: rule(comment, match(key, "==", word(`@${setName}`)), verdict) };
+    },
+  );
   return [parts.map(({ set }) => set), parts.map((part) => part.rule)];
 }
 
@@ -93,23 +124,24 @@ function dhcpRules(family: Family): WrittenRule[] {
   return [between([server], client), between([client, server], server)];
 }
 
-/** The kernel's range of local ports, less those of the UDP servers in it, running or not. */
-function clientPortsOf({ facts, policy, ports }: RuleInput): Ranges {
-  const [low, high] = facts.sockets?.ephemeralPorts ?? [0, 0];
+/** `range` less the ports of the UDP servers in it, running or not. */
+function clientPortsIn([low, high]: readonly [number, number], { facts, policy, ports }: RuleInput): Piece[] {
   const servers = ports.filter(
     ({ protocol, kind, ephemeral }) => protocol === "udp" && kind === "socket" && !ephemeral,
   );
-  return subtract(
-    span(BigInt(low), BigInt(high)),
-    rangesOf([...servers.flatMap(numbersOf), ...udpPortsNamedBy(policy, facts)]),
-  );
+  const sensitive = sensitiveNumbers("udp").flatMap((port) => only(BigInt(port)));
+  const taken = rangesOf([...servers.flatMap(numbersOf), ...udpPortsNamedBy(policy, facts), ...sensitive]);
+  return subtract(span(BigInt(low), BigInt(high)), taken).map(portRange);
 }
 
-function leftAlone(input: RuleInput): WrittenRule[] {
-  const { reachability } = input;
-  const clientPorts = clientPortsOf(input).map(portRange);
+/** A rule about these UDP ports, unless there are none. */
+function onPorts(side: "sport" | "dport", ports: readonly Piece[], comment: string, ...rest: Piece[]): WrittenRule[] {
+  return ports.length === 0 ? [] : [rule(comment, match(header("udp", side), "==", oneOf(ports)), ...rest)];
+}
+
+/** What is no neighbour's attempt to open a connection. */
+function notJudged({ reachability }: RuleInput): WrittenRule[] {
   return [
-    rule("the node itself", arrivesOn("lo"), ACCEPT),
     rule("ICMP and other protocols", match(meta("l4proto"), "!=", oneOf(PROTOCOLS.map(word))), ACCEPT),
     // Conntrack may be off until this table turns it on, and then takes every open connection for a new one.
     rule("opens no connection", opensConnection("!="), ACCEPT),
@@ -117,23 +149,52 @@ function leftAlone(input: RuleInput): WrittenRule[] {
     ...containerArrivals(reachability.topology.network.interfaces).map((matches) =>
       rule("the node's own containers", ...matches, ACCEPT),
     ),
+  ];
+}
+
+function leftAlone(input: RuleInput, clientPorts: readonly Piece[]): WrittenRule[] {
+  const isDns = match(header("udp", "sport"), "==", word(DNS_PORT));
+  const asker = concatenated([INPUT_DEVICE, header("udp", "dport")]);
+  return [
+    rule("the node itself", arrivesOn("lo"), ACCEPT),
+    ...notJudged(input),
     rule(
       "loopback, from a neighbour",
       match(addressField(4, "daddr"), "==", addressRange(4, LOOPBACK[4][0] as Range)),
+      COUNTER,
       DROP,
     ),
-    ...(clientPorts.length === 0
-      ? []
-      : [
-          rule(
-            COMMENTS.untracked,
-            inState("untracked"),
-            match(header("udp", "dport"), "==", oneOf(clientPorts)),
-            ACCEPT,
-          ),
-        ]),
+    ...onPorts("dport", clientPorts, COMMENTS.untracked, inState("untracked"), ACCEPT),
+    ...onPorts("dport", clientPortsIn(RESOLVER_PORTS, input), COMMENTS.untracked, inState("untracked"), isDns, ACCEPT),
+    rule("answers the node's own multicast", match(asker, "==", word(`@${ASKERS.name}`)), ACCEPT),
     ...FAMILIES.flatMap(dhcpRules),
   ];
+}
+
+/** Judges what is routed to a container's own address. A published port has been judged by then, and translated. */
+function routedPart(input: RuleInput): { sets: readonly WrittenSet[]; chains: WrittenChain[] } {
+  const bridges = guardedBridges(input);
+  if (bridges.length === 0) return { sets: [], chains: [] };
+  const { sets, rules } = admissionRules(routedAdmissions(input), "routed");
+  const guard = (bridge: string): WrittenRule =>
+    rule(
+      "a container's own address",
+      match(OUTPUT_DEVICE, "==", quoted(bridge)),
+      arrivesOn(bridge, "!="),
+      goto(JUDGE_ROUTED),
+    );
+  const translated = rule("published ports", match(connection("status"), "in", word("dnat")), ACCEPT);
+  return {
+    sets,
+    chains: [
+      {
+        name: "forward",
+        hook: { name: "forward", priority: PRIORITY },
+        rules: [REPLIES, translated, ...bridges.map(guard)],
+      },
+      { name: JUDGE_ROUTED, rules: [...notJudged(input), ...rules, NOT_ALLOWED] },
+    ],
+  };
 }
 
 export function tableOf(input: RuleInput, permitsOf: PermitFinder): WrittenTable {
@@ -145,9 +206,12 @@ export function tableOf(input: RuleInput, permitsOf: PermitFinder): WrittenTable
   const [forwardSets, judgeForwards] = bySet("forwarded", forwards, "addresses that the node forwards", goto(JUDGE));
   const [clusterSets, passClusterIps] = bySet("cluster", localClusterServices(input), "ClusterIPs", ACCEPT);
   const isShared = match(addressType("daddr"), "==", oneOf(["broadcast", "anycast", "multicast"].map(word)));
+  const clientPorts = clientPortsIn(input.facts.sockets?.ephemeralPorts ?? [0, 0], input);
+  const noteAsker = stored("update", ASKERS.name, concatenated([OUTPUT_DEVICE, header("udp", "sport")]));
+  const routed = routedPart(input);
   return {
     ...TABLE,
-    sets: [...admitted.sets, ...forwardSets, ...clusterSets],
+    sets: [...admitted.sets, ...forwardSets, ...clusterSets, ...routed.sets, ASKERS],
     chains: [
       {
         name: "prerouting",
@@ -169,7 +233,13 @@ export function tableOf(input: RuleInput, permitsOf: PermitFinder): WrittenTable
           rule("addresses that the node shares", isShared, goto(JUDGE)),
         ],
       },
-      { name: JUDGE, rules: [...leftAlone(input), ...admitted.rules, rule("not in the policy", DROP)] },
+      {
+        name: "output",
+        hook: { name: "output", priority: PRIORITY },
+        rules: onPorts("sport", clientPorts, "awaits a group's answers", isShared, noteAsker),
+      },
+      ...routed.chains,
+      { name: JUDGE, rules: [...leftAlone(input, clientPorts), ...admitted.rules, NOT_ALLOWED] },
     ],
   };
 }

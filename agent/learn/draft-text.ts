@@ -14,6 +14,7 @@ export function draftText(draft: Draft): string {
     draft.isAddition ? [] : profiles(draft),
     nodePorts(draft),
     allow(draft),
+    clientSockets(draft),
     leftOver(draft),
   ]);
 }
@@ -23,7 +24,7 @@ function comment(text: string, indent = ""): string[] {
   return wrap(escapeInvisible(text), PAGE_WIDTH - indent.length - 2).map((line) => `${indent}# ${line}`.trimEnd());
 }
 
-function heading({ names, collectedAt, unseen, isAddition }: Draft): string[] {
+function heading({ names, collectedAt, unseen, isAddition, unreadClients }: Draft): string[] {
   const where = names.length === 1 ? names[0] : `${counted(names.length, "node")} (${listed(names, 4)})`;
   return [
     `DRAFT: what was open on ${where} at ${collectedAt}. Open does not mean intended.`,
@@ -31,6 +32,7 @@ function heading({ names, collectedAt, unseen, isAddition }: Draft): string[] {
       ? ["It holds only what the given policy lacks. Name this file under include there, or copy its entries."]
       : []),
     ...(unseen.length === 0 ? [] : ["", "INCOMPLETE: ports may be missing, or wider here than they are.", ...unseen]),
+    ...(unreadClients === undefined ? [] : [unreadClients]),
     "",
     `Review each entry. If the port should be closed, delete the entry and the audit will report it. If not, put the reason in place of "${NOT_YET_APPROVED}", and add approver and expires. An entry with no scope may answer on any address, and one with no from to anyone.`,
   ].flatMap((text) => comment(text));
@@ -104,6 +106,13 @@ function entryLines({ entry, notes }: DraftEntry): string[] {
     ...(entry.nodes ? [`    nodes: ${nodeSelectorYaml(entry.nodes)}`] : []),
     `    reason: ${entry.reason}`,
   ];
+}
+
+function clientSockets({ clientSockets: sockets }: Draft): string[] {
+  if (sockets.length === 0) return [];
+  return comment(
+    `These have ports that the kernel gives to clients, whose replies need no entry: ${listed(sockets, MOST_LISTED)}. If one is a server, add an entry with its port, or the generated firewall closes it.`,
+  );
 }
 
 function leftOver({ leftOver: findings }: Draft): string[] {

@@ -4,9 +4,13 @@ import type { Facts } from "../../collectors/facts.ts";
 import { groupBy } from "../../lib/group.ts";
 import { familyOf } from "../../lib/ip/address.ts";
 import { addressSet } from "../../lib/ip/cidr.ts";
+import { PROTOCOLS } from "../../lib/ip/protocol.ts";
+import { intersect, type Range, rangesOf, subtract } from "../../lib/ip/ranges.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import { judge, ruleInput } from "../audit/judge.ts";
+import { unreadClients } from "../exposure/clients.ts";
 import type { ExposedNode } from "../exposure/types.ts";
+import { matchNode } from "../policy/match.ts";
 import {
   type AllowEntry,
   BUILT_IN_POLICY,
@@ -24,16 +28,20 @@ import { numbersNamedBy } from "../policy/specificity.ts";
 import { portName } from "../report/describe.ts";
 import { listFindings } from "../report/listing.ts";
 import { EXPOSURES } from "../report/model.ts";
+import { idlePorts } from "../rules/firewall-hole.ts";
 import { membersOf } from "../rules/groups.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { scopeExceeded } from "../rules/scope-exceeded.ts";
 import { lastingIdentity, portAndOwner } from "../rules/support/naming.ts";
 import { beyondScope, nodePortsOf } from "../rules/support/nodeport-scope.ts";
-import { observedScope, scopeAround } from "../rules/support/observed-scope.ts";
+import { scopeAround } from "../rules/support/observed-scope.ts";
 import { answering, waysIn } from "../rules/support/reach.ts";
-import { notesOn } from "./notes.ts";
+import { awaitedAddresses, scopeWithAwaited } from "../rules/support/standby.ts";
+import { type ClientNoter, createClientNoter, notesOn } from "./notes.ts";
 
 const MOST_SOURCES = 16;
+/** Fewer ports in a row are more likely those of services that are gone. */
+const SHORTEST_RANGE = 4n;
 
 export interface DraftEntry {
   readonly entry: AllowEntry & { readonly ports: readonly PortRange[] };
@@ -55,8 +63,12 @@ export interface Draft {
   readonly nodePorts: readonly string[];
   readonly nodePortScope: Scope | undefined;
   readonly exceptions: readonly ServiceException[];
+  /** Why the notes may lack clients. */
+  readonly unreadClients: string | undefined;
   /** The ports that the profiles allow as they are. */
   readonly stock: readonly { readonly source: string; readonly port: string }[];
+  /** UDP sockets on ports that the kernel gives out. They need no entry, and one would open a hole. */
+  readonly clientSockets: readonly string[];
   /** The ids of the findings that remain once the draft is reviewed. */
   readonly leftOver: readonly string[];
 }
@@ -79,12 +91,18 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
   const isAllowed = (port: JudgedPort): boolean =>
     port.approvals.allowedBy.length > 0 && port.approvals.misbound === undefined && !exceeding.has(port);
   // A policy need not name a port that only the node itself can reach. A first draft lists it anyway, as a record.
-  const isMissing = (port: JudgedPort): boolean =>
-    !given || port.wildcard || exceeding.has(port) || waysIn(port).length > 0;
-  const lacking = draftEntries(
-    input.ports.filter((port) => !isAllowed(port) && isMissing(port) && needsEntry(port, facts)),
-    facts,
-  );
+  const isMissing = (port: JudgedPort): boolean => !given || facesOutward(port, facts) || exceeding.has(port);
+  const missing = input.ports.filter((port) => !isAllowed(port) && isMissing(port) && needsEntry(port, facts));
+  const clientSockets = missing.filter(({ ephemeral }) => ephemeral);
+  const clientNote = createClientNoter(facts);
+  const lacking = [
+    ...draftEntries(
+      missing.filter(({ ephemeral }) => !ephemeral),
+      facts,
+      clientNote,
+    ),
+    ...idleRangeEntries(input),
+  ];
   const stockEntries = input.ports
     .filter((port) => isAllowed(port) && port.approvals.allowedBy[0]?.stock && !port.ephemeral)
     .filter((port) => port.wildcard || waysIn(port).length > 0)
@@ -127,10 +145,12 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
     nodePorts: nodePorts.map(portAndOwner),
     nodePortScope,
     exceptions,
+    unreadClients: unreadClients(facts),
     stock: input.ports
       .filter((port) => isAllowed(port) && !port.ephemeral)
       .map((port) => ({ source: port.approvals.allowedBy[0]?.source ?? "", port: portName(port) })),
-    leftOver: listFindings(findings).map(({ id }) => id),
+    clientSockets: clientSockets.map(portAndOwner),
+    leftOver: listFindings(findings).flatMap(({ id }) => (id.includes("/udp/ephemeral") ? [] : id)),
   };
 }
 
@@ -172,19 +192,51 @@ function needsEntry(port: JudgedPort, facts: Facts): boolean {
   if (port.kind === "nodeport") return port.approvals.withheld !== undefined && port.owner.service === undefined;
   const isPassing =
     port.protocol === "udp" ? port.ephemeral : port.kind === "socket" && port.port >= low && port.port <= high;
-  return port.wildcard || !isPassing || waysIn(port).length > 0;
+  return !isPassing || facesOutward(port, facts);
+}
+
+function facesOutward(port: JudgedPort, facts: Facts): boolean {
+  return port.wildcard || waysIn(port).length > 0 || awaitedAddresses(port, facts).length > 0;
+}
+
+/** Between transfers or calls nothing listens in such a range, so only the node's own firewall tells of it. */
+function idleRangeEntries(input: RuleInput): DraftEntry[] {
+  const { policy, facts } = input;
+  return PROTOCOLS.flatMap((protocol) => {
+    const { named, idle } = idlePorts(protocol, input);
+    const written = rangesOf(
+      policy.allow.flatMap(({ protocols, ports, nodes }) =>
+        ports === "any" || !protocols.includes(protocol) || matchNode(nodes, facts) === "no"
+          ? []
+          : ports.map(([low, high]): Range => [BigInt(low), BigInt(high)]),
+      ),
+    );
+    return named.flatMap(([low, high]) => {
+      const lacking = subtract(intersect([[low, high]], idle), written);
+      if (high - low + 1n < SHORTEST_RANGE || lacking.length === 0) return [];
+      const ports = lacking.map(([first, last]): PortRange => [Number(first), Number(last)]);
+      return {
+        entry: { source: "the draft", protocols: [protocol], ports, reason: NOT_YET_APPROVED },
+        likeness: `idle ${low}-${high}`,
+        width: -1,
+        notes: [
+          `The node's own firewall opens ${protocol}/${low}-${high}, as for passive FTP or RTP, and nothing listens on these now.`,
+        ],
+      };
+    });
+  });
 }
 
 /** Ports that differ only in number share an entry. */
-function draftEntries(ports: readonly JudgedPort[], facts: Facts): DraftEntry[] {
+function draftEntries(ports: readonly JudgedPort[], facts: Facts, clientNote?: ClientNoter): DraftEntry[] {
   const groups = new Map<string, { terms: Omit<AllowEntry, "ports">; likeness: string; ports: JudgedPort[] }>();
   for (const port of ports) {
     const terms = {
       source: "the draft",
       protocols: [port.protocol],
       owner: draftOwner(port),
-      scope: port.ephemeral ? undefined : observedScope(port, facts),
-      from: port.ephemeral ? undefined : draftSources(port),
+      scope: scopeWithAwaited(port, facts),
+      from: draftSources(port),
       reason: NOT_YET_APPROVED,
     };
     // Ports that need a review of their own keep separate entries.
@@ -193,19 +245,18 @@ function draftEntries(ports: readonly JudgedPort[], facts: Facts): DraftEntry[] 
       port.approvals.allowedBy[0]?.reason,
       terms.owner ? undefined : port.port,
     ];
-    const likeness = JSON.stringify([port.kind, port.ephemeral, caution]);
+    const likeness = JSON.stringify([port.kind, caution]);
     const key = JSON.stringify([terms, likeness, port.exposure]);
     entryOf(groups, key, () => ({ terms, likeness, ports: [] })).ports.push(port);
   }
   return [...groups.values()].map(({ terms, likeness, ports }) => {
     const ranges = ports.map(({ port, portEnd = port }): PortRange => [port, portEnd]);
-    const chosenByKernel = ports[0]?.ephemeral && facts.sockets?.ephemeralPorts;
     const [first] = ports as [JudgedPort];
     return {
-      entry: { ...terms, ports: chosenByKernel ? [chosenByKernel] : ranges },
+      entry: { ...terms, ports: ranges },
       likeness,
-      width: first.ephemeral ? -1 : EXPOSURES.indexOf(first.exposure),
-      notes: notesOn(first),
+      width: EXPOSURES.indexOf(first.exposure),
+      notes: [...notesOn(first, facts), ...(clientNote?.(ports) ?? [])],
     };
   });
 }

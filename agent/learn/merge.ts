@@ -140,6 +140,8 @@ export function mergeDrafts(nodes: readonly NodeDraft[], problems: readonly stri
     entries: mergeEntries(nodes, select),
     nodePorts: [...new Set(nodes.flatMap(({ nodePorts }) => nodePorts))],
     ...mergeNodePorts(nodes, select),
+    clientSockets: [...new Set(nodes.flatMap(({ clientSockets }) => clientSockets))],
+    unreadClients: nodes.find(({ unreadClients }) => unreadClients)?.unreadClients,
     stock: nodes.flatMap(({ stock }) => stock),
     leftOver: [...new Set(nodes.flatMap(({ leftOver }) => leftOver))],
   };

@@ -109,7 +109,10 @@ export function createApprover(policy: Policy, facts: Facts): Approver {
 /** A service that must never face a network, unless it is bound to loopback only. */
 function needsApprovalByName(port: ExposedPort): boolean {
   if (port.ephemeral || sensitiveService(port) === undefined) return false;
-  return port.wildcard || [...port.reach, ...port.indirect].some(({ address }) => !includesAddress(LOOPBACK, address));
+  // A standby's socket has no path until its address comes.
+  const awaited = port.kind === "socket" && port.reach.length === 0 ? port.binds : [];
+  const addresses = [...awaited, ...[...port.reach, ...port.indirect].map(({ address }) => address)];
+  return port.wildcard || addresses.some((address) => !includesAddress(LOOPBACK, address));
 }
 
 /** A draft is named first, since a review is all that it lacks. */

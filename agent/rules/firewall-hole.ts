@@ -38,11 +38,7 @@ export const firewallHole: Rule = {
   check(input) {
     const { coverage, firewall } = input;
     if (!coverage.sawAll("sockets") || !coverage.sawAll("netfilter") || coverage.gaps.length > 0) return [];
-    const ways = groupBy(
-      input.reachability.byInterface.filter(({ ingress }) => ingress.zone === "external"),
-      (way) => way.protocol,
-    );
-    const holes = PROTOCOLS.flatMap((protocol) => holesIn(protocol, ways.get(protocol) ?? [], input));
+    const holes = PROTOCOLS.flatMap((protocol) => holesIn(protocol, input));
     if (holes.length === 0) return [];
     return [
       {
@@ -62,9 +58,14 @@ export const firewallHole: Rule = {
   },
 };
 
-function holesIn(protocol: Protocol, ways: readonly InterfaceOutcomes[], { ports, proxy }: RuleInput) {
+/** The ports that the firewall lets in by name, and those of them that nothing uses. */
+export function idlePorts(
+  protocol: Protocol,
+  { reachability, ports, proxy }: RuleInput,
+): { named: Ranges; idle: Ranges } {
+  const ways = reachability.byInterface.filter((way) => way.protocol === protocol && way.ingress.zone === "external");
   const named = rangesOf(ways.flatMap(namedPorts));
-  if (named.length === 0) return [];
+  if (named.length === 0) return { named, idle: named };
   const used = rangesOf([
     ...ports
       .filter((port) => port.protocol === protocol)
@@ -72,8 +73,13 @@ function holesIn(protocol: Protocol, ways: readonly InterfaceOutcomes[], { ports
     ...(protocol === "udp" ? DHCP_CLIENTS : []),
     ...(proxy.scope ? NODE_PORTS : []),
   ]);
+  return { named, idle: subtract(named, used) };
+}
+
+function holesIn(protocol: Protocol, input: RuleInput): { protocol: Protocol; port: number; portEnd?: number }[] {
+  const { named, idle } = idlePorts(protocol, input);
   return named.flatMap(([low, high]) => {
-    const unused = subtract([[low, high]], used);
+    const unused = intersect([[low, high]], idle);
     if (high - low >= LONGEST_LIST)
       return isSubset([[low, high]], unused) ? [{ protocol, port: Number(low), portEnd: Number(high) }] : [];
     return unused.flatMap(([first, last]) =>

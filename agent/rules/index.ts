@@ -1,6 +1,7 @@
 import { approvalExpired } from "./approval-expired.ts";
 import { approvalExpiring } from "./approval-expiring.ts";
 import { approvalPending } from "./approval-pending.ts";
+import { forwardMissing } from "./cluster/forward-missing.ts";
 import { ingressBypassed } from "./cluster/ingress-bypassed.ts";
 import { kubeProxyDrift } from "./cluster/kube-proxy-drift.ts";
 import { passthroughInactive } from "./cluster/passthrough-inactive.ts";
@@ -10,6 +11,7 @@ import { firewallBypass } from "./firewall-bypass.ts";
 import { firewallHole } from "./firewall-hole.ts";
 import { forwardConflict } from "./forward-conflict.ts";
 import { forwardTargetSilent } from "./forward-target-silent.ts";
+import { firewallStale, firewallWouldDrop } from "./generated-firewall.ts";
 import { hostPolicyBypass } from "./host-policy-bypass.ts";
 import { loopbackReachable } from "./loopback-reachable.ts";
 import { nodePortConflict } from "./nodeport-conflict.ts";
@@ -40,6 +42,7 @@ export const RULES: readonly Rule[] = [
   nodePortConflict,
   forwardConflict,
   staleForward,
+  forwardMissing,
   kubeProxyDrift,
   firewallBypass,
   hostPolicyBypass,
@@ -55,6 +58,8 @@ export const RULES: readonly Rule[] = [
   forwardTargetSilent,
   containerPortUndeclared,
   firewallHole,
+  firewallStale,
+  firewallWouldDrop,
   requiredPortMissing,
   requiredPortUnreachable,
   approvalExpired,

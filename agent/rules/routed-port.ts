@@ -6,7 +6,7 @@ import { NOTHING, union } from "../../lib/ip/ranges.ts";
 import { LINK_LOCAL } from "../../lib/ip/well-known.ts";
 import { listed } from "../../lib/text.ts";
 import type { ExposedPort } from "../exposure/types.ts";
-import { type Approvals, createApprover } from "../policy/approvals.ts";
+import { type Allowance, type Approvals, createApprover } from "../policy/approvals.ts";
 import { sourcesBeyond, sourcesOf } from "../report/admitted.ts";
 import type { ContainerListener } from "../report/containers.ts";
 import type { Reach } from "../report/model.ts";
@@ -104,6 +104,17 @@ function insideContainers(input: RuleInput): Problem[] {
   });
 }
 
+/** An entry that only names addresses says where the port is meant to be used, and lets no neighbour in. */
+function letsNeighboursIn({ scope, from }: Allowance): boolean {
+  return from !== undefined || scope === undefined || scope.includes("any");
+}
+
+/** Makes a function that gives the entries by which a neighbour may route to a listener inside a container. */
+export function createRoutedApprover({ policy, facts }: RuleInput): (listener: ContainerListener) => Allowance[] {
+  const approvalsOf = createApprover({ ...policy, profiles: [] }, facts);
+  return (listener) => approvalsOf(asPublished(listener)).allowedBy.filter(letsNeighboursIn);
+}
+
 /** In the shape that the policy's entries are matched against. */
 function asPublished({ protocol, port, binds, owner, routed = [] }: ContainerListener): ExposedPort {
   const insight = { wildcardFamilies: [], ownerUnknown: false, targets: [], pastFirewall: [], takenOver: [] };
@@ -128,8 +139,7 @@ function admitsStrangers(
   const others = ways.filter(({ address }) => familyOf(address) === family);
   const isSameLists = (other: Reach): boolean => other.sources === path.sources && other.except === path.except;
   if (others.some((other) => other.verdict !== "restricted" || isSameLists(other))) return false;
-  // An entry that only names addresses says where the port is meant to be used, and lets no neighbour in.
-  const entries = allowedBy.filter(({ scope, from }) => from || !scope || scope.includes("any"));
+  const entries = allowedBy.filter(letsNeighboursIn);
   if (entries.some(({ from }) => from === undefined)) return false;
   const granted = [...others.map(sourcesOf), ...entries.map(({ from = [] }) => scopes.networks(from)[family])];
   return sourcesBeyond(path, [...new Set(granted)].reduce(union, NOTHING)).length > 0;

@@ -19,6 +19,8 @@ export interface WrittenSet {
   readonly types: readonly string[];
   readonly hasRanges: boolean;
   readonly elements: readonly Piece[];
+  /** Rules fill it as packets pass, up to `size` elements, each of which stays for `seconds` or for good. */
+  readonly filled?: { readonly size: number; readonly seconds?: number };
 }
 
 export interface WrittenRule {
@@ -47,6 +49,31 @@ export const meta = (key: string): Piece => ({ text: `meta ${key}`, json: { meta
 export const ACCEPT: Piece = { text: "accept", json: { accept: null } };
 export const DROP: Piece = { text: "drop", json: { drop: null } };
 
+export const COUNTER: Piece = { text: "counter", json: { counter: null } };
+
+export function connection(key: string, dir?: "original"): Piece {
+  const [name = key, family] = key.split(" ").reverse();
+  return {
+    text: `ct ${dir ? `${dir} ` : ""}${key}`,
+    json: { ct: { key: name, ...(family && { family }), ...(dir && { dir }) } },
+  };
+}
+
+export function assigned(key: Piece, value: Piece): Piece {
+  return { text: `${key.text} set ${value.text}`, json: { mangle: { key: key.json, value: value.json } } };
+}
+
+export function stored(op: "add" | "update", set: string, key: Piece): Piece {
+  return { text: `${op} @${set} { ${key.text} }`, json: { set: { op, elem: key.json, set: `@${set}` } } };
+}
+
+export function masked(value: Piece, mask: Piece): Piece {
+  return { text: `${value.text} & ${mask.text}`, json: { "&": [value.json, mask.json] } };
+}
+
+export const INPUT_DEVICE: Piece = { ...meta("iifname"), text: "iifname" };
+export const OUTPUT_DEVICE: Piece = { ...meta("oifname"), text: "oifname" };
+
 export function goto(target: string): Piece {
   return { text: `goto ${target}`, json: { goto: { target } } };
 }
@@ -69,7 +96,7 @@ export function match(left: Piece, op: "==" | "!=" | "in", right: Piece): Piece 
 }
 
 export function inState(...states: string[]): Piece {
-  return match({ text: "ct state", json: { ct: { key: "state" } } }, "in", { text: states.join(), json: states });
+  return match(connection("state"), "in", { text: states.join(), json: states });
 }
 
 /** Whether a TCP packet is its connection's first, told without conntrack. */
@@ -113,7 +140,7 @@ export function isDevicePattern(text: string): boolean {
 }
 
 export function arrivesOn(device: string, op: "==" | "!=" = "=="): Piece {
-  return match({ ...meta("iifname"), text: "iifname" }, op, quoted(device));
+  return match(INPUT_DEVICE, op, quoted(device));
 }
 
 /** Cut from the front if it is too long, so that a line number stays. */
@@ -153,11 +180,13 @@ function hookText({ name, priority, type, device }: NonNullable<WrittenChain["ho
 
 /** The first line makes the table if it is missing, so that the second can always delete it. nft commits a file whole. */
 export function tableText({ family, name, sets = [], chains }: WrittenTable): string {
-  const setBlocks = sets.map(({ name, types, hasRanges, elements }) =>
+  const setBlocks = sets.map(({ name, types, hasRanges, elements, filled }) =>
     block(`set ${name}`, [
       `type ${types.join(" . ")}`,
       ...(hasRanges ? ["flags interval"] : []),
-      ...block("elements =", elementLines(elements)),
+      ...(filled ? [`size ${filled.size}`, `flags dynamic${filled.seconds ? ", timeout" : ""}`] : []),
+      ...(filled?.seconds ? [`timeout ${filled.seconds}s`] : []),
+      ...(elements.length > 0 ? block("elements =", elementLines(elements)) : []),
     ]),
   );
   const chainBlocks = chains.map(({ name, hook, rules }) =>

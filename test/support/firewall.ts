@@ -56,7 +56,7 @@ export function isListed(effects, { protocol, address, port, from, source }) {
 
 /** The rules that a port breaks by answering where, or whom, it should not. */
 const REACH_RULES =
-  /^(wildcard-bind|unexpected-port|scope-exceeded|nodeport-out-of-scope|loopback-reachable|source-port-bypass)$/;
+  /^(wildcard-bind|unexpected-port|scope-exceeded|nodeport-out-of-scope|loopback-reachable|source-port-bypass|routed-port|firewall-stale)$/;
 
 export function reachFindings({ findings }) {
   return findings.filter(({ rule, severity }) => REACH_RULES.test(rule) && severity !== "info");

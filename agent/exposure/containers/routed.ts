@@ -20,7 +20,7 @@ interface Bridge {
 }
 
 /** A bridge with a name of its user's choice is known by the containers that the engine's files place on it. */
-function engineBridges({ network, owners }: Facts): Bridge[] {
+export function engineBridges({ network, owners }: Facts): Bridge[] {
   const known = owners?.dockerContainers.flatMap(({ addresses }) => addresses) ?? [];
   return (network?.interfaces ?? []).flatMap(({ name, kind, addresses }) => {
     if (kind !== "bridge" && !ENGINE_BRIDGE.test(name)) return [];

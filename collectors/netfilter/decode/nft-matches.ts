@@ -16,6 +16,9 @@ const numberAs = (type: DataType, value: bigint): Json => constantOf(type, bytes
 export function masked(of: Operand, mask: InPlace, xor: InPlace): Operand {
   const { json, type, place } = of;
   const [kept, flipped] = [mask.slice(0, type.size), xor.slice(0, type.size)];
+  // A mask that reads as a name itself, as nft requires of one that is written out.
+  if (type === TYPES.name && bigintOf(xor) === 0n && typeof constantOf(type, mask) === "string")
+    return { json: { "&": [json, constantOf(type, mask)] }, type };
   if (!type.isNumber || of.field || kept.length < type.size || xor.slice(type.size, xor.length).number() !== 0)
     return unreadOperand({ "&": [json, constantOf(type, mask)] });
   const [keptBits, flippedBits, all] = [bigintOf(kept), bigintOf(flipped), ones(type.size * 8)];

@@ -4,6 +4,7 @@ import { type AddressSet, includesAddress } from "../../../lib/ip/cidr.ts";
 import { commentOf } from "../../../lib/ruleset/iptables/print.ts";
 import { asList, isObject, type Json } from "../../../lib/ruleset/nft/json.ts";
 import type { NftRuleData } from "../../../lib/ruleset/nft/schema.ts";
+import { ASKERS_SET, GENERATED_TABLE } from "../generated-table.ts";
 
 const ENDPOINT_CHAIN = /^(KUBE-(SVC|SVL|SEP)-|(service|local|endpoint)-[A-Z2-7]{8}-)/;
 
@@ -41,7 +42,10 @@ export function clusterIpOfElement(table: string, set: string, key: Json | undef
   return typeof address === "string" ? address : undefined;
 }
 
-/** Session affinity changes with every client, and only chooses among a Service's endpoints. */
-export function isAffinitySet(table: string, set: string): boolean {
-  return table === "kube-proxy" && set.startsWith("affinity-");
+/**
+ * These change with every client, and are not read. Session affinity only chooses among a Service's endpoints, and the
+ * generated table's set only lets answers in, as conntrack does.
+ */
+export function isSetOfClients(table: string, set: string): boolean {
+  return (table === "kube-proxy" && set.startsWith("affinity-")) || (table === GENERATED_TABLE && set === ASKERS_SET);
 }

@@ -5,7 +5,7 @@ import type { InterfaceNames } from "../decode/nft-constants.ts";
 import { describeSet, Elements, elementsIn, type SetDescription, timeLeftOf } from "../decode/nft-elements.ts";
 import { type Change, holderOf } from "../kernel/journal.ts";
 import type { KernelTable, NfTables } from "../kernel/nf-tables.ts";
-import { isAffinitySet } from "./relevance.ts";
+import { isSetOfClients } from "./relevance.ts";
 
 /** The kernel's walk through a set can miss an element while expired ones are being collected. */
 const MAX_AGE_MS = 600_000;
@@ -47,7 +47,7 @@ export function createSetMirror(table: KernelTable, kernel: NfTables): SetMirror
     const startedAt = performance.now();
     let shortestLife = MAX_AGE_MS;
     const mayHaveSkipped =
-      !isAffinitySet(table.name, description.name) &&
+      !isSetOfClients(table.name, description.name) &&
       kernel.elements(table, description.name, (message) => {
         for (const element of elementsIn(message)) {
           elements.add(element);
@@ -112,7 +112,7 @@ export function createSetMirror(table: KernelTable, kernel: NfTables): SetMirror
       }
       names = interfaceNames;
       for (const [name, { staleAt }] of kept)
-        if (now >= staleAt || (changedByPackets.has(name) && !isAffinitySet(table.name, name))) kept.delete(name);
+        if (now >= staleAt || (changedByPackets.has(name) && !isSetOfClients(table.name, name))) kept.delete(name);
       return kept.size < count;
     },
     keepOnly(names): void {

@@ -102,7 +102,7 @@ describe("planFirewall", () => {
     const nat = ["-A PREROUTING -d 203.0.0.0/16 -p tcp -m tcp --dport 8000:8100 -j DNAT --to-destination 10.244.0.2"];
     const { closes, remains, rules } = await plan(nodeFacts({ iptables: { nat } }));
     assert.deepEqual([closes.map(({ port, portEnd }) => [port, portEnd]), remains], [[[8000, 8100]], []]);
-    assert.match(rules, /^ +203\.0\.0\.0\/16 \. tcp \. 8000-8100,$/m);
+    assert.match(rules, /^ +203\.0\.0\.0\/16 \. 8000-8100,$/m);
   });
 
   it("leaves no hole for the socket on which a stock client awaits its answer", async () => {
@@ -304,9 +304,10 @@ describe("containerArrivals", () => {
       .filter((text) => pattern.test(text));
 
   it("trusts a prefix only with the engine's kind, and never for an external link", () => {
-    const pod = link("veth1", "container", "veth");
-    assert.deepEqual(rulesFor(/"veth[*\d]/, pod), ['iifname "veth*" meta iifkind "veth"']);
-    assert.deepEqual(rulesFor(/"veth[*\d]/, pod, link("veth0", "external", "veth")), [
+    const pod = link("veth1234567", "container", "veth");
+    const beforeMasks = (...links) => rulesFor(/"veth[*\d]/, ...links).map((text) => text.split(" iifname &")[0]);
+    assert.deepEqual(beforeMasks(pod), ['iifname "veth*" meta iifkind "veth"']);
+    assert.deepEqual(beforeMasks(pod, link("veth0", "external", "veth")), [
       'iifname "veth*" iifname != "veth0" meta iifkind "veth"',
     ]);
   });
@@ -318,7 +319,7 @@ describe("containerArrivals", () => {
 
   it("trusts Docker's later networks only where Docker runs, and no bridge that has become external", () => {
     assert.deepEqual(rulesFor(/br-/), []);
-    assert.equal(rulesFor(/br-/, link("docker0", "container", "bridge")).length, 16);
+    assert.equal(rulesFor(/br-/, link("docker0", "container", "bridge")).length, 1);
     assert.deepEqual(rulesFor(/docker0/, link("docker0", "external", "bridge")), []);
   });
 });

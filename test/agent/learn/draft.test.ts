@@ -22,7 +22,7 @@ const learn = (ports, facts = nodeFacts()) => draftText(draftPolicy(facts, notWa
 
 async function auditUnder(text, ports, facts = nodeFacts()) {
   return summary(judge(facts, notWalked(facts, ports), await loadPolicy({ file: policyFile(text) }))).filter(
-    (finding) => !finding.startsWith("info approval-pending/"),
+    (finding) => !/^info (approval-pending|wildcard-bind\/udp\/ephemeral)\//.test(finding),
   );
 }
 
@@ -56,7 +56,6 @@ describe("the draft that learn writes", () => {
           from: ["10.77.0.0/25"],
           reason,
         },
-        { ports: ["32768-60999"], protocol: "udp", owner: { unit: "agent.service" }, reason },
       ],
     });
   });
@@ -64,6 +63,7 @@ describe("the draft that learn writes", () => {
   it("points the reviewer at what is risky", () => {
     const text = learn(ports);
     assert.match(text, /# Allowed by profile base: tcp\/22\./);
+    assert.match(text, /gives to clients.*udp\/45000/s);
     assert.match(text, /# CAUTION: it looks like PostgreSQL/);
     assert.match(text, /# CAUTION: this is wider than profile kubeadm allows/);
   });

@@ -65,9 +65,10 @@ describe("a link that is named like a container's", () => {
     await node.sh("ip link add docker0 type bridge");
     await loadFirewall(node, ...policyFlags({}));
     const strangers = [];
-    for (const name of ["calif-vpn", "lxc-lan", "docker-lan", "br-lan"])
+    for (const name of ["calif-vpn", "lxc-lan", "docker-lan", "br-lan", "br-data", "br-storage-net0", "podman-lan"])
       strangers.push(await hostBehind(name, "bridge"));
-    for (const name of ["cnic0", "podman-vpn"]) strangers.push(await hostBehind(name));
+    for (const name of ["cnic0", "podman-vpn", "cali-vpn", "calif00", "veth-uplink", "vethpublic0", "lxc-uplink"])
+      strangers.push(await hostBehind(name));
     assert.equal(await (await hostBehind("br-0123456789ab", "bridge"))(10), true);
     assert.deepEqual(
       await reached(strangers, 1),

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { PORTSCOPE } from "../../support/processes.ts";
+import { output, PORTSCOPE } from "../../support/processes.ts";
 import { scratch } from "../../support/scratch.ts";
 import { stringify } from "../../support/yaml.ts";
+import { ruleTools } from "../support/rule-tools.ts";
 import { send } from "../support/testbed.ts";
 
 export const REMOVE = "nft delete table inet portscope_policy";
@@ -18,6 +19,13 @@ export async function loadFirewall(node, ...flags) {
   const firewall = JSON.parse(stdout);
   await node.sh("nft -f -", firewall.rules);
   return { code, ...firewall };
+}
+
+/** The nft of Debian 11, 12 and 13 each load the file, in a namespace that is then discarded. */
+export async function assertLoadsEverywhere(rules) {
+  const programs = ["nft", ...["old", "new"].map((age) => join(ruleTools(age, ["nft"]), "nft"))];
+  const file = join(scratch({ "firewall.nft": rules }), "firewall.nft");
+  for (const nft of programs) await output(["unshare", "--net", nft, "-f", file]);
 }
 
 export const describeProbe = ({ protocol, address, port, from, source, sourcePort }) =>

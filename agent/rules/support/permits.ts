@@ -1,14 +1,16 @@
 // What the policy allows, in one form for every kind of port. The table is made from it, and the proof is held to it.
 
-import { familyOf } from "../../lib/ip/address.ts";
-import { NOTHING, type Ranges, union } from "../../lib/ip/ranges.ts";
-import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
-import { entryOf } from "../../lib/memoize.ts";
-import type { AllowEntry } from "../policy/policy.ts";
-import type { ScopeResolver } from "../policy/resolve-scope.ts";
-import { parseScopeText, type Scope } from "../policy/scope.ts";
-import type { Reach } from "../report/model.ts";
-import type { JudgedPort, RuleInput } from "../rules/rule.ts";
+import { familyOf } from "../../../lib/ip/address.ts";
+import { NOTHING, type Ranges, union } from "../../../lib/ip/ranges.ts";
+import { ANY_ADDRESS } from "../../../lib/ip/well-known.ts";
+import { entryOf } from "../../../lib/memoize.ts";
+import { isNarrow } from "../../exposure/named-ports.ts";
+import type { Allowance } from "../../policy/approvals.ts";
+import type { AllowEntry } from "../../policy/policy.ts";
+import type { ScopeResolver } from "../../policy/resolve-scope.ts";
+import { parseScopeText, type Scope } from "../../policy/scope.ts";
+import type { Reach } from "../../report/model.ts";
+import type { JudgedPort, RuleInput } from "../rule.ts";
 
 /** Permission to answer on the addresses that are in all of `scopes`, to those in `from`. */
 export interface Permit {
@@ -26,8 +28,12 @@ export function permitOf({ source, scope, from }: AllowEntry): Permit {
 }
 
 /** A stock program's socket that awaits an answer. Replies come in anyway, and its number is another tomorrow. */
-export function isStockClient({ ephemeral, approvals: { allowedBy } }: JudgedPort): boolean {
-  return ephemeral === true && allowedBy.length > 0 && allowedBy.every(({ stock }) => stock !== undefined);
+export function isStockClient({ port, ephemeral, approvals: { allowedBy } }: JudgedPort): boolean {
+  // A wide range of client ports takes in servers too, and a profile gives those by their numbers.
+  const isForClients = ({ stock, ports }: Allowance): boolean =>
+    stock !== undefined &&
+    (ports === "any" || !ports.some((range) => isNarrow(range) && range[0] <= port && port <= range[1]));
+  return ephemeral === true && allowedBy.length > 0 && allowedBy.every(isForClients);
 }
 
 /** The scope of NodePorts that have no exception. */

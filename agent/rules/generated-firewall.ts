@@ -1,0 +1,151 @@
+// What an audit says of a loaded table of `portscope firewall`.
+
+import {
+  GENERATED_TABLE,
+  isGeneratedTable,
+  NOTED_PORTS,
+  NOTED_SOURCES,
+} from "../../collectors/netfilter/generated-table.ts";
+import { groupBy } from "../../lib/group.ts";
+import { parseAddress } from "../../lib/ip/address.ts";
+import { PROTOCOL_NUMBERS, PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
+import { contains, only, overlaps, type Ranges } from "../../lib/ip/ranges.ts";
+import { memoized } from "../../lib/memoize.ts";
+import { asList, bareElement, isObject } from "../../lib/ruleset/nft/json.ts";
+import type { NftTable } from "../../lib/ruleset/nft/schema.ts";
+import { listed } from "../../lib/text.ts";
+import { clientsOf } from "../exposure/clients.ts";
+import { packetSetOf } from "../exposure/outcomes.ts";
+import { sensitiveService } from "../policy/sensitive-services.ts";
+import { portName, portRuns } from "../report/describe.ts";
+import type { Reach } from "../report/model.ts";
+import { ALL_PORTS, type Flow } from "../walk/flow.ts";
+import { addressesOfSenders } from "../walk/source-classes.ts";
+import { variantOf } from "../what-if/variant.ts";
+import { byHand } from "./fixes/steps.ts";
+import type { JudgedPort, Rule, RuleInput } from "./rule.ts";
+import { createPermitFinder, isStockClient, permittedSources } from "./support/permits.ts";
+import { hasWayIn, isLoopbackPath } from "./support/reach.ts";
+
+const MOST_PORTS = 10;
+const MOST_SOURCES = 3;
+
+/** Makes a function that gives the packets that the table drops on a path, whatever other tables would do. */
+function createDropFinder({ facts, reachability }: RuleInput): (path: Reach, protocol: Protocol) => readonly Flow[] {
+  const alone = variantOf(facts, reachability).without((table) => !isGeneratedTable(table));
+  const dropped = memoized((device: string, address: string, protocol: Protocol) => {
+    const { family, value = 0n } = parseAddress(address) ?? {};
+    const ingress = reachability.topology.ingresses.find((one) => one.device === device && one.family === family);
+    const outcomes = ingress && alone.follow(packetSetOf(ingress, protocol, only(value), ALL_PORTS));
+    return (outcomes ?? []).flatMap(({ fate, cause, flow }) =>
+      fate === "refused" && typeof cause === "object" && isGeneratedTable(cause.chain.table) ? flow : [],
+    );
+  });
+  return (path, protocol) => dropped(path.interface, path.address, protocol);
+}
+
+function shutByTheTable(input: RuleInput): JudgedPort[] {
+  const [permitsOf, dropsOn] = [createPermitFinder(input), createDropFinder(input)];
+  const permitted = (port: JudgedPort, path: Reach): Ranges => permittedSources(permitsOf(port), path, input.scopes);
+  const holders = groupBy(input.ports, ({ protocol, port }) => `${protocol} ${port}`);
+  const isShutOn = (port: JudgedPort, path: Reach): boolean =>
+    dropsOn(path, port.protocol).some(
+      (flow) =>
+        contains(flow.port, BigInt(port.port)) &&
+        // Where another holder of the number is not allowed, a new table might shut it too.
+        (holders.get(`${port.protocol} ${port.port}`) ?? []).every(
+          (holder) =>
+            !holder.reach.some(({ address }) => address === path.address) ||
+            overlaps(permitted(holder, path), addressesOfSenders(flow)),
+        ),
+    );
+  return input.ports.filter(
+    (port) =>
+      permitsOf(port).length > 0 &&
+      !isStockClient(port) &&
+      port.reach.some(
+        (path) => path.zone === "external" && path.verdict !== "open" && !isLoopbackPath(path) && isShutOn(port, path),
+      ),
+  );
+}
+
+export const firewallStale: Rule = {
+  name: "firewall-stale",
+  severity: "warning",
+  summary: "The generated table shuts a port that the policy now allows. Once a node.",
+  gradesBlockedPorts: true,
+  check(input) {
+    const shut = input.reachability.ruleset.tables.some(isGeneratedTable) ? shutByTheTable(input) : [];
+    if (shut.length === 0) return [];
+    return [
+      {
+        // A database that is open to others would be graded as exposed.
+        concerns: shut.filter((port) => sensitiveService(port) === undefined || !hasWayIn(port)),
+        ports: shut.map(({ port }) => port),
+        certain: shut.every((port) => !port.approvals.inDoubt),
+        message: `The table ${GENERATED_TABLE} shuts ${listed(portRuns(shut), MOST_PORTS)} to clients that the policy allows: the policy or the node has changed since it was generated.`,
+        fix: [
+          byHand(
+            "Generate the table again with `portscope firewall` and this policy, and load it. This shows the one that is loaded:",
+            [`nft list table inet ${GENERATED_TABLE}`],
+            "Load the earlier file.",
+          ),
+        ],
+      },
+    ];
+  },
+};
+
+interface Note {
+  readonly protocol: Protocol;
+  readonly port: number;
+  readonly source: string | undefined;
+}
+
+function notesIn({ sets }: NftTable): Note[] {
+  const names = [NOTED_PORTS, ...Object.values(NOTED_SOURCES)];
+  return sets
+    .flatMap(({ name, elem }) => (names.includes(name) ? elem : []))
+    .flatMap((element) => {
+      const { value } = bareElement(element);
+      const [port, written, source] = isObject(value) ? asList(value.concat).toReversed() : [];
+      const protocol = PROTOCOLS.find((one) => one === written || PROTOCOL_NUMBERS[one] === written);
+      if (protocol === undefined || typeof port !== "number") return [];
+      return { protocol, port, source: typeof source === "string" && parseAddress(source) ? source : undefined };
+    });
+}
+
+function noteText(notes: readonly [Note, ...Note[]]): string {
+  const peers = notes.flatMap(({ source, port }) => (source ? { source, address: "", port, connections: 1 } : []));
+  const sources = clientsOf(peers, false).map(({ source }) => source);
+  return `${portName(notes[0])}${sources.length > 0 ? ` (from ${listed(sources, MOST_SOURCES)})` : ""}`;
+}
+
+export const firewallWouldDrop: Rule = {
+  name: "firewall-would-drop",
+  severity: "info",
+  summary: "A trial table has seen answered connections that it would have dropped. Once a node.",
+  check({ facts }) {
+    const notes = (facts.netfilter?.tables ?? []).filter(isGeneratedTable).flatMap(notesIn);
+    if (notes.length === 0) return [];
+    const byPort = groupBy(
+      notes.sort((a, b) => a.port - b.port || a.protocol.localeCompare(b.protocol)),
+      portName,
+    );
+    return [
+      {
+        concerns: [],
+        ports: notes.map(({ port }) => port),
+        certain: true,
+        message: `The trial of the generated firewall would have dropped answered connections to ${listed([...byPort.values()].map(noteText), MOST_PORTS)}.`,
+        fix: [
+          byHand(
+            "Allow those that are wanted in the policy, and load a new trial, which starts with no notes. This shows every source:",
+            Object.values(NOTED_SOURCES).map((set) => `nft list set inet ${GENERATED_TABLE} ${set}`),
+            "Take the change out of the policy.",
+          ),
+        ],
+      },
+    ];
+  },
+};
