@@ -18,7 +18,7 @@ const SEED = Number(process.env.CHANGE_SEED ?? 1);
 const timeless = ({ agent, collectedAt, ...report }) => report;
 
 /** `compare` holds the agent's next report against a fresh audit's, and gives it. */
-function startAgent(node) {
+function startAgent(node, isComplete = true) {
   const file = join(scratch(), "report.json");
   const flags = ["--interval=200ms", "--web.listen-address=", "--output=json", `--output-file=${file}`];
   const agent = node.start([PORTSCOPE, ...flags]);
@@ -30,7 +30,7 @@ function startAgent(node) {
     await eventually(() => assert.ok(latest().agent.scans >= enough, agent.stderr));
     const running = timeless(latest());
     assert.deepEqual(running, timeless((await node.audit()).report), `seed ${SEED}, after ${what}`);
-    assert.ok(running.complete, JSON.stringify(running.collectors));
+    assert.equal(running.complete, isComplete, JSON.stringify(running.collectors));
     return running;
   }
 
@@ -111,7 +111,8 @@ describe("a running agent", () => {
       const testbed = await createTestbed();
       try {
         const changes = await build(testbed);
-        const { compare } = startAgent(testbed.node);
+        // Masks cut the ports into more ranges than a report may hold.
+        const { compare } = startAgent(testbed.node, name !== "masks");
         await compare("the start");
         for (let round = 0, step = 0; round < Math.ceil(ROUNDS / 2); round++) {
           for (const left = [...changes]; left.length > 0; step++) {
