@@ -217,7 +217,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 10m
-              memory: 96Mi
+              memory: 128Mi
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: report, mountPath: /run/portscope }
@@ -265,7 +265,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 5m
-              memory: 64Mi
+              memory: 96Mi
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: report, mountPath: /run/portscope, readOnly: true }

@@ -17,6 +17,15 @@ export async function cpuTime(host, argv) {
   return (user + system) * 1000;
 }
 
+const PRINT_PEAK = `import resource, subprocess, sys
+assert subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL) in (0, 3)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)`;
+
+/** The most resident MiB that a command has had. It may be incomplete, but must not fail. */
+export async function peakMemory(host, argv, options = {}) {
+  return Number(await host.output(["python3", "-c", PRINT_PEAK, ...argv], options)) / 1024;
+}
+
 /** Takes each of `measures` in turn, several times over, so that all meet the same noise. Gives their medians. */
 export async function interleave(rounds, measures) {
   const samples = Object.fromEntries(Object.keys(measures).map((name) => [name, []]));

@@ -4,7 +4,7 @@ import { eventually } from "../test/support/eventually.ts";
 import { PORTSCOPE } from "../test/support/processes.ts";
 import { memoryOf, scrape, watchAgent } from "./agent.ts";
 import { againstTarget, markingMiss } from "./format.ts";
-import { cpuTime, median } from "./measure.ts";
+import { cpuTime, median, peakMemory } from "./measure.ts";
 
 const FILE = "/run/portscope/report.json";
 const env = { ...process.env, NODE_OPTIONS: "--max-old-space-size=256" };
@@ -61,6 +61,8 @@ export async function measurePod(node, change, targets, { others = {}, ...option
   // The scan that meets the change counts whole, and the others for what they cost beyond an idle one.
   const costOf = (samples) => median(samples.map(({ time, scans }) => Math.max(time - (scans - 1) * idle, 0)));
   const { resident, peak } = agent.memory();
+  // `gather` runs this beside the agent, within the same limit.
+  const snapshot = await peakMemory(node, [PORTSCOPE, "snapshot"], { env });
   const size = Number(await node.sh(`stat --format=%s ${FILE}`)) / 2 ** 20;
   return {
     [["First report", ...changes.map(({ name }) => name), "no change"].join("; ")]: [
@@ -68,11 +70,12 @@ export async function measurePod(node, change, targets, { others = {}, ...option
       ...changes.map(({ samples, target }) => againstTarget(costOf(samples) / unit, target, figure)),
       figure(idle / unit),
     ].join("; "),
-    "MiB: agent; its peak; `serve`; file": [
+    "MiB: agent; its peak; `serve`; file; `snapshot`'s peak": [
       markingMiss(resident, 128, Math.round),
       markingMiss(peak, 256, Math.round),
       markingMiss((await serveMemory()).resident, 128, Math.round),
       markingMiss(size, 8, figure),
+      markingMiss(snapshot, 256, Math.round),
     ].join("; "),
   };
 }

@@ -21,7 +21,7 @@ interface Reading {
 const formatOf = (head: unknown): unknown => Reflect.get(Object(head), "schemaVersion");
 
 /** Validating thousands of ports is slow, so when only the first line has changed only that is read. */
-async function read(path: string, last: Reading | undefined): Promise<Reading> {
+async function read(path: string, last: Reading | undefined, readWhole: typeof readReport): Promise<Reading> {
   const file = statSync(path, { throwIfNoEntry: false });
   if (!file) throw new Error(`${path} does not exist. An agent writes it with --output json-compact --output-file.`);
   const parts = file.isFile() && file.size <= MAX_COMPARED_BYTES ? splitReport(readFileSync(path)) : undefined;
@@ -29,14 +29,19 @@ async function read(path: string, last: Reading | undefined): Promise<Reading> {
   if (head && parts && last?.body?.equals(parts.body) && last.format === formatOf(parts.head))
     return { report: { ...last.report, ...head, agent: head.agent }, body: last.body, format: last.format };
 
-  const report = await readReport(path);
+  const report = await readWhole(path);
   // The agent may have replaced the file between the two readings.
   const isSameScan = head?.collectedAt === report.collectedAt && isDeepStrictEqual(head.agent, report.agent);
   return { report, body: isSameScan ? parts?.body : undefined, format: formatOf(parts?.head) };
 }
 
 /** Gives the status of the report in a file that another process keeps replacing. It looks only when asked. */
-export function followReport(path: string, fallbackIntervalMs: number, log: Logger): () => Promise<Status> {
+export function followReport(
+  path: string,
+  fallbackIntervalMs: number,
+  log: Logger,
+  readWhole = readReport,
+): () => Promise<Status> {
   const freshness = createFaultLog(log, `${path} is up to date.`);
   let last: Reading | undefined;
   let version: string | undefined;
@@ -49,7 +54,7 @@ export function followReport(path: string, fallbackIntervalMs: number, log: Logg
       version = undefined;
       version = versionOf(path);
       if (version !== undefined && version === known) return;
-      last = await read(path, last);
+      last = await read(path, last, readWhole);
       failure = undefined;
     } catch (error) {
       failure = messageOf(error);

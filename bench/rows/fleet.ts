@@ -4,7 +4,7 @@ import { buildServices } from "../../test/lab/support/busy-node.ts";
 import { PORTSCOPE } from "../../test/support/processes.ts";
 import { scratch } from "../../test/support/scratch.ts";
 import { againstTarget, mebibytes, milliseconds, overBaseline } from "../format.ts";
-import { cpuTime, interleave } from "../measure.ts";
+import { cpuTime, interleave, peakMemory } from "../measure.ts";
 
 const PARSE_ALL = `const fs = require("node:fs");
 for (const name of fs.readdirSync(process.argv[1])) JSON.parse(fs.readFileSync(process.argv[1] + "/" + name, "utf8"));`;
@@ -40,15 +40,13 @@ async function measureFleet({ node }, sized) {
     matrix: () => cpuTime(node, fleet("html")),
     parse: () => cpuTime(node, [process.execPath, "--input-type=commonjs", "-e", PARSE_ALL, folder]),
   });
-  const peak =
-    "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
-  const kibibytes = Number(await node.output(["python3", "-c", peak, ...fleet("json")]));
+  const peak = await peakMemory(node, fleet("json"));
   const { covered, ports } = JSON.parse(readFileSync(`${results}/out`, "utf8"));
   assert.deepEqual([covered.length, ports.flatMap(({ nodes }) => nodes).length], [nodeCount, 100 * nodeCount]);
 
   return {
     "The matrix, over parsing the files": overBaseline(matrix, parse),
-    "Its peak memory": againstTarget(kibibytes / 1024, 512, mebibytes),
+    "Its peak memory": againstTarget(peak, 512, mebibytes),
   };
 }
 

@@ -16,11 +16,12 @@ export const serve = defineCommand({
     const { followReport } = await import("../../server/follow-report.ts");
     const { createPageCache } = await import("../../server/page-cache.ts");
     const { startWebServer } = await import("../../server/server.ts");
+    const { readForMetrics } = await import("../../server/without-prose.ts");
     const { listenAddress, enableReports } = settings;
     if (!listenAddress) throw new InputError("serve needs a --web.listen-address that is not empty.");
     const log = createLogger(settings);
     const { stopping, onReload } = controlsFromSignals(log);
-    const status = followReport(path, settings.intervalMs, log);
+    const status = followReport(path, settings.intervalMs, log, enableReports ? undefined : readForMetrics);
     const site = { status, pages: createPageCache(settings), enableReports };
 
     const server = await startWebServer(listenAddress, settings, site, log);

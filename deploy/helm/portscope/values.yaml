@@ -45,13 +45,13 @@ agent:
   extraArgs: []
   extraEnv: []
   resources:
-    requests: { cpu: 10m, memory: 96Mi }
+    requests: { cpu: 10m, memory: 128Mi }
     limits: { memory: 512Mi }
 
 serve:
   extraArgs: []
   resources:
-    requests: { cpu: 5m, memory: 64Mi }
+    requests: { cpu: 5m, memory: 96Mi }
     limits: { memory: 256Mi }
 
 # A client without this token gets totals and health alone.

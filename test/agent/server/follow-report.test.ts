@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { renderMetrics } from "../../../agent/output/metrics.ts";
 import { writeOutputFile } from "../../../agent/output/write.ts";
 import { listReport } from "../../../agent/report/listing.ts";
-import { bodyOf, headOf } from "../../../agent/report/report-file.ts";
+import { bodyOf, compactBodyOf, compactHeadOf, headOf } from "../../../agent/report/report-file.ts";
 import { followReport } from "../../../agent/server/follow-report.ts";
+import { readForMetrics } from "../../../agent/server/without-prose.ts";
 import { recordedLog } from "../../support/log.ts";
 import { crowdedReport } from "../../support/reports.ts";
 import { scratch } from "../../support/scratch.ts";
@@ -50,6 +52,18 @@ describe("following a report file", () => {
     assert.equal((await status()).report.ports, first.report.ports);
     await write({ ports: 3 });
     assert.equal((await status()).report.ports.length, 3);
+  });
+
+  it("gives the same metrics when it leaves out the messages and fixes", async () => {
+    const path = join(scratch(), "report.json");
+    const report = crowdedReport(30);
+    await writeOutputFile(path, [compactHeadOf(report), compactBodyOf(report)]);
+    const lean = listReport(await readForMetrics(path));
+    assert.deepEqual(new Set(lean.findings.map(({ message }) => message)), new Set([""]));
+    assert.equal(
+      await renderMetrics(lean, { maxSeries: 40 }),
+      await renderMetrics(listReport(report), { maxSeries: 40 }),
+    );
   });
 
   it("is stale after three of the agent's intervals and a minute", async () => {

@@ -1,0 +1,24 @@
+// Metrics tell no message and no fix. Those are most of a report once each finding has its own port filled in.
+import * as z from "zod";
+import { MEBIBYTE, readDocument } from "../../lib/input/document.ts";
+import type { GroupedReport } from "../report/model.ts";
+import { storedReportSchema } from "../report/schema.ts";
+import { fixText, type Step } from "../report/steps.ts";
+
+const NO_STEPS: readonly Step[] = [{ id: "unread", kind: "setting", summary: "", text: "", undo: "" }];
+
+/** In the compact format a finding stands in `shared`, where it alone has `rule` and `steps`. */
+function withoutProse({ shared, ...document }: Record<string, unknown>): unknown {
+  const trimmed = (entry: unknown): unknown =>
+    typeof entry === "object" && entry !== null && "rule" in entry && "steps" in entry
+      ? { ...entry, message: "", nearMiss: undefined, fix: fixText(NO_STEPS), steps: NO_STEPS }
+      : entry;
+  return { ...document, shared: Array.isArray(shared) ? shared.map(trimmed) : shared };
+}
+
+const schema = z.looseObject({}).transform(withoutProse).pipe(storedReportSchema);
+
+export function readForMetrics(path: string): Promise<GroupedReport> {
+  const limits = { what: "report", maxBytes: 256 * MEBIBYTE };
+  return readDocument(path, schema, { ...limits, format: "json", condenses: true, isOwnOutput: true });
+}
