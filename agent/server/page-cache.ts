@@ -53,6 +53,12 @@ export function createPageCache(options: PageOptions): PageCache {
     return { ...report, ports, findings };
   }
 
+  /** A report from a file has no groups. Listing it would copy each finding only to add its `fix`, which no metric has. */
+  function forMetrics(report: GroupedReport): Report {
+    const hasGroups = report.ports.some(({ numbers }) => numbers) || report.findings.some(({ group }) => group);
+    return hasGroups ? listed(report) : (report as Report);
+  }
+
   async function renderPage(report: GroupedReport, format: PageFormat): Promise<Page> {
     if (format === "json") {
       const body = entryOf(jsonBodies, report.ports, () => keptIfSmall(bodyOf(listed(report))));
@@ -65,11 +71,11 @@ export function createPageCache(options: PageOptions): PageCache {
     }
     if (format === "prometheus") {
       renderMetrics ??= (await import("../output/metrics.ts")).createMetricsRenderer(options);
-      return [Buffer.from(await renderMetrics(listed(report)))];
+      return [Buffer.from(await renderMetrics(forMetrics(report)))];
     }
     if (format === "totals") {
       renderTotals ??= (await import("../output/metrics.ts")).createTotalsRenderer();
-      return [Buffer.from(await renderTotals(listed(report)))];
+      return [Buffer.from(await renderTotals(forMetrics(report)))];
     }
     return [Buffer.from(await render(report, format, { colour: false, maxSeries, failOn }))];
   }
