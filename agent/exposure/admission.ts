@@ -91,7 +91,7 @@ function joined(shares: readonly Members[]): Members {
 }
 
 /** Where an address gets through if it is in no large set. It costs nothing for the sets. */
-function usualSourcesOf(delivered: readonly Senders[]): Ranges {
+export function usualSourcesOf(delivered: readonly Senders[]): Ranges {
   return unionOfSources(delivered.filter((one) => setsOn(one, "inside").length === 0));
 }
 

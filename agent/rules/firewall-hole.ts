@@ -2,7 +2,7 @@ import { groupBy } from "../../lib/group.ts";
 import { PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
 import { contains, intersect, isSubset, type Ranges, rangesOf, subtract } from "../../lib/ip/ranges.ts";
 import { listed } from "../../lib/text.ts";
-import { admissionOf } from "../exposure/admission.ts";
+import { usualSourcesOf } from "../exposure/admission.ts";
 import type { InterfaceOutcomes } from "../exposure/outcomes.ts";
 import type { Firewall } from "../exposure/types.ts";
 import { portName } from "../report/describe.ts";
@@ -97,8 +97,8 @@ function namedPorts({ ingress, outcomes }: InterfaceOutcomes): Ranges {
   );
   return [...alike.values()].flatMap(([{ value }]) => {
     const here = outcomes.filter(({ destination, isForeign }) => !isForeign && contains(destination, value));
-    const trusted = UNNAMED_PORTS.map(
-      (port) => admissionOf(here.filter((outcome) => contains(outcome.port, port))).usual,
+    const trusted = UNNAMED_PORTS.map((port) =>
+      usualSourcesOf(here.filter((outcome) => contains(outcome.port, port))),
     ).reduce(intersect);
     if (isSubset(ingress.usualSources, trusted)) return [];
     const admitted = here.filter(
