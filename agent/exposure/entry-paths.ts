@@ -1,6 +1,7 @@
 // Where an entry answers: a verdict for each address, on each interface.
 import { groupBy } from "../../lib/group.ts";
-import { contains, only, rangesOf } from "../../lib/ip/ranges.ts";
+import { contains, intersect, only, rangesOf } from "../../lib/ip/ranges.ts";
+import { ANY_ADDRESS } from "../../lib/ip/well-known.ts";
 import { entryOf } from "../../lib/memoize.ts";
 import type { Coverage } from "../report/coverage.ts";
 import type { Exposure, PortKind, Reach } from "../report/model.ts";
@@ -129,13 +130,16 @@ function proberOf(entry: PortEntry, setting: Context, redirectedTo: Set<Listener
       ? sockets.some((socket) => socket.value === value)
       : kind !== "socket" || sockets.some((socket) => covers(socket, family, value));
 
-  /** The pieces of the node's prefixes, and of what a routing rule delivers. A socket on one address has its own path. */
+  /** The pieces of the node's prefixes, and of what a routing rule delivers. */
   function inPrefixes(via: InterfaceOutcomes, translated: readonly PortOutcome[]): DestinationAddress[] {
     const { family, prefixes, direct } = via.ingress;
     if (prefixes.length === 0 && setting.reachability.topology.localByRule[family].length === 0) return [];
     const isWild = sockets.some((socket) => covers(socket, family, STAND_IN[family]));
-    if (kind === "socket" && !isWild) return [];
-    const own = isWild ? outcomesForSockets(via, setting).filter((outcome) => contains(outcome.port, port)) : NONE;
+    const heard = isWild
+      ? ANY_ADDRESS[family]
+      : rangesOf(sockets.flatMap((one) => (one.family === family ? only(one.value) : [])));
+    const own =
+      heard.length > 0 ? outcomesForSockets(via, setting).filter((outcome) => contains(outcome.port, port)) : NONE;
     const cuts = [...translated, ...own].map(({ destination }) => destination);
     for (const { sockets: bound } of listeners.on(protocol, Number(port)))
       cuts.push(...bound.map(({ value }) => only(value)));
@@ -143,8 +147,8 @@ function proberOf(entry: PortEntry, setting: Context, redirectedTo: Set<Listener
       own.flatMap(({ isForeign, doubt, destination }) => (isForeign && !doubt ? destination : [])),
     );
     return [
-      ...piecesOf(family, rangesOf(prefixes.flat()), cuts),
-      ...piecesOf(family, byRule, cuts).map((piece) => ({ ...piece, local: false as const })),
+      ...piecesOf(family, kind === "socket" && !isWild ? NONE : rangesOf(prefixes.flat()), cuts),
+      ...piecesOf(family, intersect(byRule, heard), cuts).map((piece) => ({ ...piece, local: false as const })),
     ].filter(({ network, value }) => network !== undefined || !direct.some((held) => held.value === value));
   }
 

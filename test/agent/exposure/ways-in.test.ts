@@ -47,6 +47,19 @@ describe("a local route", () => {
   });
 });
 
+describe("a local route outside the local table", () => {
+  it("leads to a wildcard, and to a socket that is bound to one of its addresses", () => {
+    const network = withRoutes(route("203.0.113.0/28", { type: "local", interfaces: ["lo"] }));
+    const delivered = portsOf({ network, listeners: [udp(7000), udp(7001, "server", "203.0.113.9")] }).map(
+      ({ reach }) =>
+        reach
+          .filter((path) => path.local === false && path.interface === "eth0")
+          .map(({ address, network = address, verdict }) => `${network} ${verdict}`),
+    );
+    assert.deepEqual(delivered, [["203.0.113.0/28 open"], ["203.0.113.9 open"]]);
+  });
+});
+
 describe("a route for one type of service", () => {
   const iptables = { nat: ["-A PREROUTING -p tcp -m tcp --dport 80 -j DNAT --to-destination 10.244.0.2:8080"] };
   const verdictWith = (...routes) => fromOutside(portsOf({ network: withRoutes(...routes), iptables })[0]).verdict;
