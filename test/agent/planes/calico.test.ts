@@ -151,7 +151,6 @@ describe("advice under Calico's eBPF data plane", () => {
   it("has the generated firewall list the NodePorts that it cannot close", async () => {
     const { remains } = await plan(calicoFactsWithApi("c332-default"), {
       nodePorts: { scope: "loopback" },
-      allow: [{ ports: 4789, protocol: "udp" }],
     });
     assert.match(
       remains.find(({ port, kind }) => port === 30080 && kind === "nodeport").reason,
