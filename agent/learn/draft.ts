@@ -32,6 +32,7 @@ import { idlePorts } from "../rules/firewall-hole.ts";
 import { membersOf } from "../rules/groups.ts";
 import type { JudgedPort, RuleInput } from "../rules/rule.ts";
 import { scopeExceeded } from "../rules/scope-exceeded.ts";
+import { lanPorts } from "../rules/support/lan.ts";
 import { lastingIdentity, portAndOwner } from "../rules/support/naming.ts";
 import { beyondScope, nodePortsOf } from "../rules/support/nodeport-scope.ts";
 import { scopeAround } from "../rules/support/observed-scope.ts";
@@ -92,7 +93,8 @@ export function draftPolicy(facts: Facts, node: ExposedNode, given?: Policy): No
     port.approvals.allowedBy.length > 0 && port.approvals.misbound === undefined && !exceeding.has(port);
   // A policy need not name a port that only the node itself can reach. A first draft lists it anyway, as a record.
   const isMissing = (port: JudgedPort): boolean => !given || facesOutward(port, facts) || exceeding.has(port);
-  const missing = input.ports.filter((port) => !isAllowed(port) && isMissing(port) && needsEntry(port, facts));
+  const ports = [...input.ports, ...lanPorts(input).flatMap((inside) => inside.ports)];
+  const missing = ports.filter((port) => !isAllowed(port) && isMissing(port) && needsEntry(port, facts));
   const clientSockets = missing.filter(({ ephemeral }) => ephemeral);
   const clientNote = createClientNoter(facts);
   const lacking = [

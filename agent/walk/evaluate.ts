@@ -61,6 +61,8 @@ export function fieldValue(field: Field, { state }: Flow, place: HookContext): V
       return place.output?.value ?? 0n;
     case "bridgeInput":
       return place.askInput()?.port ?? 0n;
+    case "etherType":
+      return BigInt((place.hook === "ingress" && place.input?.tag) || place.family);
     case "bridgeOutput":
       return place.output?.isBridge && place.output.name === place.askInput()?.name
         ? exitPortOf(place.output, place.family)

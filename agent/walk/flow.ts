@@ -132,6 +132,8 @@ export interface Device {
   readonly port: bigint | Unknown;
   /** The ports that `port` stands for, where the packets come by only some. */
   readonly ports?: readonly string[];
+  /** The EtherType of the VLAN tag that the frame still has here. */
+  readonly tag?: number | undefined;
 }
 
 export function narrowed(flow: Flow, dimension: Dimension, values: Ranges): Flow {

@@ -15,7 +15,7 @@ import { merged } from "./merge.ts";
 import { type StageExits, translated } from "./plane-stages.ts";
 import { lookUpRoutes } from "./route-lookup.ts";
 import { LOCAL_ROUTE_TYPES, NEEDS_NO_ROUTE } from "./routing.ts";
-import type { IpHook } from "./stages.ts";
+import type { IpHook, Stage } from "./stages.ts";
 
 export interface Outcome {
   readonly flow: Flow;
@@ -63,7 +63,7 @@ export function travel(kernel: Kernel, packets: PacketSet, budget = kernel.budge
   let isReturning = false;
 
   function at(hook: HookName, input?: Device, output?: Device): HookContext {
-    const key = `${hook} ${input?.name} ${input?.ports?.[0]} ${output?.name}`;
+    const key = `${hook} ${input?.name} ${input?.ports?.[0]} ${input?.tag} ${output?.name}`;
     const askInput = (names?: Ranges): Device | undefined => {
       alikeInputs = names === undefined ? NOTHING : onSameSide(alikeInputs, names, input?.value ?? 0n);
       return input;
@@ -172,17 +172,20 @@ export function travel(kernel: Kernel, packets: PacketSet, budget = kernel.budge
       leave(pass("output", leaving, undefined, kernel.device(name)), undefined, kernel.device(name));
   }
 
+  /** What a frame passes up to and at `input`: the link that it is built on, or one of its ports, and then its own hook. */
   function enter(flows: readonly Flow[], input: Device): readonly Flow[] {
-    const ingress = (entering: readonly Flow[], device: Device): readonly Flow[] =>
-      runStages(kernel.deviceStages("ingress", device.name), entering, at("ingress", device), context);
+    const { name, link, tag } = input;
+    // A data plane lets a tagged frame by, and sees it on the VLAN's own link.
+    const run = (stages: readonly Stage[], entering: readonly Flow[], device: Device): readonly Flow[] =>
+      runStages(tag ? stages.filter(({ kind }) => kind !== "plane") : stages, entering, at("ingress", device), context);
+    const parent = isReturning ? undefined : kernel.filteredParent(name);
     // A frame may come in by any port of a bridge, bond or switch.
-    const ports = isReturning
-      ? []
-      : kernel.filteredPorts(input.name).filter(({ name }) => input.ports?.includes(name) ?? true);
-    const viaPorts = ports.flatMap((port) =>
-      runStages(kernel.switchStages(input.name), ingress(flows, port), at("ingress", port), context),
-    );
-    return ingress(ports.length === 0 ? flows : merged(viaPorts), input);
+    const ports = isReturning ? [] : kernel.filteredPorts(name).filter((port) => input.ports?.includes(port.name) ?? true);
+    const viaPorts = ports
+      .map((port) => (tag ? { ...port, tag } : port))
+      .flatMap((port) => run(kernel.switchStages(name), enter(flows, port), port));
+    const viaParent = parent ? enter(flows, { ...parent, tag: link?.vlanProtocol ?? tag }) : flows;
+    return run(kernel.deviceStages("ingress", name), ports.length === 0 ? viaParent : merged(viaPorts), input);
   }
 
   function arrive(flow: Flow, device: string): void {

@@ -36,6 +36,10 @@ export interface Kernel {
   switchPorts(master: string): readonly string[] | undefined;
   /** The ports of a bridge, bond or switch, if any stage looks at what comes in by them. */
   filteredPorts(master: string): readonly Device[];
+  /** The link that a VLAN, macvlan or ipvlan is built on, on the same condition. */
+  filteredParent(name: string): Device | undefined;
+  /** Whether any stage sees what comes in by this link, at its own hook or on the way there. */
+  filtersIngress(name: string): boolean;
   /** A new one, for one journey or for several that belong together. */
   budget(): Budget;
   /** The same node with more tables. It shares this one's indexes. */
@@ -88,9 +92,17 @@ export function kernelOf(
           network.interfaces.filter((device) => device.master === master && device.up).map(({ name }) => name);
         const isFiltered =
           kernel.switchStages(master).length > 0 ||
-          ports.some((name) => kernel.deviceStages("ingress", name).length > 0);
+          ports.some((name) => name !== master && kernel.filtersIngress(name));
         return isFiltered ? ports.map((name) => kernel.device(name)) : [];
       }),
+      filteredParent(name): Device | undefined {
+        const parent = links.get(name)?.parent;
+        return parent !== undefined && kernel.filtersIngress(parent) ? kernel.device(parent) : undefined;
+      },
+      filtersIngress: (name) =>
+        kernel.deviceStages("ingress", name).length > 0 ||
+        kernel.filteredPorts(name).length > 0 ||
+        kernel.filteredParent(name) !== undefined,
       entrances: memoized((name, family) => entrancesOf(network, kernel.device(name), family, census.bridgePortTests)),
       budget: () => new Budget(size),
     };

@@ -12,6 +12,9 @@ const interfaceSchema = z.object({
   kind: z.string().optional(),
   /** The bridge, bond or VRF that it is a member of. */
   master: z.string().optional(),
+  /** The link that a VLAN, macvlan or ipvlan is built on, and the EtherType of a VLAN's tag. */
+  parent: z.string().optional(),
+  vlanProtocol: z.number().optional(),
   /** Its ARPHRD_ number and its group. */
   hardwareType: z.number().optional(),
   group: z.number().optional(),

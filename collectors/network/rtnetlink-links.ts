@@ -27,6 +27,7 @@ const PORT_ATTRIBUTES: ReadonlyMap<string | undefined, number> = new Map([
 ]);
 /** IFLA_BR_NF_CALL_IPTABLES and IFLA_BR_NF_CALL_IP6TABLES */
 const BRIDGE_CALLS = { 4: 36, 6: 37 } as const;
+const IFLA_VLAN_PROTOCOL = 5;
 const IFA = { ADDRESS: 1, LOCAL: 2 } as const;
 const IFA_F_DADFAILED = 0x08;
 
@@ -44,6 +45,7 @@ export interface LinkMessage {
   /** For a bridge: the families for which it asks for br_netfilter itself. */
   readonly bridgeCalls: readonly Family[] | undefined;
   readonly tunnelPort: number | undefined;
+  readonly vlanProtocol: number | undefined;
   readonly masterIndex: number | undefined;
   /** The other end of a pair, or the link that this one is built on. */
   readonly linkedIndex: number | undefined;
@@ -80,6 +82,7 @@ export function parseLink(message: Buffer): LinkMessage | undefined {
     bridgeCalls: kind === "bridge" ? FAMILIES.filter((family) => data?.get(BRIDGE_CALLS[family])?.number()) : undefined,
     // A device that was moved here keeps its socket where it was made.
     tunnelPort: port?.length === 2 && !attributes.get(IFLA.LINK_NETNSID) ? port.number() : undefined,
+    vlanProtocol: kind === "vlan" ? data?.get(IFLA_VLAN_PROTOCOL)?.number() : undefined,
     masterIndex: attributes.u32(IFLA.MASTER),
     linkedIndex: attributes.u32(IFLA.LINK),
     isLinkedElsewhere: attributes.get(IFLA.LINK_NETNSID) !== undefined,

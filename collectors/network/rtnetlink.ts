@@ -19,6 +19,9 @@ const RTM_GETRULE = 34;
 /** RTNLGRP_*: links; addresses, routes, rules and settings of both families; next hops. */
 export const CHANGE_GROUPS: readonly number[] = [1, 5, 7, 8, 9, 11, 19, 24, 25, 32];
 
+/** Their packets come in by the link that they are built on. A tunnel's link sees only the packet around them. */
+const STACKED_KINDS: readonly (string | undefined)[] = ["vlan", "macvlan", "macvtap", "ipvlan", "ipvtap"];
+
 export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): LinksAndRoutes {
   function dump<T>(type: number, header: Buffer, parse: (message: Buffer) => T | undefined): T[] {
     return netlink.request(type, NLM_F_DUMP, header).flatMap(({ payload }) => parse(payload) ?? []);
@@ -36,9 +39,10 @@ export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): LinksAndRo
     const peer = PAIRED_KINDS.includes(told.kind ?? "")
       ? { isElsewhere, name: isElsewhere ? undefined : names.get(linkedIndex ?? 0) }
       : undefined;
+    const parent = STACKED_KINDS.includes(told.kind) && !isElsewhere ? names.get(linkedIndex ?? 0) : undefined;
     const bridgeFilters =
       bridgeCalls && FAMILIES.filter((one) => allCalls && [...allCalls, ...bridgeCalls].includes(one));
-    const link = { ...told, ...state, master, peer, bridgeFilters, addresses: [], ...settingsInEffect(conf, all) };
+    const link = { ...told, ...state, master, parent, peer, bridgeFilters, addresses: [], ...settingsInEffect(conf, all) };
     links.set(told.index, withoutUndefined(link));
   }
   const addresses = dump(RTM_GETADDR, Buffer.alloc(IFADDRMSG_SIZE), parseInterfaceAddress);

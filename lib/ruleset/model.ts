@@ -15,6 +15,7 @@ export type Field =
   | "outputInterface"
   | "bridgeInput"
   | "bridgeOutput"
+  | "etherType"
   | "localSender"
   | "translatedSides"
   | "mark"

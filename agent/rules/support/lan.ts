@@ -12,7 +12,7 @@ import { lastingIdentity, ownerPhrase } from "./naming.ts";
 const PLACE = " It is in a container with an address of its own on that link";
 
 /** The listeners of each container that has some on an external link. */
-function lanPorts({ containers = [], policy, facts }: RuleInput): Pick<RuleInput, "ports" | "groups">[] {
+export function lanPorts({ containers = [], policy, facts }: RuleInput): Pick<RuleInput, "ports" | "groups">[] {
   const exposed = containers.map(lanPortsOf).filter((ports) => ports.length > 0);
   if (exposed.length === 0) return [];
   const approver = createApprover(policy, facts);

@@ -24,7 +24,7 @@ const NAMED = {
   tcpFlags: TCP_FLAGS,
   addressType: ADDRESS_TYPES,
   family: names({ ipv4: 4, ipv6: 6 }),
-  etherType: names({ ip: 4, ip6: 6, arp: 0, vlan: 0, "8021q": 0, "8021ad": 0 }),
+  etherType: names({ ip: 4, ip6: 6, arp: 0, vlan: 0x8100, "8021q": 0x8100, "8021ad": 0x88a8 }),
   linkType: names({ ether: 1, ppp: 512, ipip: 768, ipip6: 769, loopback: 772, sit: 776, ipgre: 778 }),
   group: names({ default: 0 }),
   priority: names({ none: 0, root: 0xffffffff }),

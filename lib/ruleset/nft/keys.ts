@@ -139,6 +139,7 @@ export function headerField(body: JsonObject, { table, guards }: Scope): Typed {
     if (protocol === "vlan") guards.push(NEVER);
     if (protocol === "ether") guards.push(name === "ether type" ? IS_NOT_FROM_LOOPBACK : IS_FROM_ETHERNET);
   } else if (protocol === "vlan") throw new Unsupported();
+  else if (name === "ether type") return typed("etherType", "etherType");
   return HEADER_FIELDS.get(name) ?? numeric(varying(`the packet's ${name}`));
 }
 

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { claimFor } from "../../support/claims.ts";
 import { eventually } from "../../support/eventually.ts";
 import { policyFile } from "../../support/judging.ts";
+import { PORTSCOPE } from "../../support/processes.ts";
 import { auditAsPod } from "../support/bpf.ts";
 import { ENDPOINT } from "../support/host.ts";
 import { createTestbed } from "../support/testbed.ts";
@@ -99,6 +100,11 @@ describe("a container with an address on the LAN, with real packets", () => {
     };
     assert.deepEqual(await under("interface:eth0"), []);
     assert.deepEqual(await under("10.77.0.0/24"), ["scope-exceeded 6379", "scope-exceeded 7000"]);
+  });
+
+  it("is in the policy that learn drafts", async () => {
+    await startRedis(MACVLAN, "198.51.100.50");
+    assert.match((await testbed.node.run([PORTSCOPE, "learn"])).stdout, /ports: .*7000/);
   });
 
   it("is quiet where the node routes that address to it, as under the VPC CNI", async () => {
