@@ -180,7 +180,9 @@ export function travel(kernel: Kernel, packets: PacketSet, budget = kernel.budge
       runStages(tag ? stages.filter(({ kind }) => kind !== "plane") : stages, entering, at("ingress", device), context);
     const parent = isReturning ? undefined : kernel.filteredParent(name);
     // A frame may come in by any port of a bridge, bond or switch.
-    const ports = isReturning ? [] : kernel.filteredPorts(name).filter((port) => input.ports?.includes(port.name) ?? true);
+    const ports = isReturning
+      ? []
+      : kernel.filteredPorts(name).filter((port) => input.ports?.includes(port.name) ?? true);
     const viaPorts = ports
       .map((port) => (tag ? { ...port, tag } : port))
       .flatMap((port) => run(kernel.switchStages(name), enter(flows, port), port));

@@ -16,7 +16,9 @@ export interface KeepingKernel extends Kernel {
 function settingsOf(kernel: Kernel, { family, device }: PacketSet): string | undefined {
   const link = kernel.routing(family).interfaces.get(device ?? "");
   if (link === undefined || link.master !== undefined) return undefined;
-  return kernel.filtersIngress(link.name) ? undefined : `${link.forwardsIpv4} ${link.forwardsIpv6} ${link.routeLocalnet}`;
+  return kernel.filtersIngress(link.name)
+    ? undefined
+    : `${link.forwardsIpv4} ${link.forwardsIpv6} ${link.routeLocalnet}`;
 }
 
 /** Like `travel`, but packets that no rule tells apart by their interface are followed only once. All share one budget. */

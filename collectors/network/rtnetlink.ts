@@ -42,7 +42,16 @@ export function dumpTopology(netlink: NetlinkSocket, proc: FileTree): LinksAndRo
     const parent = STACKED_KINDS.includes(told.kind) && !isElsewhere ? names.get(linkedIndex ?? 0) : undefined;
     const bridgeFilters =
       bridgeCalls && FAMILIES.filter((one) => allCalls && [...allCalls, ...bridgeCalls].includes(one));
-    const link = { ...told, ...state, master, parent, peer, bridgeFilters, addresses: [], ...settingsInEffect(conf, all) };
+    const link = {
+      ...told,
+      ...state,
+      master,
+      parent,
+      peer,
+      bridgeFilters,
+      addresses: [],
+      ...settingsInEffect(conf, all),
+    };
     links.set(told.index, withoutUndefined(link));
   }
   const addresses = dump(RTM_GETADDR, Buffer.alloc(IFADDRMSG_SIZE), parseInterfaceAddress);

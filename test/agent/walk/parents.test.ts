@@ -10,12 +10,22 @@ function verdictsAdmitting(type) {
   const { interfaces, routes } = facts.network;
   const trunk = interfaces.find(({ name }) => name === "eth0");
   const addresses = [{ address: "10.9.0.10", prefixLength: 24 }];
-  interfaces.push({ ...trunk, name: "eth0.9", index: 9, kind: "vlan", parent: "eth0", vlanProtocol: 0x8100, addresses });
+  interfaces.push({
+    ...trunk,
+    name: "eth0.9",
+    index: 9,
+    kind: "vlan",
+    parent: "eth0",
+    vlanProtocol: 0x8100,
+    addresses,
+  });
   routes.push({ family: 4, table: 255, type: "local", destination: "10.9.0.10/32", metric: 0, interfaces: ["eth0.9"] });
   const rules = [{ expr: [etherType(type), { accept: null }] }];
   const chain = { name: "c", hook: "ingress", prio: 0, type: "filter", policy: "drop", dev: ["eth0"], rules };
   const table = { dialect: "nftables", family: "netdev", name: "t", chains: [chain], sets: [], objects: [] };
-  const { reach } = expose({ ...facts, netfilter: { tables: [table], ipsets: [] } }).ports.find(({ port }) => port === 10250);
+  const { reach } = expose({ ...facts, netfilter: { tables: [table], ipsets: [] } }).ports.find(
+    ({ port }) => port === 10250,
+  );
   return ["eth0.9", "eth0"].map((name) => reach.find((path) => path.interface === name).verdict);
 }
 

@@ -26,14 +26,18 @@ describe("ingress chains, with real packets", () => {
 
   async function assertVerdicts(probes, expected) {
     const { report } = await testbed.node.audit();
-    assert.deepEqual((await send(testbed, probes)).map(({ reachable }) => reachable), expected);
+    assert.deepEqual(
+      (await send(testbed, probes)).map(({ reachable }) => reachable),
+      expected,
+    );
     assert.deepEqual([report.complete, probes.map((probe) => claimFor(report.ports, probe))], [true, expected]);
   }
 
-  for (const [what, wiring] of [
-    ["a macvlan", "ip address add 192.0.2.10/24 dev mv0"],
+  for (const [what, device, wiring] of [
+    ["a macvlan", "mv0", "ip address add 192.0.2.10/24 dev mv0"],
     [
       "a bridge's port",
+      "br0",
       "ip link add br0 address 02:00:00:00:77:01 up type bridge; ip link set mv0 master br0; ip address add 192.0.2.10/24 dev br0",
     ],
   ]) {
@@ -41,8 +45,13 @@ describe("ingress chains, with real packets", () => {
       await testbed.node.sh(`
         ip link add mv0 link eth0 address 02:00:00:00:77:01 up type macvlan mode bridge; ${wiring}
         nft 'table netdev t { chain c { type filter hook ingress device eth0 priority 0; iifname eth0 ether type ip tcp dport 8001 drop; }; }'`);
-      await testbed.outside.sh("ip address add 192.0.2.2/24 dev eth0; ip neighbour add 192.0.2.10 lladdr 02:00:00:00:77:01 dev eth0");
-      await assertVerdicts([knock("192.0.2.10", 8001), knock("192.0.2.10", 8002)], [false, true]);
+      await testbed.outside.sh(
+        "ip address add 192.0.2.2/24 dev eth0; ip neighbour add 192.0.2.10 lladdr 02:00:00:00:77:01 dev eth0",
+      );
+      await assertVerdicts(
+        [8001, 8002].map((port) => ({ ...knock("192.0.2.10", port), device })),
+        [false, true],
+      );
     });
   }
 
@@ -53,6 +62,9 @@ describe("ingress chains, with real packets", () => {
     // Linux has such hooks from 6.17 on.
     if (errno !== 0 && major * 100 + minor < 617) this.skip();
     assert.equal(errno, 0);
-    await assertVerdicts(["outside", "peer", "pod"].map((from) => knock(LINKS[from].node[0], 8001, from)), [false, false, true]);
+    await assertVerdicts(
+      ["outside", "peer", "pod"].map((from) => knock(LINKS[from].node[0], 8001, from)),
+      [false, false, true],
+    );
   });
 });
