@@ -29,10 +29,14 @@ const APART = {
   ws: "ws",
   yaml: "js-yaml",
   yargs: "yargs",
+  zod: "zod",
 };
 
-/** Libraries load these and never use them here. No request has a body, and on Node 24 the second logs a warning. */
-const UNUSED = /^(body-parser|whatwg-url)$/;
+/**
+ * Libraries load these and never use them here.
+ * No request has a body, on Node 24 the second logs a warning, and zod speaks English.
+ */
+const UNUSED = /^(body-parser|whatwg-url|\.\.\/locales\/index\.cjs)$/;
 
 const layout = {
   name: "layout",

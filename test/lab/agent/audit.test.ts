@@ -11,7 +11,7 @@ const BY_NOBODY_WITH_SUDO = { SUDO_UID: "65534", SUDO_GID: "65534" };
 /** Text that only that library holds, and that no minifier changes. */
 const HEAVY_LIBRARIES = {
   zod: "$ZodError",
-  yaml: "tag:yaml.org,2002",
+  yaml: "end of the stream or a document separator",
   pino: "pino.metadata",
   express: "X-Powered-By",
   "prom-client": "nodejs_eventloop_lag",
