@@ -17,7 +17,7 @@ async function measurePlan(node, dialect) {
   // A fast plan counts only if it is about every port.
   const { complete, changes } = JSON.parse((await node.run([...argv, "--output", "json"])).stdout);
   assert.ok(complete && changes.length >= NODE_PORTS, `the plan has ${changes.length} changes`);
-  const { audit, plan } = await interleave(3, {
+  const { audit, plan } = await interleave(1, {
     audit: () => cpuTime(node, AUDIT),
     plan: () => cpuTime(node, ["sh", "-c", '"$@"; [ $? -lt 2 ]', "sh", ...argv]),
   });

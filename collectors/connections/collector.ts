@@ -2,6 +2,7 @@ import { codeOf, messageOf } from "../../lib/errors.ts";
 import { addressSet, includesAddress } from "../../lib/ip/cidr.ts";
 import { memoized } from "../../lib/memoize.ts";
 import type { CollectOptions, Reading } from "../collector.ts";
+import type { IpvsFacts } from "../ipvs/facts.ts";
 import type { NetworkFacts } from "../network/facts.ts";
 import { describeOtherNetwork, type View } from "../node/view.ts";
 import { readConnections } from "../sockets/connections.ts";
@@ -12,6 +13,7 @@ import type { ConnectionFacts } from "./facts.ts";
 import { createTally } from "./tally.ts";
 
 interface Needed {
+  readonly ipvs?: IpvsFacts | undefined;
   readonly sockets?: SocketFacts | undefined;
   readonly network?: NetworkFacts | undefined;
 }
@@ -19,7 +21,7 @@ interface Needed {
 export function readClients(
   { netlink }: CollectOptions,
   view: View,
-  { sockets, network }: Needed,
+  { sockets, network, ipvs }: Needed,
 ): Reading<ConnectionFacts> {
   if (sockets === undefined) return { status: "disabled", detail: "It needs the sockets collector." };
   const tally = createTally();
@@ -42,7 +44,11 @@ export function readClients(
   const own = addressSet(network?.routes.filter(({ type }) => type === "local").map((one) => one.destination) ?? []);
   const isOwn = memoized((address: string) => includesAddress(own, address));
   try {
-    countTracked(tally, (protocol, address, port) => served.has(`${protocol} ${port}`) && isOwn(address));
+    countTracked(
+      tally,
+      (protocol, address, port) => served.has(`${protocol} ${port}`) && isOwn(address),
+      Boolean(ipvs?.services.length),
+    );
   } catch (error) {
     return partial(codeOf(error) === "EPERM" ? "Run with sudo, or grant NET_ADMIN." : `${messageOf(error)}.`);
   }

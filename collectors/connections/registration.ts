@@ -1,3 +1,4 @@
+import { ipvs } from "../ipvs/registration.ts";
 import { network } from "../network/registration.ts";
 import { defineCollector } from "../registration.ts";
 import { sockets } from "../sockets/registration.ts";
@@ -5,7 +6,7 @@ import { sockets } from "../sockets/registration.ts";
 export const connections = defineCollector({
   name: "connections",
   subject: "who is connected, except in an audit or the agent",
-  needs: [sockets, network],
+  needs: [sockets, network, ipvs],
   schema: async () => (await import("./facts.ts")).connectionFactsSchema,
   open: ({ options, view }) => ({
     read: async (needed) => (await import("./collector.ts")).readClients(options, view, needed),
