@@ -9,7 +9,7 @@ import { NO_RULES } from "../../lib/ruleset/facts.ts";
 import { assumedNetwork } from "../exposure/assumed-network.ts";
 import { expose } from "../exposure/expose.ts";
 import type { ExposedNode } from "../exposure/types.ts";
-import { withProxySettings } from "../plan/proxy-settings.ts";
+import { withProxySettings } from "../plan/kube-proxy.ts";
 import { Unknowable } from "../plan/unknowable.ts";
 
 export interface TargetNode {

@@ -8,7 +8,7 @@ import type { Policy } from "../policy/policy.ts";
 import { listReport } from "../report/listing.ts";
 import type { GroupedReport } from "../report/model.ts";
 import { type Forecast, forecast, noForecast } from "./forecast.ts";
-import { withProxySettings } from "./proxy-settings.ts";
+import { withProxySettings } from "./kube-proxy.ts";
 import { type Loading, withRuleFiles } from "./rule-files.ts";
 import { Unknowable } from "./unknowable.ts";
 
