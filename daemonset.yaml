@@ -175,7 +175,7 @@ spec:
       containers:
         # Reads the node and writes a report. It holds the privileges, so it does not listen.
         - name: agent
-          image: "portscope:0.1.0"
+          image: "portscope:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - --web.listen-address=
@@ -225,7 +225,7 @@ spec:
             - { name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
         # Serves that report, on the node's own IP. No root, no capability, no right in the API.
         - name: serve
-          image: "portscope:0.1.0"
+          image: "portscope:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
