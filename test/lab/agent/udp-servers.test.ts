@@ -49,7 +49,7 @@ describe("UDP servers in the client range", () => {
     );
     const { stdout } = await portscope("learn");
     for (const port of servers) assert.match(stdout, new RegExp(`ports: .*\\b${port}\\b`));
-    assert.doesNotMatch(stdout, /45000/);
+    assert.doesNotMatch(stdout, /ports: .*(45000|32768)/);
   });
 
   it("are those that a rule, a set, a map or the policy names, and not those under a wide range", async () => {
