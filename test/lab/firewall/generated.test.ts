@@ -7,7 +7,8 @@ import { SCENES } from "../../support/scenes.ts";
 import { stringify } from "../../support/yaml.ts";
 import { loadScene } from "../support/scene.ts";
 import { createTestbed, LINKS, send } from "../support/testbed.ts";
-import { assertAnswers, describeProbe, loadFirewall, policyFlags } from "./support.ts";
+import { ORDINARY_ENTRIES, startOrdinaryTraffic } from "./ordinary-traffic.ts";
+import { assertAnswers, assertLoadsEverywhere, describeProbe, loadFirewall, policyFlags, REMOVE } from "./support.ts";
 
 const POLICIES = Number(process.env.FIREWALL_POLICIES ?? 2);
 const SEED = Number(process.env.FIREWALL_SEED ?? 1);
@@ -85,6 +86,7 @@ async function tryPolicy(testbed, probes, policy, total) {
   // The last round's table is still loaded, so this also replaces one.
   const { code, rules, closes, keeps, remains } = await loadFirewall(testbed.node, ...flags);
   const context = `${stringify(policy)}\n${rules}`;
+  await assertLoadsEverywhere(rules);
   const isNeighbour = ({ from }) => from === "outside" || from === "peer";
   const judged = probes.map((probe) => ({
     ...probe,
@@ -120,10 +122,21 @@ async function tryPolicy(testbed, probes, policy, total) {
   total.kept += judged.filter((probe) => isNeighbour(probe) && probe.expected).length;
 }
 
+/** What works by the scene's own rules must work with the table too. */
+async function tryOrdinaryTraffic(testbed, policy, total) {
+  await testbed.node.sh(REMOVE);
+  const working = await startOrdinaryTraffic(testbed);
+  const before = await working(1.5);
+  await loadFirewall(testbed.node, ...policyFlags({ ...policy, allow: [...policy.allow, ...ORDINARY_ENTRIES] }));
+  const missing = (kinds) => before.filter((kind) => !kinds.includes(kind));
+  if (missing(await working(1.5)).length > 0) assert.deepEqual(missing(await working(10)), [], stringify(policy));
+  total.ordinary += before.length;
+}
+
 describe("firewalls for random policies", () => {
   it("close and keep on every scene what their proofs say, for real packets and for the next audit", async function () {
     this.timeout(SCENES.length * POLICIES * 60_000);
-    const total = { policies: 0, probes: 0, closed: 0, kept: 0 };
+    const total = { policies: 0, probes: 0, closed: 0, kept: 0, ordinary: 0 };
     const waiting = [...SCENES.entries()];
     const faults = [];
     async function takeScenes() {
@@ -141,6 +154,7 @@ describe("firewalls for random policies", () => {
             await useFreshSourcePorts(testbed, round);
             await tryPolicy(testbed, probes, policy, total);
           }
+          await tryOrdinaryTraffic(testbed, policies[0], total);
         } catch (error) {
           error.message = `${scene}, seed ${SEED}: ${error.message}`;
           faults.push(error);
@@ -153,5 +167,6 @@ describe("firewalls for random policies", () => {
     if (faults.length > 0) throw faults[0];
     console.log(`      ${JSON.stringify(total)}`);
     assert.ok(total.closed > total.policies * 10 && total.kept > total.policies * 3, "the policies decide too little");
+    assert.ok(total.ordinary > SCENES.length * 3, "too little ordinary traffic passes the scenes' own rules");
   });
 });

@@ -4,7 +4,7 @@ import { familyOf, formatAddress, parseAddress } from "../../../lib/ip/address.t
 
 export const SOURCES = { 4: ["203.0.113.5", "192.0.2.77"], 6: ["2001:db8:9::5", "2001:db8:8::77"] };
 export const PORTS = { dualStack: 8001, ipv4: 8002, anyAddress: 8003, ownAddresses: 8004, bound: 8005 };
-const FORWARDED = ["192.0.2.50", "2001:db8:5::50"];
+export const FORWARDED = ["192.0.2.50", "2001:db8:5::50"];
 /** Addresses that nothing gives to the node. */
 const STRANGERS = ["192.0.2.200", "2001:db8:6::1"];
 const GROUPS = ["224.0.0.251", "239.255.255.250", "233.252.0.7", "ff02::fb", "ff05::c", "ff0e::db8:1"];

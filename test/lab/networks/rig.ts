@@ -91,11 +91,13 @@ export async function createRig() {
   const auditor = [process.execPath, "--import=tsx", pathOf("../differential/auditor.ts")];
   const audit = converse(node.start(auditor, { keepInputOpen: true }));
 
-  async function compare(network) {
+  /** `beforeProbes` runs once the sockets listen. */
+  async function compare(network, beforeProbes = async () => undefined) {
     await node.sh(`${RESET}\n${network.script}\nconntrack --flush 2>/dev/null`);
     const wire = node.start([PYTHON, "-BS", pathOf("wire.py")], { keepInputOpen: true });
     const tell = converse(wire);
     await tell(JSON.stringify({ sockets: socketsOf(network), join: network.join }));
+    await beforeProbes(node);
     // A change may take two scans to show.
     await audit("");
     const { collectors, ports } = JSON.parse(await audit(""));
@@ -112,7 +114,12 @@ export async function createRig() {
       if (said === arrived.has(index) || (said === false && isPassingThrough(ports, probe, network))) return [];
       return `${protocol} ${address} port ${port} from ${source} by ${device}: said ${said}, was ${arrived.has(index)}`;
     });
-    return { wrong, probes: probes.length, answered: arrived.size };
+    return {
+      wrong,
+      probes: probes.length,
+      answered: arrived.size,
+      arrived: [...arrived].map((index) => probes[index]),
+    };
   }
 
   return { compare, close: node.close };
