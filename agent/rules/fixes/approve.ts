@@ -11,6 +11,9 @@ import { hasWayIn } from "../support/reach.ts";
 import { inPolicy } from "./steps.ts";
 import { plain } from "./text.ts";
 
+/** The same for every port, so that the table says it once. */
+const ADD_IT = "If it is meant to be open, add it under allow in the policy:";
+
 /** The way out for a port that is meant to be open. The entry allows it where it answers now, and no further. */
 export function approve(port: JudgedPort, input: RuleInput): Step {
   return { id: "approve", ...changeOfPolicy(port, input) };
@@ -28,7 +31,7 @@ function changeOfPolicy(port: JudgedPort, input: RuleInput): Step {
   if (isShut(port)) return opening(port, input);
   const entries = port.ephemeral ? [{}] : observedTerms(port, facts);
   return inPolicy(
-    "If it is meant to be open, add it under allow in the policy:",
+    ADD_IT,
     entries.map((terms) => `- { ${entryFields(port, terms).join(", ")} }`),
   );
 }
@@ -57,10 +60,7 @@ function opening(port: JudgedPort, input: RuleInput): Step {
     from: isSensitive ? ["private"] : undefined,
   };
   const then = isSensitive ? "let in only its clients" : howToLetIn(port, input);
-  return inPolicy(
-    `If it is meant to be open, add it under allow in the policy, and then ${then}. To keep it shut, give the entry the scope loopback:`,
-    [`- { ${entryFields(port, terms).join(", ")} }`],
-  );
+  return inPolicy(ADD_IT, [`- { ${entryFields(port, terms).join(", ")} }  # It is shut: then ${then}.`]);
 }
 
 function entryFields(

@@ -200,8 +200,8 @@ describe("the generated firewall", () => {
     const flags = policyFlags({});
     await loadFirewall(node, ...flags);
     const [{ steps }] = await node.findings("wildcard-bind/tcp/7000", ...flags);
-    const { summary, text } = steps.find(({ id }) => id === "approve");
-    assert.match(summary, /generate the firewall again/);
+    const { text } = steps.find(({ id }) => id === "approve");
+    assert.match(text, /generate the firewall again/);
     const wider = ["--policy", policyFile(`version: 1\nallow:\n  ${text}\n`)];
     const { report } = await node.audit(...wider);
     assert.deepEqual(report.findings.find(({ rule }) => rule === "firewall-stale").ports, [7000]);
