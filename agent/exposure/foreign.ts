@@ -23,7 +23,14 @@ export function namesForeignAddresses({ destination, via, isForeign }: PortOutco
 export function splitCatchAlls(all: readonly InterfaceOutcomes[], routed: AddressSet): void {
   const namedIn = memoized((family: Family): Ranges => {
     const outcomes = all.filter(({ ingress }) => ingress.family === family).flatMap((via) => via.outcomes);
-    const naming = outcomes.filter((outcome) => outcome.claim !== undefined && namesForeignAddresses(outcome));
+    const foreign = outcomes.filter(({ claim, isForeign }) => claim !== undefined && isForeign);
+    // The walk sets apart the packets that are already addressed to a catch-all's target. No rule names that address.
+    const catchAlls = foreign.filter((outcome) => !namesForeignAddresses(outcome));
+    const targets = new Set(catchAlls.map(({ translator, toAddress }) => `${translator} ${toAddress}`));
+    const naming = foreign.filter(
+      (outcome) =>
+        namesForeignAddresses(outcome) && !targets.has(`${outcome.translator} ${outcome.destination[0]?.[0]}`),
+    );
     const narrow = routed[family].filter((range) => size([range]) <= WIDEST_NAMED[family]);
     return rangesOf([...new Set(naming.map(({ destination }) => destination)), narrow].flat());
   });

@@ -98,6 +98,7 @@ export function notWalked(facts, ports, firewall = "none", scope = undefined) {
     ruleset: { tables: [] },
     byInterface: [],
     namedUdpPorts: [],
+    nodePorts: [],
     topology: { ingresses: [] },
     proxy,
   };

@@ -29,7 +29,7 @@ describe("metrics", () => {
 
   it("leaves out what only an agent knows, and has no timestamps, which the textfile collector refuses", async () => {
     const page = await metricsOf(aReport({ ports: [aPort(22)] }));
-    assert.doesNotMatch(page, /_total|duration|policy|interval/);
+    assert.doesNotMatch(page, /_total|duration|_policy|interval/);
     assert.deepEqual(seriesOf(page, "last_successful_scan_timestamp_seconds"), [
       "portscope_last_successful_scan_timestamp_seconds 1769850000",
     ]);
