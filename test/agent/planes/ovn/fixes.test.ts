@@ -57,7 +57,12 @@ describe("a fix on an OVN-Kubernetes node", () => {
     now.kubernetes.services = now.kubernetes.services.filter(({ ports }) => ports[0].protocol !== "udp");
     const drops = dropsOf(problemsOf("nodeport-out-of-scope", now, await policyOf(PRIVATE_LINK)));
     assert.ok(openOn(later, 30053).includes("198.51.100.10"));
-    assert.deepEqual(openOn(withDrops(later, drops), 30053), ["10.77.0.10", "fd00:77::10"]);
+    // The scope takes in eth1's addresses, and with them that link's broadcast, anycast and multicast.
+    assert.deepEqual(openOn(withDrops(later, drops), 30053), [
+      ...["10.77.0.10", "10.77.0.255", "255.255.255.255"],
+      ...["fd00:77::10", "fd00:77::", "fe80::", "ff02::1"],
+    ]);
+    assert.deepEqual(raised("nodeport-out-of-scope", withDrops(later, drops), await policyOf(PRIVATE_LINK)), []);
   });
 
   it("spares a Service that the policy lets be wider, and a host's socket in the NodePort range", async () => {
