@@ -9,8 +9,9 @@ import {
 import { groupBy } from "../../lib/group.ts";
 import { parseAddress } from "../../lib/ip/address.ts";
 import { PROTOCOL_NUMBERS, PROTOCOLS, type Protocol } from "../../lib/ip/protocol.ts";
-import { contains, only, overlaps, type Ranges } from "../../lib/ip/ranges.ts";
+import { contains, intersect, NOTHING, only, overlaps, type Ranges, union } from "../../lib/ip/ranges.ts";
 import { memoized } from "../../lib/memoize.ts";
+import type { Table } from "../../lib/ruleset/model.ts";
 import { asList, bareElement, isObject } from "../../lib/ruleset/nft/json.ts";
 import type { NftTable } from "../../lib/ruleset/nft/schema.ts";
 import { listed } from "../../lib/text.ts";
@@ -19,7 +20,8 @@ import { packetSetOf } from "../exposure/outcomes.ts";
 import { sensitiveService } from "../policy/sensitive-services.ts";
 import { portName, portRuns } from "../report/describe.ts";
 import type { Reach } from "../report/model.ts";
-import { ALL_PORTS, type Flow } from "../walk/flow.ts";
+import { ALL_PORTS } from "../walk/flow.ts";
+import type { Outcome } from "../walk/journey.ts";
 import { addressesOfSenders } from "../walk/source-classes.ts";
 import { variantOf } from "../what-if/variant.ts";
 import { byHand } from "./fixes/steps.ts";
@@ -30,18 +32,43 @@ import { hasWayIn, isLoopbackPath } from "./support/reach.ts";
 const MOST_PORTS = 10;
 const MOST_SOURCES = 3;
 
-/** Makes a function that gives the packets that the table drops on a path, whatever other tables would do. */
-function createDropFinder({ facts, reachability }: RuleInput): (path: Reach, protocol: Protocol) => readonly Flow[] {
-  const alone = variantOf(facts, reachability).without((table) => !isGeneratedTable(table));
-  const dropped = memoized((device: string, address: string, protocol: Protocol) => {
+type OutcomeFinder = (path: Reach, protocol: Protocol) => readonly Outcome[];
+
+/** Makes a function that gives what becomes of a path's packets once some tables are removed. */
+function createOutcomeFinder({ facts, reachability }: RuleInput, isRemoved: (table: Table) => boolean): OutcomeFinder {
+  const node = variantOf(facts, reachability).without(isRemoved);
+  const outcomes = memoized((device: string, address: string, protocol: Protocol) => {
     const { family, value = 0n } = parseAddress(address) ?? {};
     const ingress = reachability.topology.ingresses.find((one) => one.device === device && one.family === family);
-    const outcomes = ingress && alone.follow(packetSetOf(ingress, protocol, only(value), ALL_PORTS));
-    return (outcomes ?? []).flatMap(({ fate, cause, flow }) =>
-      fate === "refused" && typeof cause === "object" && isGeneratedTable(cause.chain.table) ? flow : [],
-    );
+    return (ingress && node.follow(packetSetOf(ingress, protocol, only(value), ALL_PORTS))) ?? [];
   });
-  return (path, protocol) => dropped(path.interface, path.address, protocol);
+  return (path, protocol) => outcomes(path.interface, path.address, protocol);
+}
+
+/**
+ * Makes a function that gives the senders whom the table keeps from a port on a path, whatever other tables would do.
+ * The exception is a Service's backend on the host's network: a new table too lets in only those who would reach it.
+ */
+function createDropFinder(input: RuleInput): (path: Reach, port: JudgedPort) => Ranges[] {
+  const alone = createOutcomeFinder(input, (table) => !isGeneratedTable(table));
+  const unloaded = createOutcomeFinder(input, isGeneratedTable);
+  return (path, { protocol, port }) => {
+    const isForPort = ({ flow }: Outcome): boolean => contains(flow.port, BigInt(port));
+    const served = (): Ranges =>
+      unloaded(path, protocol)
+        .filter((outcome) => outcome.fate !== "refused" && isForPort(outcome))
+        .map(({ flow }) => addressesOfSenders(flow))
+        .reduce(union, NOTHING);
+    return alone(path, protocol)
+      .filter(
+        ({ fate, cause }) => fate === "refused" && typeof cause === "object" && isGeneratedTable(cause.chain.table),
+      )
+      .filter(isForPort)
+      .map(({ flow }) =>
+        flow.state.trackedAs === undefined ? addressesOfSenders(flow) : intersect(addressesOfSenders(flow), served()),
+      )
+      .filter((senders) => senders.length > 0);
+  };
 }
 
 function shutByTheTable(input: RuleInput): JudgedPort[] {
@@ -49,15 +76,12 @@ function shutByTheTable(input: RuleInput): JudgedPort[] {
   const permitted = (port: JudgedPort, path: Reach): Ranges => permittedSources(permitsOf(port), path, input.scopes);
   const holders = groupBy(input.ports, ({ protocol, port }) => `${protocol} ${port}`);
   const isShutOn = (port: JudgedPort, path: Reach): boolean =>
-    dropsOn(path, port.protocol).some(
-      (flow) =>
-        contains(flow.port, BigInt(port.port)) &&
-        // Where another holder of the number is not allowed, a new table might shut it too.
-        (holders.get(`${port.protocol} ${port.port}`) ?? []).every(
-          (holder) =>
-            !holder.reach.some(({ address }) => address === path.address) ||
-            overlaps(permitted(holder, path), addressesOfSenders(flow)),
-        ),
+    dropsOn(path, port).some((senders) =>
+      // Where another holder of the number is not allowed, a new table might shut it too.
+      (holders.get(`${port.protocol} ${port.port}`) ?? []).every(
+        (holder) =>
+          !holder.reach.some(({ address }) => address === path.address) || overlaps(permitted(holder, path), senders),
+      ),
     );
   return input.ports.filter(
     (port) =>

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { audit } from "../../../agent/audit/audit.ts";
+import { isGeneratedTable } from "../../../collectors/netfilter/generated-table.ts";
 import { CILIUM_SCENES, ciliumFactsWithApi } from "../../support/cilium-scenes.ts";
 import { reachFindings } from "../../support/firewall.ts";
 import { OVN_SCENE_NAMES, ovnFacts } from "../../support/ovn-scenes.ts";
-import { assertRandomPoliciesHold, loaded, numbers, plan } from "./support.ts";
+import { assertRandomPoliciesHold, loaded, numbers, plan, policyOf } from "./support.ts";
 
 const ON_LOOPBACK = { nodePorts: { scope: "loopback" } };
 const excepting = (service) => ({
@@ -75,6 +77,17 @@ describe("a firewall under OVN", () => {
       reachFindings(report).filter(({ port }) => port === 8447),
       [],
     );
+  });
+
+  it("is stale for a host-network backend only once the node's own firewall lets it through", async () => {
+    const policy = await policyOf(excepting("local-host"));
+    const stale = (facts) => audit(facts, policy).findings.find(({ rule }) => rule === "firewall-stale")?.ports;
+    const { after } = await loaded(ovnFacts("ovn11-shared-input-drop"), excepting("local-host"));
+    assert.equal(stale(after), undefined);
+    const table = after.netfilter.tables.filter(isGeneratedTable);
+    const opened = ovnFacts("ovn11-shared-default");
+    opened.netfilter = { ...opened.netfilter, tables: [...opened.netfilter.tables, ...table] };
+    assert.deepEqual(stale(opened), [30087]);
   });
 
   it("lets a host-network backend in from OVN's masquerade address alone", async () => {

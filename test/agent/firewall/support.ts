@@ -9,7 +9,7 @@ import { policiesFor, reachFindings } from "../../support/firewall.ts";
 import { policyFile } from "../../support/judging.ts";
 import { stringify } from "../../support/yaml.ts";
 
-const policyOf = (policy) => loadPolicy({ file: policyFile(stringify({ version: 1, ...policy })) });
+export const policyOf = (policy) => loadPolicy({ file: policyFile(stringify({ version: 1, ...policy })) });
 export const plan = async (facts, policy = {}, makeTable = undefined) =>
   planFirewall(facts, await policyOf(policy), makeTable);
 export const numbers = (effects) => [...new Set(effects.map(({ port }) => port))];
