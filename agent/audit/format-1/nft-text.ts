@@ -26,8 +26,8 @@ function limit(reader: Reader): Json {
   const inv = reader.take("over") !== undefined;
   const [rate = "", per] = reader.next().split("/");
   const [unit, period = per] = per === undefined ? reader.next().split("/") : [];
-  if (reader.take("burst")) for (let count = 0; count < 2; count++) reader.next();
-  return { rate, rate_unit: unit, per: period, inv };
+  const [burst, burstUnit] = reader.take("burst") ? [reader.next(), reader.next()] : [];
+  return { rate, rate_unit: unit, per: period, burst, burst_unit: burstUnit, inv };
 }
 
 function quota(reader: Reader): Json {

@@ -48,7 +48,7 @@ describe("rules that another version of their tool wrote", () => {
     await writeWith(
       "new",
       `iptables-nft -A INPUT -p tcp --dport 30099 -j REJECT
-      iptables-nft -A INPUT -p tcp --dport 80 -m hashlimit --hashlimit-upto 100/s --hashlimit-name web -j DROP
+      iptables-nft -A INPUT -p tcp --dport 80 -m hashlimit --hashlimit-upto 10000/s --hashlimit-burst 10000 --hashlimit-name web -j DROP
       iptables-nft -t mangle -A PREROUTING -p tcp --dport 443 -j MARK --set-mark 7
       iptables-nft -A INPUT -m mark --mark 7 -m comment --comment marked -j REJECT`,
     );
