@@ -12,12 +12,17 @@ import { withProxySettings } from "./kube-proxy.ts";
 import { type Loading, withRuleFiles } from "./rule-files.ts";
 import { Unknowable } from "./unknowable.ts";
 
-export interface Change extends Loading {
+export interface PlannedChange extends Loading {
   /** It restarts with these after the files are loaded. */
   readonly kubeProxy: KubeProxySettings | undefined;
 }
 
-async function auditChanged(facts: Facts, analyzer: Analyzer, policy: Policy, change: Change): Promise<GroupedReport> {
+async function auditChanged(
+  facts: Facts,
+  analyzer: Analyzer,
+  policy: Policy,
+  change: PlannedChange,
+): Promise<GroupedReport> {
   const loaded = change.files.length === 0 ? facts : await withRuleFiles(facts, change);
   if (change.kubeProxy === undefined) return analyzer.audit(loaded, policy);
   const changed = withProxySettings(loaded, analyzer.expose(loaded).proxy, change.kubeProxy);
@@ -25,7 +30,12 @@ async function auditChanged(facts: Facts, analyzer: Analyzer, policy: Policy, ch
 }
 
 /** Throws an InputError if the change would be refused. */
-export async function planChange(facts: Facts, analyzer: Analyzer, policy: Policy, change: Change): Promise<Forecast> {
+export async function planChange(
+  facts: Facts,
+  analyzer: Analyzer,
+  policy: Policy,
+  change: PlannedChange,
+): Promise<Forecast> {
   const before = listReport(analyzer.audit(facts, policy));
   try {
     return forecast(facts, before, listReport(await auditChanged(facts, analyzer, policy, change)));

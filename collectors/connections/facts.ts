@@ -15,5 +15,5 @@ const destinationSchema = z.object({
 
 export const connectionFactsSchema = z.object({ destinations: z.array(destinationSchema) });
 
-export type Destination = z.infer<typeof destinationSchema>;
+export type ConnectedPort = z.infer<typeof destinationSchema>;
 export type ConnectionFacts = z.infer<typeof connectionFactsSchema>;

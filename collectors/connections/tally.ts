@@ -2,17 +2,17 @@
 import { addressFromBytes, formatAddress, unmapped } from "../../lib/ip/address.ts";
 import type { Protocol } from "../../lib/ip/protocol.ts";
 import { entryOf } from "../../lib/memoize.ts";
-import type { Destination } from "./facts.ts";
+import type { ConnectedPort } from "./facts.ts";
 
 export interface Tally {
   add(protocol: Protocol, address: string, port: number, forwarded: boolean, source: string): void;
   /** The text of an address of 4 or 16 bytes. */
   addressAt(buffer: Buffer, at: number, size: number): string;
-  list(): Destination[];
+  list(): ConnectedPort[];
 }
 
 export function createTally(): Tally {
-  const counted = new Map<string, Omit<Destination, "sources"> & { readonly sources: Map<string, number> }>();
+  const counted = new Map<string, Omit<ConnectedPort, "sources"> & { readonly sources: Map<string, number> }>();
   const texts = new Map<string, string>();
   return {
     add(protocol, address, port, forwarded, source): void {

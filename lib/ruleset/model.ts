@@ -128,7 +128,7 @@ export type Action =
    */
   | { readonly kind: "unknown"; readonly what: string; readonly diverts: boolean; readonly isUnread?: boolean };
 
-export type Step = Condition | Action;
+export type RuleStep = Condition | Action;
 
 /** Runs when its conditions, and those of the clauses before it, hold. */
 export interface Clause {

@@ -4,7 +4,7 @@ import { entryOf } from "../memoize.ts";
 import { type NetfilterFacts, NO_RULES, type TableFacts } from "./facts.ts";
 import { extensionSteps } from "./iptables/extensions.ts";
 import { commentOf, printInIptablesTable } from "./iptables/print.ts";
-import type { Chain, Clause, FilterRule, Hook, HookName, IpSet, Ruleset, Step, Table, TableName } from "./model.ts";
+import type { Chain, Clause, FilterRule, Hook, HookName, IpSet, RuleStep, Ruleset, Table, TableName } from "./model.ts";
 import { asList, asObject, type Json, type JsonObject } from "./nft/json.ts";
 import { printRule } from "./nft/print.ts";
 import type { NftChain, NftRuleData, NftSet } from "./nft/schema.ts";
@@ -91,7 +91,7 @@ function chainParser(
     changedSets: { has: (name: string) => lookUp("changedIpsets", name) === true },
   } as const;
   // Thousands of rules share the same few extensions.
-  const known = new Map<Json, readonly Step[]>();
+  const known = new Map<Json, readonly RuleStep[]>();
 
   /** A rule that names nothing outside itself stays the same object while its chain changes around it. */
   function keptRule(facts: NftRuleData, chain: Chain): Rule {
@@ -117,7 +117,7 @@ function chainParser(
     sets: { get: (name) => lookUp("sets", name) },
     objects: { get: (name) => lookUp("objects", name) },
     changedSets: { has: (name) => lookUp("changedSets", name) === true },
-    extension(statement, isLast): readonly Step[] {
+    extension(statement, isLast): readonly RuleStep[] {
       const lookupsBefore = parsed.lookups.length;
       const steps = known.get(statement) ?? extensionSteps(statement, isLast, context);
       if (parsed.lookups.length === lookupsBefore && steps.length > 0) known.set(statement, steps);

@@ -6,9 +6,9 @@ import type { TableFacts } from "../../../lib/ruleset/facts.ts";
 import type { IpSet } from "../../../lib/ruleset/model.ts";
 import type { NftChain } from "../../../lib/ruleset/nft/schema.ts";
 
-export type TableName = Pick<TableFacts, "dialect" | "family" | "name">;
+export type TableId = Pick<TableFacts, "dialect" | "family" | "name">;
 
-export interface Outline extends TableName {
+export interface Outline extends TableId {
   readonly digest: string;
   readonly chains: readonly string[];
 }
@@ -38,7 +38,7 @@ export type RehearsalReply =
       readonly ipsets: readonly IpSet[];
     };
 
-export function keyOf({ dialect, family, name }: TableName): string {
+export function keyOf({ dialect, family, name }: TableId): string {
   return `${dialect === "iptables-legacy" ? "legacy " : ""}table ${family} ${name}`;
 }
 

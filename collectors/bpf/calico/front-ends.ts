@@ -8,7 +8,7 @@ import { readU16, readU32 } from "../../netlink/bytes.ts";
 import { addressAt, addressSize, itemsAt, joinedByAddress, wordsOf } from "../map-contents.ts";
 import type { MapContents } from "../syscall.ts";
 import type { CalicoBackend, CalicoFrontEnd } from "./facts.ts";
-import { LAYOUTS, type Maps, protocolNumbered, untilDifferent } from "./maps.ts";
+import { type CalicoMaps, LAYOUTS, protocolNumbered, untilDifferent } from "./maps.ts";
 import type { Routes } from "./routes.ts";
 
 /** A value, in words. A Service's entries share its id, by which its backends are found. */
@@ -172,7 +172,7 @@ function decodeFrontEnds(
 /** `addresses` are those that the node's interfaces hold. */
 export function createFrontEndReader(
   family: Family,
-): (maps: Maps, routes: Routes, addresses: readonly string[]) => CalicoFrontEnd[] {
+): (maps: CalicoMaps, routes: Routes, addresses: readonly string[]) => CalicoFrontEnd[] {
   const [thin, decode] = [untilDifferent(withoutLoneEntries), untilDifferent(decodeFrontEnds)];
   return (maps, routes, addresses) => {
     for (let attempt = 1; ; attempt++) {

@@ -7,46 +7,47 @@ import type { FileTree } from "../../node/files.ts";
 import { addressSize, MAP_TYPE, UnknownLayout } from "../map-contents.ts";
 import type { Bpf, BpfMap, MapContents, MapShape } from "../syscall.ts";
 
-export interface Layout extends MapShape {
+export interface CalicoLayout extends MapShape {
   /** The pins' names, the newest first. Each ends in the version of its layout. */
   readonly pins: readonly string[];
 }
 
-const trie = (pin: string, keySize: number, valueSize: number): Layout => ({
+const trie = (pin: string, keySize: number, valueSize: number): CalicoLayout => ({
   pins: [pin],
   type: MAP_TYPE.trie,
   keySize,
   valueSize,
 });
-const programs = (...pins: string[]): Layout => ({ pins, type: MAP_TYPE.programs, keySize: 4, valueSize: 4 });
+const programs = (...pins: string[]): CalicoLayout => ({ pins, type: MAP_TYPE.programs, keySize: 4, valueSize: 4 });
 
 export const LAYOUTS = {
-  frontEnds: (family: Family): Layout => trie(`cali_v${family}_nat_fe3`, 8 + 2 * addressSize(family), 20),
-  backends: (family: Family): Layout => ({
+  frontEnds: (family: Family): CalicoLayout => trie(`cali_v${family}_nat_fe3`, 8 + 2 * addressSize(family), 20),
+  backends: (family: Family): CalicoLayout => ({
     pins: [`cali_v${family}_nat_be`],
     type: MAP_TYPE.hash,
     keySize: 8,
     valueSize: 4 + addressSize(family),
   }),
-  routes: (family: Family): Layout => trie(`cali_v${family}_routes`, 4 + addressSize(family), 4 + addressSize(family)),
-  failsafes: (family: Family): Layout => trie(`cali_v${family}_fsafes2`, 8 + addressSize(family), 4),
-  sets: (family: Family): Layout => trie(`cali_v${family}_ip_sets`, 16 + addressSize(family), 4),
+  routes: (family: Family): CalicoLayout =>
+    trie(`cali_v${family}_routes`, 4 + addressSize(family), 4 + addressSize(family)),
+  failsafes: (family: Family): CalicoLayout => trie(`cali_v${family}_fsafes2`, 8 + addressSize(family), 4),
+  sets: (family: Family): CalicoLayout => trie(`cali_v${family}_ip_sets`, 16 + addressSize(family), 4),
   devices: { pins: ["cali_iface4"], type: MAP_TYPE.hash, keySize: 4, valueSize: 52 },
   policies: programs("cali_jump_ing2", "cali_jump3"),
   xdpPolicies: programs("xdp_cali_jump3"),
 } as const;
 
-export interface Maps {
+export interface CalicoMaps {
   /** Throws if the map is not pinned, or is not laid out as expected. */
-  open<T>(layout: Layout, read: (map: BpfMap) => T): T;
-  readAll(layout: Layout): MapContents;
+  open<T>(layout: CalicoLayout, read: (map: BpfMap) => T): T;
+  readAll(layout: CalicoLayout): MapContents;
 }
 
 const stemOf = (pin: string): string => pin.replace(/\d*$/, "");
 const versionOf = (pin: string): number => Number(pin.slice(stemOf(pin).length));
 
-export function openMaps(bpf: Bpf, globals: FileTree, pinned: readonly string[]): Maps {
-  function open<T>({ pins, type, keySize, valueSize }: Layout, read: (map: BpfMap) => T): T {
+export function openMaps(bpf: Bpf, globals: FileTree, pinned: readonly string[]): CalicoMaps {
+  function open<T>({ pins, type, keySize, valueSize }: CalicoLayout, read: (map: BpfMap) => T): T {
     // An upgrade leaves the older map pinned for a while, so the newest counts, known or not.
     const [pin] = pins.flatMap((known) =>
       pinned.filter((one) => stemOf(one) === stemOf(known)).sort((a, b) => versionOf(b) - versionOf(a)),

@@ -7,7 +7,7 @@ import { type FileTree, untilChanged } from "../../node/files.ts";
 import type { Attachment } from "../attachments.ts";
 import type { BpfMap } from "../syscall.ts";
 import type { CalicoFacts, CalicoPolicy } from "./facts.ts";
-import { LAYOUTS, type Maps } from "./maps.ts";
+import { type CalicoMaps, LAYOUTS } from "./maps.ts";
 import { parsePolicyFile } from "./policy-file.ts";
 
 /** Not by way of /var/run, which is a link to it. */
@@ -18,7 +18,7 @@ const SLOTS = { xdp: { 4: 20, 6: 32 }, ingress: { 4: 24, 6: 36 } } as const;
 
 type Endpoints = Pick<CalicoFacts, "devices" | "pods">;
 type EndpointReader = (
-  maps: Maps,
+  maps: CalicoMaps,
   links: readonly NetworkInterface[],
   programs: readonly Attachment[],
   addressesOfPod: (index: number, family: Family) => string[],

@@ -13,7 +13,7 @@ import { BPFFS, bpffsOf, pinnedProgramId } from "../origins.ts";
 import { type Bpf, isRefusal } from "../syscall.ts";
 import type { CalicoFacts } from "./facts.ts";
 import { createFrontEndReader } from "./front-ends.ts";
-import { LAYOUTS, type Maps, openMaps, untilDifferent } from "./maps.ts";
+import { type CalicoMaps, LAYOUTS, openMaps, untilDifferent } from "./maps.ts";
 import { createEndpointReader } from "./policies.ts";
 import { decodeRoutes } from "./routes.ts";
 import { decodeFailsafes, decodeSets, setsNamedIn } from "./sets.ts";
@@ -56,7 +56,7 @@ export function createCalicoReader(files: HostFiles): MapReader {
   let last: CalicoFacts | undefined;
 
   function readMaps(
-    maps: Maps,
+    maps: CalicoMaps,
     families: readonly Family[],
     network: NetworkFacts,
     programs: readonly Attachment[],

@@ -39,13 +39,13 @@ const FIELD_TYPES: Readonly<Record<string, DataType>> = {
 };
 
 /** A stretch of a header, in bits. */
-export interface Place {
+export interface HeaderPlace {
   readonly header: string;
   readonly offset: number;
   readonly width: number;
 }
 
-export interface HeaderField extends Place {
+export interface HeaderField extends HeaderPlace {
   readonly json: JsonObject;
   readonly type: DataType;
 }
@@ -65,7 +65,7 @@ const LAYOUTS = new Map(Object.entries(WIDTHS).map(([header, widths]) => [header
 export const isHeader = (name: string): boolean => LAYOUTS.has(name);
 
 /** The fields that overlap a place. Empty if it goes past the last one. */
-export function fieldsAt({ header, offset, width }: Place): HeaderField[] {
+export function fieldsAt({ header, offset, width }: HeaderPlace): HeaderField[] {
   const end = offset + width;
   const fields = LAYOUTS.get(header)?.filter((one) => one.offset < end && one.offset + one.width > offset) ?? [];
   const last = fields.at(-1);
@@ -73,15 +73,15 @@ export function fieldsAt({ header, offset, width }: Place): HeaderField[] {
 }
 
 /** How many bits of the place come after the field. Negative where the place ends within the field. */
-export const bitsAfter = (field: Place, place: Place): bigint =>
+export const bitsAfter = (field: HeaderPlace, place: HeaderPlace): bigint =>
   BigInt(place.offset + place.width - field.offset - field.width);
 
 /** The field's share of a number that stands for the whole place. */
-export const shareOf = (value: bigint, field: Place, place: Place): bigint =>
+export const shareOf = (value: bigint, field: HeaderPlace, place: HeaderPlace): bigint =>
   BigInt.asUintN(field.width, value >> bitsAfter(field, place));
 
 /** The field that has exactly these bits of the place. */
-export function fieldWithBits(bits: bigint, place: Place): HeaderField | undefined {
+export function fieldWithBits(bits: bigint, place: HeaderPlace): HeaderField | undefined {
   return fieldsAt(place).find((field) => {
     const after = bitsAfter(field, place);
     return after >= 0n && bits === BigInt.asUintN(field.width, -1n) << after;

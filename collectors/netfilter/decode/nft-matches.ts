@@ -6,8 +6,8 @@ import { bitsAfter, fieldsAt, fieldWithBits, shareOf } from "./nft-headers.ts";
 import { type Operand, unreadOperand } from "./nft-operands.ts";
 import { prefixLengthOf, Undecodable } from "./values.ts";
 
-export type Match = { readonly op: string; readonly left: Json; readonly right: Json };
-type Sides = Omit<Match, "op">;
+export type MatchStatement = { readonly op: string; readonly left: Json; readonly right: Json };
+type Sides = Omit<MatchStatement, "op">;
 
 const ones = (bits: number): bigint => BigInt.asUintN(bits, -1n);
 const numberAs = (type: DataType, value: bigint): Json => constantOf(type, bytesOf(value, type.size));
@@ -76,7 +76,7 @@ function byFields(operand: Operand, value: InPlace): Sides[] {
     .map((field) => underMask(field, field.width, shareOf(mask, field, place), shareOf(wanted, field, place)));
 }
 
-export function compared(operand: Operand, op: string, constant: InPlace): Match[] {
+export function compared(operand: Operand, op: string, constant: InPlace): MatchStatement[] {
   const { json: left, type, bitwise } = operand;
   // The rest of a register that holds less than four bytes is zero.
   const isPadded = constant.length > type.size && constant.length <= 4 && constant.slice(type.size, 4).number() === 0;

@@ -3,14 +3,14 @@ import type { Json, JsonObject } from "../../../lib/ruleset/nft/json.ts";
 import type { InPlace } from "../../netlink/in-place.ts";
 import { numberIn } from "./expressions.ts";
 import { type DataType, type InterfaceNames, indexType, numberType, TYPES } from "./nft-constants.ts";
-import { fieldsAt, type Place } from "./nft-headers.ts";
+import { fieldsAt, type HeaderPlace } from "./nft-headers.ts";
 import { flagNames, Undecodable } from "./values.ts";
 
 export interface Operand {
   readonly json: Json;
   readonly type: DataType;
   /** The bytes of a known header that it holds, be they a field, a part of one or several. */
-  readonly place?: Place | undefined;
+  readonly place?: HeaderPlace | undefined;
   /** The place is not one whole field. */
   readonly isRaw?: boolean;
   /** It is a field of a few bits, which lies this far from the register's lowest bit. */

@@ -5,7 +5,7 @@ import { constantIn, IMMEDIATE, type KernelExpression, type KernelRule, numberIn
 import { areAlike, converted, type DataType, indexType, rangeOf, TYPES } from "./nft-constants.ts";
 import { type SetDescription, verdictJson } from "./nft-elements.ts";
 import { isHeader } from "./nft-headers.ts";
-import { compared, type Match, masked, shifted, writtenField } from "./nft-matches.ts";
+import { compared, type MatchStatement, masked, shifted, writtenField } from "./nft-matches.ts";
 import { OBJECT_KINDS, statefulStatement, statementsIn } from "./nft-objects.ts";
 import { drawn, LOADS, type LoadContext, lengthIn, type Operand, unreadOperand } from "./nft-operands.ts";
 import { Registers } from "./nft-registers.ts";
@@ -198,7 +198,7 @@ class Statements implements LoadContext {
     }
   }
 
-  #match(match: Match): void {
+  #match(match: MatchStatement): void {
     const [{ op, left, right }, statement] = [match, { match }];
     this.#implies(headersIn(left));
     this.list.push(statement);
@@ -225,7 +225,7 @@ class Statements implements LoadContext {
     else for (const match of compared(operand, op, value)) this.#match(match);
     if (op !== "<=") return undefined;
     // nft writes a range as two comparisons of one register.
-    const [low, high] = this.list.slice(-2).map(({ match }) => match as Match | undefined);
+    const [low, high] = this.list.slice(-2).map(({ match }) => match as MatchStatement | undefined);
     if (low?.op === ">=" && low.left === high?.left)
       this.list.splice(-2, 2, { match: { op: "==", left: low.left, right: { range: [low.right, high.right] } } });
     return undefined;

@@ -1,6 +1,6 @@
 // The `xt` statement: one of iptables' matches or targets, with its options.
 import { unknownCondition } from "../build.ts";
-import type { Step } from "../model.ts";
+import type { RuleStep } from "../model.ts";
 import { isList, isObject, type Json } from "../nft/json.ts";
 import { Unsupported } from "../values.ts";
 import { basicMatch, matchSteps } from "./matches.ts";
@@ -45,7 +45,7 @@ export function printExtension({ type, name, options = [] }: Extension): string 
 }
 
 /** Only a rule's last statement can be a target, which is all that is known of an extension with no name. */
-export function extensionSteps(statement: Json, isLast: boolean, context: ParseContext): readonly Step[] {
+export function extensionSteps(statement: Json, isLast: boolean, context: ParseContext): readonly RuleStep[] {
   const extension = extensionIn(statement);
   if (extension === undefined) {
     const what = "an extension of iptables'";

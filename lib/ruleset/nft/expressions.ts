@@ -11,7 +11,7 @@ import { constantRange, constantValue, EVERYTHING, type NftValueType } from "./c
 import { asList, asObject, bareElement, isList, isObject, type Json, type JsonObject, known, tagged } from "./json.ts";
 import { connectionKey, fixedAt, headerField, metaKey, numeric, type Typed } from "./keys.ts";
 import { printElement, printNft } from "./print.ts";
-import type { NamedSet, Scope } from "./scope.ts";
+import type { GuardScope, NamedSet } from "./scope.ts";
 
 const OPERATORS: readonly Operator[] = ["&", "|", "^", "<<", ">>"];
 
@@ -22,14 +22,14 @@ export function isNeverInSyn({ name, base }: JsonObject): boolean {
   return base === 5 || /^sack\d?$/.test(String(name));
 }
 
-function tcpOption(body: JsonObject, { guards }: Scope): Typed {
+function tcpOption(body: JsonObject, { guards }: GuardScope): Typed {
   guards.push(IS_PROTOCOL.tcp, ...(isNeverInSyn(body) ? [NEVER] : []));
   if (body.name !== "maxseg") throw new Unsupported();
   guards.push(equals(SEGMENT_SIZE, 0, true));
   return body.field === "size" ? numeric(SEGMENT_SIZE) : fixedAt(known(body.field === "length" ? 4 : undefined));
 }
 
-function socketKey({ key }: JsonObject, { guards }: Scope): Typed {
+function socketKey({ key }: JsonObject, { guards }: GuardScope): Typed {
   // Without a socket it has no value.
   guards.push(within({ kind: "socket", attribute: "wildcard" }, ANY_VALUE));
   if (key !== "wildcard" && key !== "transparent") throw new Unsupported();
@@ -52,7 +52,7 @@ function randomNumber({ mod, offset }: JsonObject): Typed {
 }
 
 /** `wanted` is the type of a constant, where the context gives one. */
-export function expressionOf(value: Json | undefined, scope: Scope, wanted: NftValueType = "number"): Typed {
+export function expressionOf(value: Json | undefined, scope: GuardScope, wanted: NftValueType = "number"): Typed {
   const [kind, body] = isObject(value) ? tagged(value) : ["constant"];
   switch (kind) {
     case "payload":
@@ -113,15 +113,15 @@ export function partsOf(value: Json | undefined): readonly Json[] {
   return isObject(value) && isList(value.concat) ? value.concat : asList(isList(value) ? [value] : value);
 }
 
-export function namedSet(set: Json | undefined, { table }: Scope): NamedSet | undefined {
+export function namedSet(set: Json | undefined, { table }: GuardScope): NamedSet | undefined {
   return typeof set === "string" ? known(table.sets.get(set.slice(1))) : undefined;
 }
 
-export function listEntry(set: string, key: Json | undefined, { table }: Scope): ListEntry {
+export function listEntry(set: string, key: Json | undefined, { table }: GuardScope): ListEntry {
   return { list: `${table.family} ${table.name} ${set}`, key: printNft(key).replace(/\w+ (?=[sd]port)/g, "") };
 }
 
-export function isChanged(set: Json | undefined, { table }: Scope): set is string {
+export function isChanged(set: Json | undefined, { table }: GuardScope): set is string {
   return typeof set === "string" && table.changedSets.has(set.slice(1));
 }
 
@@ -148,7 +148,7 @@ export function passesLimits(statements: readonly Json[]): Passage | undefined {
 }
 
 /** A lookup also runs the limit of the element that it finds, or else that of the set. */
-function passageIn(set: Json | undefined, scope: Scope): (element: Json) => Passage {
+function passageIn(set: Json | undefined, scope: GuardScope): (element: Json) => Passage {
   const byDefault = passesLimits(namedSet(set, scope)?.statements ?? []) ?? true;
   return (element) => {
     const key = isList(element) ? element[0] : element;
@@ -157,19 +157,19 @@ function passageIn(set: Json | undefined, scope: Scope): (element: Json) => Pass
 }
 
 /** With `passing`, only those that may let the rule go on. */
-function elementsIn(set: Json | undefined, scope: Scope, passing: boolean): readonly Json[] {
+function elementsIn(set: Json | undefined, scope: GuardScope, passing: boolean): readonly Json[] {
   const all = namedSet(set, scope)?.elements ?? asList(asObject(set).set);
   return passing ? all.filter(passageIn(set, scope)) : all;
 }
 
 /** Whether it has an element whose limit lets only some lookups go on. */
-export function passesByChance(set: Json | undefined, scope: Scope): boolean {
+export function passesByChance(set: Json | undefined, scope: GuardScope): boolean {
   const passage = passageIn(set, scope);
   return elementsIn(set, scope, false).some((element) => passage(element) === "sometimes");
 }
 
 /** A set with one key, as numbers. */
-export function rangesIn(set: Json | undefined, type: NftValueType, scope: Scope, passing: boolean): Ranges {
+export function rangesIn(set: Json | undefined, type: NftValueType, scope: GuardScope, passing: boolean): Ranges {
   const shared = namedSet(set, scope)?.ranges;
   const rangeOf = (element: Json): Range => constantRange(isList(element) ? element[0] : element, type);
   let ranges = shared?.get(`${type} ${passing}`);
@@ -189,7 +189,7 @@ export function isSetReference(value: Json | undefined): boolean {
 function lookupOf<T>(
   key: Json | undefined,
   set: Json | undefined,
-  scope: Scope,
+  scope: GuardScope,
   dataOf: (data: Json | undefined) => T,
   passing: boolean,
 ): Lookup<T> {
@@ -211,14 +211,19 @@ function lookupOf<T>(
   return withSourcesJoined({ name, keys, elements: named.concat(catchAll) });
 }
 
-export function setOf(key: Json | undefined, set: Json | undefined, scope: Scope, passing = true): Lookup<boolean> {
+export function setOf(
+  key: Json | undefined,
+  set: Json | undefined,
+  scope: GuardScope,
+  passing = true,
+): Lookup<boolean> {
   return lookupOf(key, set, scope, () => true, passing);
 }
 
 /** `changed` is the data of an entry that a rule has added for this very packet. */
 export function mapOf<T>(
   { key, data }: JsonObject,
-  scope: Scope,
+  scope: GuardScope,
   dataOf: (data: Json | undefined) => T,
   changed?: T,
 ): Lookup<T> {
@@ -233,7 +238,7 @@ export function mapOf<T>(
 }
 
 /** Like `expressionOf`, but what cannot be read becomes an unknown value, which may also end the rule. */
-export function valueOrUnknown(value: Json | undefined, scope: Scope, wanted: NftValueType): Expression {
+export function valueOrUnknown(value: Json | undefined, scope: GuardScope, wanted: NftValueType): Expression {
   try {
     return expressionOf(value, scope, wanted).expression;
   } catch (error) {
@@ -245,7 +250,7 @@ export function valueOrUnknown(value: Json | undefined, scope: Scope, wanted: Nf
 }
 
 /** For a statement whose value is of no interest, but which ends the rule where there is none. */
-export function requireValue(value: Json | undefined, scope: Scope): void {
+export function requireValue(value: Json | undefined, scope: GuardScope): void {
   if (!isObject(value)) return;
   if (!isObject(value.map)) valueOrUnknown(value, scope, "number");
   else {

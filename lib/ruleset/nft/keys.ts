@@ -16,7 +16,7 @@ import type { Condition, Expression, Field } from "../model.ts";
 import { ANY_VALUE, interfaceValue, STATE, Unsupported } from "../values.ts";
 import type { NftValueType } from "./constants.ts";
 import { asText, type JsonObject, known } from "./json.ts";
-import type { Scope } from "./scope.ts";
+import type { GuardScope } from "./scope.ts";
 
 export interface Typed {
   readonly expression: Expression;
@@ -130,7 +130,7 @@ const ETHERNET = 1;
 const IS_FROM_ETHERNET = equals({ kind: "link", of: "input", attribute: "type" }, ETHERNET);
 const IS_NOT_FROM_LOOPBACK = equals(field("inputInterface"), interfaceValue("lo"), true);
 
-export function headerField(body: JsonObject, { table, guards }: Scope): Typed {
+export function headerField(body: JsonObject, { table, guards }: GuardScope): Typed {
   const protocol = asText(body.protocol);
   guards.push(...known(HEADER_GUARDS.get(protocol)));
   const name = `${protocol} ${asText(body.field)}`;
@@ -143,7 +143,7 @@ export function headerField(body: JsonObject, { table, guards }: Scope): Typed {
   return HEADER_FIELDS.get(name) ?? numeric(varying(`the packet's ${name}`));
 }
 
-export function metaKey(body: JsonObject, { guards }: Scope): Typed {
+export function metaKey(body: JsonObject, { guards }: GuardScope): Typed {
   const key = asText(body.key);
   if (SENDER_KEYS.has(key)) {
     guards.push(SOME_SENDER);
@@ -154,7 +154,7 @@ export function metaKey(body: JsonObject, { guards }: Scope): Typed {
   return found;
 }
 
-export function connectionKey({ dir, family, key }: JsonObject, { table, guards }: Scope): Typed {
+export function connectionKey({ dir, family, key }: JsonObject, { table, guards }: GuardScope): Typed {
   if (key === "state") return CONNECTION_STATE;
   guards.push(IS_TRACKED);
   if (key === "packets" || key === "bytes" || key === "avgpkt") return numeric(counted(key, dir?.toString()));

@@ -33,7 +33,7 @@ import {
 import { asList, asObject, asText, isObject, type Json, type JsonObject, tagged } from "./json.ts";
 import type { Typed } from "./keys.ts";
 import { printNft } from "./print.ts";
-import type { Scope } from "./scope.ts";
+import type { GuardScope } from "./scope.ts";
 
 function keyWithin({ expression, type }: Typed, values: Ranges, negated: boolean): Condition {
   const isSplittable = type === "port" || type === "ipv4" || type === "ipv6";
@@ -58,7 +58,7 @@ function presenceAsked(right: Json | undefined, takesNumber: boolean): boolean |
 }
 
 /** Whether the header, option or chunk is in our packet. Undefined for other kinds of expression. */
-function presenceOf(left: Json | undefined, { guards }: Scope): Condition[] | undefined {
+function presenceOf(left: Json | undefined, { guards }: GuardScope): Condition[] | undefined {
   const [kind, body] = tagged(left);
   if (!isObject(body)) return undefined;
   switch (kind) {
@@ -80,7 +80,7 @@ function presenceOf(left: Json | undefined, { guards }: Scope): Condition[] | un
 }
 
 /** Comparisons whose answer does not come from a field's value. */
-function specialMatch({ op, left, right }: JsonObject, scope: Scope): Condition | undefined {
+function specialMatch({ op, left, right }: JsonObject, scope: GuardScope): Condition | undefined {
   const [kind, body] = tagged(left);
   const negated = op === "!=";
   if (!isObject(body)) return undefined;
@@ -99,7 +99,7 @@ function specialMatch({ op, left, right }: JsonObject, scope: Scope): Condition 
   );
 }
 
-function membership(left: Json | undefined, set: Json | undefined, negated: boolean, scope: Scope): Condition {
+function membership(left: Json | undefined, set: Json | undefined, negated: boolean, scope: GuardScope): Condition {
   const listed = (isNegated: boolean): Condition => {
     if (partsOf(left).length > 1 || (!negated && passesByChance(set, scope)))
       return { kind: "member", lookup: setOf(left, set, scope, !negated), negated: isNegated };
@@ -111,7 +111,7 @@ function membership(left: Json | undefined, set: Json | undefined, negated: bool
   return isChanged(set, scope) ? isOnList(listEntry(set, left, scope), listed(false), negated) : listed(negated);
 }
 
-export function matchOf(match: JsonObject, scope: Scope): Condition {
+export function matchOf(match: JsonObject, scope: GuardScope): Condition {
   const { op, left, right } = match;
   const negated = op === "!=";
   const special = specialMatch(match, scope);

@@ -5,14 +5,14 @@ import type { Action, Destination } from "../model.ts";
 import { constantRange, type NftValueType } from "./constants.ts";
 import { CHANGED_ENTRY, expressionOf, mapOf, partsOf, valueOrUnknown } from "./expressions.ts";
 import { asList, asObject, isObject, type Json, type JsonObject, tagged } from "./json.ts";
-import type { Scope } from "./scope.ts";
+import type { GuardScope } from "./scope.ts";
 
-function addressTypeOf({ family }: JsonObject, { table, guards }: Scope): NftValueType {
+function addressTypeOf({ family }: JsonObject, { table, guards }: GuardScope): NftValueType {
   if (family === "ip" || family === "ip6") guards.push(IS_FAMILY[family]);
   return (family ?? table.family) === "ip6" ? "ipv6" : "ipv4";
 }
 
-export function dnatOf(body: JsonObject, scope: Scope): Action {
+export function dnatOf(body: JsonObject, scope: GuardScope): Action {
   const type = addressTypeOf(body, scope);
   const port = body.port === undefined ? undefined : expressionOf(body.port, scope, "port").expression;
   const keepsHost = asList(body.flags).includes("netmap");
@@ -33,7 +33,7 @@ export function dnatOf(body: JsonObject, scope: Scope): Action {
 }
 
 /** The new source port is left out: rules that come after source NAT seldom ask for it. */
-export function snatOf(body: JsonObject, scope: Scope): Action {
+export function snatOf(body: JsonObject, scope: GuardScope): Action {
   const type = addressTypeOf(body, scope);
   const address = body.addr === undefined ? field("source") : valueOrUnknown(partsOf(body.addr)[0], scope, type);
   return { kind: "snat", address };

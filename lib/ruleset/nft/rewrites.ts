@@ -16,7 +16,7 @@ import { requireValue, valueOrUnknown } from "./expressions.ts";
 import { asObject, type JsonObject, tagged } from "./json.ts";
 import { headerField } from "./keys.ts";
 import { printNft } from "./print.ts";
-import type { Scope } from "./scope.ts";
+import type { GuardScope } from "./scope.ts";
 
 /** Writing these does not change where the packet goes, and no rule's verdict is settled by their old value. */
 const HARMLESS = new Set([
@@ -30,7 +30,7 @@ const HARMLESS = new Set([
 const MAY_BE_REFUSED = new Set(["ip6 ecn", "ip6 flowlabel", "ether saddr", "ether daddr"]);
 
 /** Throws for a rewrite of an address, a port or the like, which sends the packet where no connection entry says. */
-export function rewriteOf({ key, value }: JsonObject, scope: Scope): Action | undefined {
+export function rewriteOf({ key, value }: JsonObject, scope: GuardScope): Action | undefined {
   const [kind, body] = tagged(key);
   const name = printNft(key);
   if (name === "meta mark" || name === "ct mark")

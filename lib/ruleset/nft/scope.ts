@@ -1,5 +1,5 @@
 import type { Ranges } from "../../ip/ranges.ts";
-import type { Condition, Step } from "../model.ts";
+import type { Condition, RuleStep } from "../model.ts";
 import type { Json, JsonObject } from "./json.ts";
 
 export interface NamedSet {
@@ -23,12 +23,12 @@ export interface TableScope {
   /** Named limits and quotas, by `kind name`. */
   readonly objects: Pick<ReadonlyMap<string, JsonObject>, "get">;
   /** What an `xt` statement, one of iptables' extensions, asks and does. */
-  extension(statement: Json, isLast: boolean): readonly Step[];
+  extension(statement: Json, isLast: boolean): readonly RuleStep[];
   /** Adds a chain for the body of a `jump { … }`, and returns its name. */
   addInlineChain(rules: readonly Json[]): string;
 }
 
-export interface Scope {
+export interface GuardScope {
   readonly table: TableScope;
   /** What must hold for the rule to get this far: `tcp dport` ends the rule for UDP, negated or not. */
   readonly guards: Condition[];

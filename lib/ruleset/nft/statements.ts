@@ -34,7 +34,7 @@ import { matchOf } from "./matches.ts";
 import { dnatOf, snatOf } from "./nat.ts";
 import { printNft } from "./print.ts";
 import { rewriteOf } from "./rewrites.ts";
-import type { Scope, TableScope } from "./scope.ts";
+import type { GuardScope, TableScope } from "./scope.ts";
 
 /** They count, log or label, and go on. One that takes its object from a map needs an entry there. */
 const HARMLESS = new Set(["counter", "log", "last", "secmark", "ct timeout", "ct helper"]);
@@ -49,7 +49,7 @@ const REJECT_GUARDS: ReadonlyMap<Json | undefined, Condition> = new Map([
   ["tcp reset", IS_PROTOCOL.tcp],
 ]);
 
-interface RuleScope extends Scope {
+interface RuleScope extends GuardScope {
   /** Ends a clause: the action runs if the guards so far hold. */
   act(action: Action | undefined): void;
 }
@@ -62,7 +62,7 @@ function decisionOf(verdict: Json | undefined, table: TableScope): Decision {
   return { kind, chain: rules === undefined ? asText(target) : table.addInlineChain(asList(rules)) };
 }
 
-function limitOf(kind: string, body: Json | undefined, scope: Scope): Condition {
+function limitOf(kind: string, body: Json | undefined, scope: GuardScope): Condition {
   const named = (name: Json | undefined): Passage => letsPass(kind, known(scope.table.objects.get(`${kind} ${name}`)));
   const settled = (passes: Passage): Condition => (kind === "quota" ? isQuotaLeft(!passes) : conditionOf(passes));
   if (typeof body === "string") return settled(named(body));
