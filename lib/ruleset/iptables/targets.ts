@@ -1,8 +1,8 @@
 // What each `-j` extension does to the first packet of a connection.
-import { ACCEPT, assign, constant, DROP, field, oneOf, operation, varying } from "../build.ts";
+import { ACCEPT, assign, constant, DROP, field, IS_TRACKED, oneOf, operation, varying } from "../build.ts";
 import { CHANGED_SEGMENT_SIZE, PRIORITY, SEGMENT_SIZE, ZONE } from "../first-packet.ts";
 import { changeList, LISTED } from "../lists.ts";
-import type { Action, Destination, Expression } from "../model.ts";
+import type { Action, Destination, Expression, RuleStep } from "../model.ts";
 import { numberOf, Unsupported } from "../values.ts";
 import { listEntry } from "./ipset.ts";
 import {
@@ -102,8 +102,10 @@ function connectionSettings(options: readonly Option[]): Action[] {
 }
 
 /** Empty for a target that changes nothing. */
-export function extensionTarget(name: string, options: readonly Option[], context: ParseContext): Action[] {
+export function extensionTarget(name: string, options: readonly Option[], context: ParseContext): RuleStep[] {
   if (HARMLESS.has(name)) return [];
+  // With no connection, even --restore-mark leaves the packet's mark alone.
+  if (name === "CONNMARK") return [IS_TRACKED, connectionMark(options)];
   if (name === "SET") return setChanges(options, context);
   return name === "CT" ? connectionSettings(options) : [soleAction(name, options)];
 }
@@ -123,8 +125,6 @@ function soleAction(name: string, options: readonly Option[]): Action {
       return setMark("mark", options);
     case "HMARK":
       return { kind: "set", field: "mark", value: { kind: "unknown", what: "the HMARK target" } };
-    case "CONNMARK":
-      return connectionMark(options);
     case "NOTRACK":
       return { kind: "notrack" };
     case "CLASSIFY":

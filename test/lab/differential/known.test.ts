@@ -10,6 +10,8 @@ const natTo = (table, priority, port) =>
   );
 
 const SETTLED = {
+  "--restore-mark leaves the mark of an untracked packet alone":
+    "iptables-nft -t raw -A PREROUTING -p udp --dport 8001:8002 -j MARK --set-mark 1; iptables-nft -t raw -A PREROUTING -p udp --dport 8001 -j NOTRACK; iptables-nft -t mangle -A PREROUTING -j CONNMARK --restore-mark; iptables-nft -A INPUT -m mark --mark 1 -j DROP",
   "a redirect that keeps the port needs a socket on each port": "iptables-nft -t nat -A PREROUTING -p udp -j REDIRECT",
   "a foreign address whose port is changed is still forwarded":
     "iptables-nft -t nat -A PREROUTING -d 192.0.2.50 -p tcp -j DNAT --to :8002",
