@@ -29,9 +29,10 @@ export const AGENT = defineCommand({
     log.info(`portscope ${VERSION} scans every ${settings.intervalMs / 1000} s. For a single audit, use --audit.`);
     // systemd sets it, and joins several folders with colons.
     const stateDirectory = settings.stateDirectory ?? process.env.STATE_DIRECTORY?.split(":")[0];
+    const own = { ...settings, stateDirectory };
     const { listenAddress } = settings;
-    const serve = listenAddress && (() => serveFromMainThread({ ...settings, listenAddress }));
-    await runAgent({ ...settings, stateDirectory }, log, controls, serve);
+    const serve = listenAddress && (() => serveFromMainThread({ ...own, listenAddress }));
+    await runAgent(own, log, controls, serve);
     return EXIT.clean;
   },
 });
