@@ -9,7 +9,7 @@ if [ $# -gt 0 ]; then
 fi
 
 # The tests mostly wait for packets and servers, so two halves run side by side.
-half='test/lab/{kubernetes,monitoring,netfilter,rules}/**/*.test.ts'
+half='test/lab/{firewall,kubernetes,monitoring,netfilter,rules}/**/*.test.ts'
 log=$(mktemp -t portscope-lab.XXXXXX)
 trap 'rm -f "$log"' EXIT
 status=0
