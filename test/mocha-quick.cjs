@@ -6,10 +6,13 @@ const SLOW_FILES = [
   "agent/audit/never-clean-while-blind",
   "agent/cli/commands/diff",
   "agent/cli/own-files",
+  "agent/firewall/firewall",
   "agent/firewall/planes",
   "agent/fleet/from-files",
   "agent/main",
+  "agent/planes/calico",
   "agent/planes/ovn/fixes",
+  "agent/walk/kept-journeys",
   "bin/portscope",
   "lint",
 ];
