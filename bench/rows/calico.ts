@@ -1,14 +1,10 @@
 import { loadBpf } from "../../test/lab/support/bpf.ts";
 import { LINKS } from "../../test/lab/support/testbed.ts";
 import { calicoOn, natMaps } from "../../test/support/calico-maps.ts";
-import { startAgent, startWarmAgent } from "../agent.ts";
-import { againstTarget, mebibytes, milliseconds, overBaseline } from "../format.ts";
-import { AUDIT, checkAudit, cpuTime, interleave } from "../measure.ts";
+import { addressIn, measureServiceMaps } from "../service-maps.ts";
 
 const DUMP = ["bpftool", "map", "dump", "pinned", "/sys/fs/bpf/tc/globals/cali_v4_nat_fe3"];
 const [OWN] = LINKS.outside.node;
-
-const addressIn = (network, number) => `${network}.${number >> 8}.${number & 255}`;
 
 /** Each has a ClusterIP and two backends. A NodePort also has an entry for the node's address, and one for all ones. */
 function serviceOf(id, nodePorts) {
@@ -23,28 +19,11 @@ async function measureCalico({ node }, sized) {
   const services = Array.from({ length: count }, (_, id) => serviceOf(id, nodePorts));
   const blocks = Array.from({ length: Math.ceil(count / 32) }, (_, block) => addressIn("10.245", 64 * block));
   await loadBpf(node, calicoOn("eth0", index, OWN, blocks, services));
-  await checkAudit(node, "nodeport", nodePorts);
-  const { audit, dump } = await interleave(3, { audit: () => cpuTime(node, AUDIT), dump: () => cpuTime(node, DUMP) });
-
-  const agent = await startWarmAgent(node);
-  const scan = await agent.scanTime(30);
-  await agent.stop();
-
-  // In a large cluster some pod starts or stops between most scans. The interval leaves time to make that change.
-  const busy = await startAgent(node, { interval: "500ms" });
   const last = services.at(-1);
   let port = 1;
   const moveBackend = () =>
     loadBpf(node, { maps: natMaps([{ ...last, backends: last.backends.map(([address]) => [address, port++]) }]) });
-  const churn = await busy.scanTime(10, moveBackend);
-
-  return {
-    "`--audit`, over `bpftool map dump`": overBaseline(audit, dump),
-    "A warm scan; one after a backend has changed": [scan, churn]
-      .map((time) => againstTarget(time, 50, milliseconds))
-      .join("; "),
-    "The agent's memory": mebibytes(busy.memory().resident),
-  };
+  return measureServiceMaps(node, nodePorts, DUMP, moveBackend);
 }
 
 export const ROWS = {

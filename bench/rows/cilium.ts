@@ -1,13 +1,9 @@
 import { loadBpf } from "../../test/lab/support/bpf.ts";
 import { LINKS } from "../../test/lab/support/testbed.ts";
 import { ciliumOn, serviceMaps } from "../../test/support/cilium-maps.ts";
-import { startAgent, startWarmAgent } from "../agent.ts";
-import { againstTarget, mebibytes, milliseconds, overBaseline } from "../format.ts";
-import { AUDIT, checkAudit, cpuTime, interleave } from "../measure.ts";
+import { addressIn, measureServiceMaps } from "../service-maps.ts";
 
 const DUMP = ["bpftool", "map", "dump", "pinned", "/sys/fs/bpf/tc/globals/cilium_lb4_services_v2"];
-
-const addressIn = (network, number) => `${network}.${number >> 8}.${number & 255}`;
 
 /** Each has a ClusterIP and two backends. A NodePort also has an entry for the node's address, and one for 0.0.0.0. */
 function frontEndsOf(service, nodePorts) {
@@ -31,28 +27,11 @@ async function measureCilium({ node }, sized) {
   const index = Number(await node.sh("cat /sys/class/net/eth0/ifindex"));
   const frontEnds = Array.from({ length: services }, (_, service) => frontEndsOf(service, nodePorts)).flat();
   await loadBpf(node, ciliumOn("eth0", index, frontEnds));
-  await checkAudit(node, "nodeport", nodePorts);
-  const { audit, dump } = await interleave(3, { audit: () => cpuTime(node, AUDIT), dump: () => cpuTime(node, DUMP) });
-
-  const agent = await startWarmAgent(node);
-  const scan = await agent.scanTime(30);
-  await agent.stop();
-
-  // In a large cluster some pod starts or stops between most scans. The interval leaves time to make that change.
-  const busy = await startAgent(node, { interval: "500ms" });
   const [clusterIp] = frontEndsOf(services - 1, nodePorts);
   let port = 1;
   const moveBackend = () =>
     loadBpf(node, { maps: serviceMaps([{ ...clusterIp, backends: [{ ...clusterIp.backends[0], port: port++ }] }]) });
-  const churn = await busy.scanTime(10, moveBackend);
-
-  return {
-    "`--audit`, over `bpftool map dump`": overBaseline(audit, dump),
-    "A warm scan; one after a backend has changed": [scan, churn]
-      .map((time) => againstTarget(time, 50, milliseconds))
-      .join("; "),
-    "The agent's memory": mebibytes(busy.memory().resident),
-  };
+  return measureServiceMaps(node, nodePorts, DUMP, moveBackend);
 }
 
 export const ROWS = {
