@@ -55,13 +55,10 @@ describe("ingress chains, with real packets", () => {
     });
   }
 
-  it("walks a chain on every device with a prefix", async function () {
+  it("walks a chain on every device with a prefix", async () => {
     await testbed.node.sh("nft add table netdev t");
     const errno = Number(await testbed.node.output([PYTHON, "-c", ADD_WILDCARD_CHAIN]));
-    const [major, minor] = (await testbed.node.sh("uname -r")).split(".").map(Number);
-    // Linux has such hooks from 6.17 on.
-    if (errno !== 0 && major * 100 + minor < 617) this.skip();
-    assert.equal(errno, 0);
+    assert.equal(errno, 0, "The kernel refused a hook on a prefix, which Linux has from 6.17 on.");
     await assertVerdicts(
       ["outside", "peer", "pod"].map((from) => knock(LINKS[from].node[0], 8001, from)),
       [false, false, true],
