@@ -12,7 +12,7 @@ import { withProxySettings } from "./kube-proxy.ts";
 import { type Loading, withRuleFiles } from "./rule-files.ts";
 import { Unknowable } from "./unknowable.ts";
 
-export interface PlannedChange extends Loading {
+export interface ProposedChange extends Loading {
   /** It restarts with these after the files are loaded. */
   readonly kubeProxy: KubeProxySettings | undefined;
 }
@@ -21,7 +21,7 @@ async function auditChanged(
   facts: Facts,
   analyzer: Analyzer,
   policy: Policy,
-  change: PlannedChange,
+  change: ProposedChange,
 ): Promise<GroupedReport> {
   const loaded = change.files.length === 0 ? facts : await withRuleFiles(facts, change);
   if (change.kubeProxy === undefined) return analyzer.audit(loaded, policy);
@@ -34,7 +34,7 @@ export async function planChange(
   facts: Facts,
   analyzer: Analyzer,
   policy: Policy,
-  change: PlannedChange,
+  change: ProposedChange,
 ): Promise<Forecast> {
   const before = listReport(analyzer.audit(facts, policy));
   try {
